@@ -1,0 +1,13 @@
+"""Presets: each module's `get_config` returns an ml-collections ConfigDict. Data only."""
+
+# The command that each preset is for.
+PRESETS = {
+    "tiny": "pretrain",
+    "small": "pretrain",
+    "camembert_base": "pretrain",
+    "camembert_large": "pretrain",
+    "mlm_tune": "pretrain",
+    "ud": "finetune",
+    "pos": "finetune",
+    "parse": "finetune",
+}

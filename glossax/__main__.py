@@ -1,0 +1,5 @@
+import sys
+
+from glossax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,169 @@
+"""The command line. Each command imports its workflow only when it runs."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import glossax
+from glossax.configs import PRESETS
+from glossax.text.messages import UserError, format_scores, note
+
+_MODEL = "a hub id, a Hugging Face folder, a run folder, or RUN@STEP"
+_SENTENCES = "CoNLL-U, or a sentence a line with spaces between its words"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0, 1 if the numbers or the machine failed, 2 for a user's mistake, 130 if interrupted."""
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    if rest and "config" not in args:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    args.overrides = rest
+    logging.getLogger("absl").setLevel(logging.ERROR)  # orbax reports its routine as warnings
+
+    try:
+        args.run(args)
+        sys.stdout.flush()
+    except UserError as error:
+        note(f"error: {error}")
+        return 2
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (FloatingPointError, OSError) as error:
+        note(f"error: {error}")
+        return 1
+    except KeyboardInterrupt as interrupt:
+        note(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="glossax", description="Pretrain, fine-tune and use text encoders for any language.", allow_abbrev=False
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
+
+    def command(name: str, run: Callable[[argparse.Namespace], None], summary: str, **required: str) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        for flag, description in required.items():
+            sub.add_argument(f"--{flag}", required=True, type=_not_empty, help=description)
+        return sub
+
+    sub = command("demo", _demo, "train a small tagger and parser from nothing, offline, in a few minutes")
+    sub.add_argument("--workdir", type=_not_empty, help="keep the runs in this folder")
+
+    for name, summary in (
+        ("pretrain", "train a masked language model, or continue one on new text"),
+        ("finetune", "train a tagger or parser on annotated data"),
+    ):
+        presets = ", ".join(preset for preset, owner in PRESETS.items() if owner == name)
+        workdir = "the run folder; the same command resumes it"
+        sub = command(name, _train, summary, config=f"{presets}, or a .py file with get_config()", workdir=workdir)
+        sub.epilog = (
+            "Set any key with --config.KEY=VALUE. The usual ones: model, seed, data.train, data.dev, data.test, "
+            "data.max_length, train.batch_size, train.steps or train.epochs, train.learning_rate."
+        )
+
+    sub = command("predict", _predict, "annotate a file", model=_MODEL, input=_SENTENCES)
+    sub.add_argument("--output", type=_not_empty, help="a CoNLL-U file (default: standard output)")
+
+    sub = command(
+        "evaluate", _evaluate, "score a model", model=_MODEL, input="gold files, or text for a language model"
+    )
+    sub.add_argument("--json", action="store_true", help="print JSON")
+
+    sub = command(
+        "score",
+        _score,
+        "score predictions",
+        task="ud, pos or parse",
+        gold="the right answers",
+        system="the predictions",
+    )
+    sub.add_argument("--json", action="store_true", help="print JSON")
+
+    sub = command(
+        "embed", _embed, "write a vector for each word", model=_MODEL, input=_SENTENCES, output="an .npz file"
+    )
+    sub.add_argument("--layers", type=_numbers, help="hidden states to average, such as 9,10 (default: the last four)")
+    sub.add_argument("--pooling", choices=("mean", "first"), default="mean", help="over a word's pieces")
+
+    command("export", _export, "write a model in Hugging Face format", model=_MODEL, output="a folder")
+    return parser
+
+
+def _not_empty(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("needs a value")
+    return text
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        return [int(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a comma-separated list of numbers") from None
+
+
+def _print_scores(by_name: Mapping[str, Any]) -> None:
+    for name, value in by_name.items():
+        if name.endswith("_by_file") and not isinstance(next(iter(value.values())), float):
+            _print_scores(value)
+        else:
+            print(f"{name}: {format_scores(value) if isinstance(value, dict) else value}")
+
+
+def _demo(args: argparse.Namespace) -> None:
+    from glossax.workflows.demo import demo
+
+    demo(args.workdir)
+
+
+def _train(args: argparse.Namespace) -> None:
+    from glossax.config_flags import parse_config
+
+    run = glossax.pretrain if args.command == "pretrain" else glossax.finetune
+    _print_scores(run(parse_config(args.config, args.overrides), args.workdir))
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from glossax.workflows.predict import predict
+
+    predict(args.model, args.input, args.output)
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    from glossax.workflows.evaluate import evaluate
+
+    scores = evaluate(args.model, args.input)
+    if args.json:
+        print(json.dumps(scores))
+    else:
+        _print_scores(scores)
+
+
+def _score(args: argparse.Namespace) -> None:
+    from glossax.workflows.evaluate import score
+
+    scores = score(args.task, args.gold, args.system)
+    print(json.dumps(scores) if args.json else format_scores(scores))
+
+
+def _embed(args: argparse.Namespace) -> None:
+    from glossax.workflows.embed import embed
+
+    embed(args.model, args.input, args.output, args.layers, args.pooling)
+
+
+def _export(args: argparse.Namespace) -> None:
+    from glossax.workflows.export import export
+
+    export(args.model, args.output)

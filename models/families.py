@@ -1,0 +1,147 @@
+"""What each family of transformers models calls our configuration fields and our weights."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from glossax.models.encoder import ACTIVATIONS, EncoderConfig
+from glossax.text.messages import UserError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Family:
+    class_name: str
+    prefix: str  # of the encoder's weights in a model that has a head
+    config_keys: Mapping[str, str]
+    layers: str
+    layer_modules: Mapping[str, str]
+    mlm_modules: Mapping[str, str]
+    fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # EncoderConfig fields that have no key
+    positions_follow_padding: bool = False
+
+    def module_name(self, path: tuple[str, ...]) -> str:
+        """The transformers name of an encoder module such as `("layer_1", "attention", "query")`."""
+        if path[0] == "embeddings":
+            return f"{self.prefix}.embeddings.{_EMBEDDINGS[path[1]]}"
+        index = int(path[0].removeprefix("layer_")) - 1
+        return f"{self.prefix}.{self.layers}.{index}.{self.layer_modules['/'.join(path[1:])]}"
+
+
+_EMBEDDINGS = {
+    "words": "word_embeddings",
+    "positions": "position_embeddings",
+    "types": "token_type_embeddings",
+    "norm": "LayerNorm",
+}
+
+# What transformers assumes where a config is silent.
+_DEFAULTS = {"type_vocab_size": 2, "max_position_embeddings": 512}
+
+_BERT = Family(
+    class_name="Bert",
+    prefix="bert",
+    config_keys={
+        "vocab_size": "vocab_size",
+        "width": "hidden_size",
+        "layers": "num_hidden_layers",
+        "heads": "num_attention_heads",
+        "mlp_width": "intermediate_size",
+        "position_count": "max_position_embeddings",
+        "type_count": "type_vocab_size",
+        "activation": "hidden_act",
+        "norm_epsilon": "layer_norm_eps",
+        "dropout": "hidden_dropout_prob",
+        "attention_dropout": "attention_probs_dropout_prob",
+        "init_scale": "initializer_range",
+    },
+    layers="encoder.layer",
+    layer_modules={
+        "attention/query": "attention.self.query",
+        "attention/key": "attention.self.key",
+        "attention/value": "attention.self.value",
+        "attention/output": "attention.output.dense",
+        "attention_norm": "attention.output.LayerNorm",
+        "mlp_in": "intermediate.dense",
+        "mlp_out": "output.dense",
+        "mlp_norm": "output.LayerNorm",
+    },
+    mlm_modules={
+        "transform": "cls.predictions.transform.dense",
+        "norm": "cls.predictions.transform.LayerNorm",
+        "": "cls.predictions",
+    },
+)
+
+_ROBERTA = dataclasses.replace(
+    _BERT,
+    class_name="Roberta",
+    prefix="roberta",
+    mlm_modules={"transform": "lm_head.dense", "norm": "lm_head.layer_norm", "": "lm_head"},
+    positions_follow_padding=True,
+)
+
+_DISTILBERT = Family(
+    class_name="DistilBert",
+    prefix="distilbert",
+    config_keys={
+        "vocab_size": "vocab_size",
+        "width": "dim",
+        "layers": "n_layers",
+        "heads": "n_heads",
+        "mlp_width": "hidden_dim",
+        "position_count": "max_position_embeddings",
+        "activation": "activation",
+        "dropout": "dropout",
+        "attention_dropout": "attention_dropout",
+        "init_scale": "initializer_range",
+    },
+    layers="transformer.layer",
+    layer_modules={
+        "attention/query": "attention.q_lin",
+        "attention/key": "attention.k_lin",
+        "attention/value": "attention.v_lin",
+        "attention/output": "attention.out_lin",
+        "attention_norm": "sa_layer_norm",
+        "mlp_in": "ffn.lin1",
+        "mlp_out": "ffn.lin2",
+        "mlp_norm": "output_layer_norm",
+    },
+    mlm_modules={"transform": "vocab_transform", "norm": "vocab_layer_norm", "": "vocab_projector"},
+    fixed={"drops_attention_output": False},
+)
+
+FAMILIES = {
+    "bert": _BERT,
+    "roberta": _ROBERTA,
+    "xlm-roberta": dataclasses.replace(_ROBERTA, class_name="XLMRoberta"),
+    "camembert": dataclasses.replace(_ROBERTA, class_name="Camembert"),
+    "distilbert": _DISTILBERT,
+}
+
+
+def read_config(hf_config: Any, place: str) -> EncoderConfig:
+    """Our configuration for the contents of a `config.json`, which `place` names in messages."""
+    model_type = hf_config.get("model_type") if isinstance(hf_config, dict) else None
+    if model_type not in FAMILIES:
+        raise UserError(f"{place}: model type {model_type!r} is not one of {', '.join(FAMILIES)}")
+    if hf_config.get("is_decoder") or hf_config.get("position_embedding_type") not in (None, "absolute"):
+        raise UserError(f"{place}: only encoders with absolute positions are supported")
+
+    family = FAMILIES[model_type]
+    given = _DEFAULTS | hf_config
+    fields = {field: given[key] for field, key in family.config_keys.items() if key in given}
+    for field in dataclasses.fields(EncoderConfig):
+        if field.default is dataclasses.MISSING and field.name not in fields:
+            raise UserError(f"{place}: {family.config_keys[field.name]} is missing")
+    if family.positions_follow_padding:
+        fields["position_offset"] = hf_config.get("pad_token_id", 1) + 1
+
+    config = EncoderConfig(**fields, **family.fixed)
+    if config.activation not in ACTIVATIONS:
+        raise UserError(f"{place}: activation {config.activation!r} is not one of {', '.join(ACTIVATIONS)}")
+    return config
+
+
+def write_config(config: EncoderConfig, hf_config: dict[str, Any]) -> dict[str, Any]:
+    keys = FAMILIES[hf_config["model_type"]].config_keys
+    return hf_config | {key: getattr(config, field) for field, key in keys.items()}

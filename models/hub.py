@@ -1,0 +1,36 @@
+"""Fetching a model from the Hugging Face hub."""
+
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import errors
+
+from glossax.models import huggingface
+from glossax.text import tokenizer
+from glossax.text.messages import UserError
+
+
+def download(source: str, *, weights: bool = True) -> Path:
+    """The cached folder of `REPO` or `REPO@REVISION`. The folder's name is the commit."""
+    repo, _, revision = source.partition("@")
+    wanted = [huggingface.CONFIG, huggingface.OURS, *tokenizer.FILES, *tokenizer.OLDER_FILES]
+    try:
+        config = Path(huggingface_hub.hf_hub_download(repo, huggingface.CONFIG, revision=revision or None))
+        if weights:
+            # Refuse another kind of model before fetching gigabytes of it.
+            huggingface.load_config(config.parent)
+            wanted += [huggingface.WEIGHTS, huggingface.WEIGHTS_INDEX, "model-*.safetensors"]
+        return Path(huggingface_hub.snapshot_download(repo, revision=revision or None, allow_patterns=wanted))
+    except errors.HFValidationError:
+        reason = "it is no hub id"
+    except errors.RevisionNotFoundError:
+        reason = f"the hub has no revision {revision!r} of it"
+    except errors.GatedRepoError:
+        reason = "the hub gives it only to those who have accepted its terms and run `hf auth login`"
+    except errors.LocalEntryNotFoundError:
+        reason = "the hub could not be reached, or refused it"
+    except (errors.RepositoryNotFoundError, errors.EntryNotFoundError):
+        reason = "the hub has no such model"
+    except OSError as error:
+        reason = f"fetching it from the hub failed: {str(error).strip().splitlines()[0]}"
+    raise UserError(f"unknown model {source!r}: there is no such folder, and {reason}")

@@ -1,0 +1,211 @@
+"""Models as Hugging Face folders. `glossax.json` adds what transformers has no place for: task, labels, row length."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from glossax.models.encoder import EncoderConfig, Params, encoder_shapes
+from glossax.models.families import FAMILIES, Family, read_config, write_config
+from glossax.models.model import Model
+from glossax.text import files
+from glossax.text.messages import UserError
+from glossax.text.tokenizer import Tokenizer
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS, WEIGHTS_INDEX, OURS = (
+    "config.json",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "glossax.json",
+)
+
+# The two heads that transformers has too: that of the task `mlm`, and a linear module `tagger` over the labels `tags`.
+MLM, TAGGER, TAGS = "mlm", "tagger", "tags"
+_OUR_HEAD = "glossax."
+
+_Path = tuple[str, ...]
+
+
+def load_config(folder: Path) -> EncoderConfig:
+    return read_config(files.read_json(folder / CONFIG), str(folder / CONFIG))
+
+
+def read_ours(folder: Path) -> dict[str, Any]:
+    ours = files.read_json(folder / OURS) if (folder / OURS).exists() else {}
+    if ours.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+        raise UserError(f"{folder} was written by a newer glossax; upgrade to read it")
+    return ours
+
+
+def load(folder: Path) -> Model:
+    config = load_config(folder)
+    hf_config = files.read_json(folder / CONFIG)
+    family = FAMILIES[hf_config["model_type"]]
+    ours = read_ours(folder)
+
+    tokenizer = Tokenizer.load(folder)
+    if tokenizer.size > config.vocab_size:
+        raise UserError(f"{folder}: the tokenizer has {tokenizer.size:,} pieces, and the model {config.vocab_size:,}")
+
+    with _open_tensors(folder, family) as unread:
+        task = ours.get("task")
+        if f"{family.mlm_modules['transform']}.weight" in unread and hf_config.get("tie_word_embeddings", True):
+            task = MLM
+
+        shapes: dict[_Path, tuple[int, ...] | None] = {
+            ("encoder", *path): leaf.shape for path, leaf in traverse_util.flatten_dict(encoder_shapes(config)).items()
+        }
+        shapes |= {("head", *path.split("/")): None for path in (_MLM_HEAD if task == MLM else ours.get("head", []))}
+
+        flat = {}
+        for path, shape in shapes.items():
+            name = _tensor_name(path, family, task)
+            if name not in unread:
+                raise UserError(f"{folder}: the weight {name} is missing")
+            flat[path] = _transposed(path, unread.pop(name)())
+            if shape not in (None, flat[path].shape):
+                raise UserError(f"{folder}: {name} has shape {flat[path].shape}, but {CONFIG} implies {shape}")
+        others = {name: read() for name, read in unread.items() if not (task == MLM and _is_tied_copy(name))}
+
+    return Model(
+        config=config,
+        tokenizer=tokenizer,
+        params=traverse_util.unflatten_dict(flat),
+        task=task,
+        labels=ours.get("labels", {}),
+        trained_length=ours.get("trained_length", 0),
+        hf_config=hf_config,
+        other_tensors=others,
+    )
+
+
+def save(model: Model, folder: Path) -> None:
+    """Write the whole model into a new folder."""
+    folder.mkdir()
+    save_weights(model, folder / WEIGHTS)
+    model.tokenizer.save(folder)
+    files.write_json(folder / CONFIG, _hf_config(model))
+    files.write_json(
+        folder / OURS,
+        {
+            "format_version": FORMAT_VERSION,
+            "task": model.task,
+            "labels": model.labels,
+            "head": sorted(traverse_util.flatten_dict(model.params.get("head", {}), sep="/")),
+            "trained_length": model.trained_length,
+        },
+    )
+
+
+def save_weights(model: Model, path: Path) -> None:
+    family = FAMILIES[model.hf_config["model_type"]]
+    tensors = {
+        _tensor_name(path, family, model.task): _transposed(path, np.asarray(value))
+        for path, value in traverse_util.flatten_dict(model.params).items()
+    }
+    # safetensors creates its files for their owner alone; a model is meant to be handed on.
+    path.touch()
+    mode = path.stat().st_mode
+    safetensors.numpy.save_file(model.other_tensors | tensors, path, metadata={"format": "pt"})
+    path.chmod(mode)
+
+
+def with_head(model: Model, task: str, labels: dict[str, list[str]], head: Params) -> Model:
+    """The model with this head, and with nothing left of the heads that it had."""
+    prefix = FAMILIES[model.hf_config["model_type"]].prefix
+    stale = ("architectures", "id2label", "label2id", "num_labels", "_num_labels", "tie_word_embeddings")
+    return dataclasses.replace(
+        model,
+        task=task,
+        labels=labels,
+        params={"encoder": model.params["encoder"], "head": head},
+        hf_config={key: value for key, value in model.hf_config.items() if key not in stale},
+        other_tensors={name: value for name, value in model.other_tensors.items() if name.startswith(f"{prefix}.")},
+    )
+
+
+def foreign_modules(model: Model) -> list[str]:
+    """The parts of the head that transformers will not apply."""
+    return [] if model.task == MLM else sorted(set(model.params.get("head", {})) - {TAGGER})
+
+
+_MLM_HEAD = ("bias", "norm/bias", "norm/scale", "transform/bias", "transform/kernel")
+
+
+def _tensor_name(path: _Path, family: Family, task: str | None) -> str:
+    part, module, leaf = path[0], path[1:-1], path[-1]
+    if part == "encoder":
+        name = family.module_name(module)
+    elif task == MLM:
+        name = family.mlm_modules["/".join(module)]
+    elif module == (TAGGER,):
+        name = "classifier"
+    else:
+        return _OUR_HEAD + ".".join(path[1:])
+    return f"{name}.{'bias' if leaf == 'bias' else 'weight'}"
+
+
+def _transposed(path: _Path, value: np.ndarray) -> np.ndarray:
+    """Flax stores a dense layer as [in, out], and torch as [out, in]."""
+    return np.ascontiguousarray(value.T if path[-1] == "kernel" else value, np.float32)
+
+
+def _is_tied_copy(name: str) -> bool:
+    return name.startswith(("cls.predictions.decoder.", "lm_head.decoder.", "vocab_projector.weight"))
+
+
+def _hf_config(model: Model) -> dict[str, Any]:
+    config = write_config(model.config, model.hf_config) | {"dtype": "float32"}
+    config.pop("torch_dtype", None)
+    class_name = FAMILIES[config["model_type"]].class_name
+    if model.task == MLM:
+        config["architectures"] = [f"{class_name}ForMaskedLM"]
+    elif TAGGER in model.params.get("head", {}):
+        config["architectures"] = [f"{class_name}ForTokenClassification"]
+        config["id2label"] = dict(enumerate(model.labels[TAGS]))
+        config["label2id"] = {label: index for index, label in enumerate(model.labels[TAGS])}
+    config.setdefault("architectures", [f"{class_name}Model"])
+    return config
+
+
+@contextlib.contextmanager
+def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
+    """A reader for each tensor, under the name that today's transformers would give it."""
+    if (folder / WEIGHTS).exists():
+        shards = [WEIGHTS]
+    elif (folder / WEIGHTS_INDEX).exists():
+        shards = sorted(set(files.read_json(folder / WEIGHTS_INDEX)["weight_map"].values()))
+    else:
+        raise UserError(
+            f"{folder} has no {WEIGHTS}. glossax never unpickles weights; "
+            "convert them with from_pretrained and save_pretrained in transformers"
+        )
+
+    with contextlib.ExitStack() as stack:
+        readers = {}
+        for shard in shards:
+            try:
+                file = stack.enter_context(safetensors.safe_open(folder / shard, "numpy"))
+            except (safetensors.SafetensorError, OSError) as error:
+                raise UserError(f"{folder / shard} cannot be read: {error}") from None
+            for name in file.keys():  # noqa: SIM118 (not a dict)
+                readers[_modern_name(name, family)] = functools.partial(file.get_tensor, name)
+
+        # Of a tied pair of biases, a file may keep either name.
+        owner = family.mlm_modules[""]
+        if f"{owner}.decoder.bias" in readers:
+            readers.setdefault(f"{owner}.bias", readers[f"{owner}.decoder.bias"])
+        yield readers
+
+
+def _modern_name(name: str, family: Family) -> str:
+    if name.startswith(("embeddings.", f"{family.layers}.", "pooler.")):
+        name = f"{family.prefix}.{name}"
+    return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

@@ -1,0 +1,112 @@
+"""Running a model on sentences of any length, with few shapes and so few compilations."""
+
+import dataclasses
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from glossax.models.encoder import Batch, Encoder, EncoderConfig, Params
+from glossax.models.model import Model
+from glossax.text import packing
+from glossax.text.packing import Arrays
+
+_SHORTEST_ROW = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    """A model whose parameters are on the devices, and the sharding that its batches' rows take there."""
+
+    model: Model
+    row_sharding: jax.sharding.Sharding
+
+    def word_vectors(
+        self, sentences: Sequence[Sequence[str]], layers: Sequence[int] = (-1,), pooling: str = "first"
+    ) -> list[np.ndarray]:
+        """For each sentence [1 + words, width]: the vector of its opening piece, then those of its words.
+
+        A vector is the mean of the hidden states `layers`, at a word's `first` piece or as the `mean` of its pieces.
+        """
+        tokenizer, limit = self.model.tokenizer, self.model.max_length
+        encoded = tokenizer.encode_words(sentences)
+        cuts = [
+            (i, window) for i, pieces in enumerate(encoded) for window in packing.windows(len(pieces.ids), limit - 2)
+        ]
+        segments = [
+            {"ids": packing.bounded(encoded[i].ids[window.start : window.end], tokenizer.cls_id, tokenizer.sep_id)}
+            for i, window in cuts
+        ]
+
+        vectors = [np.zeros((1 + len(pieces.ids), self.model.config.width), np.float32) for pieces in encoded]
+        encode = functools.partial(_mean_state, self.model.config, tuple(layers), self.model.params["encoder"])
+        for index, row, span in self.run_packed(encode, segments, limit):
+            (i, window), states = cuts[index], row[span]
+            owned = slice(window.own_start - window.start, window.own_end - window.start)
+            vectors[i][1 + window.own_start : 1 + window.own_end] = states[1:][owned]
+            if window.start == 0:
+                vectors[i][0] = states[0]
+
+        for i, pieces in enumerate(encoded):
+            starts = np.concatenate([[0], 1 + pieces.word_starts])
+            if pooling == "first":
+                vectors[i] = vectors[i][starts]
+            else:
+                counts = np.diff(starts, append=len(vectors[i])).astype(np.float32)
+                vectors[i] = np.add.reduceat(vectors[i], starts) / counts[:, None]
+        return vectors
+
+    def run_packed(
+        self, function: Callable[[Batch], Any], segments: Sequence[Arrays], limit: int | None = None
+    ) -> Iterator[tuple[int, Any, slice]]:
+        """Pack the segments and apply `function` to the batches.
+
+        Yields, in no set order, a segment's index, the outputs for its row, and its span in that row.
+        """
+        lengths = np.array([packing.length_of(segment) for segment in segments])
+        by_row_length = defaultdict(list)
+        for index, length in enumerate(lengths):
+            by_row_length[_row_length(length, limit)].append(index)
+
+        for row_length, members in by_row_length.items():
+            plan = [[members[i] for i in row] for row in packing.plan_rows(lengths[members], row_length)]
+            batch_size = self.batch_size(len(plan), row_length)
+            for first in range(0, len(plan), batch_size):
+                rows = plan[first : first + batch_size]
+                filled = [packing.fill_row([segments[index] for index in row], row_length) for row in rows]
+                outputs = self.run(function, packing.stack_rows(filled, batch_size))
+                for number, row in enumerate(rows):
+                    row_outputs = jax.tree.map(operator.itemgetter(number), outputs)
+                    for index, end in zip(row, np.cumsum(lengths[row]), strict=True):
+                        yield index, row_outputs, slice(end - lengths[index], end)
+
+    def run(self, function: Callable[[Batch], Any], batch: Arrays) -> Any:
+        outputs = jax.device_get(function(jax.device_put(batch, self.row_sharding)))
+        if not all(np.isfinite(output).all() for output in jax.tree.leaves(outputs)):
+            raise FloatingPointError("the model's output is not finite")
+        return outputs
+
+    def batch_size(self, rows: int, row_length: int) -> int:
+        """Rows to run at once: enough to keep the devices busy, and not many more than there are."""
+        devices = self.row_sharding.num_devices
+        pieces = 1024 if jax.default_backend() == "cpu" else 16384
+        wanted = min(max(pieces // row_length, 1) * devices, 1 << (rows - 1).bit_length())
+        return packing.round_up(wanted, devices)
+
+
+def _row_length(length: int, limit: int | None) -> int:
+    size = _SHORTEST_ROW
+    while size < length:
+        size *= 4
+    return min(size, limit or size)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _mean_state(config: EncoderConfig, layers: tuple[int, ...], params: Params, batch: Batch) -> Array:
+    states = Encoder(config).apply({"params": params}, batch)
+    return sum(states[layer] for layer in layers) / len(layers)

@@ -1,0 +1,65 @@
+"""A model in memory: encoder, tokenizer and head."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from glossax.models.encoder import EncoderConfig, Params, init_encoder
+from glossax.text.tokenizer import Tokenizer
+
+Labels = dict[str, list[str]]
+
+# Layers, width and attention heads. `base` and `large` are BERT's and CamemBERT's (thesis 5.2.1).
+SIZES = {"tiny": (2, 128, 4), "small": (4, 256, 4), "base": (12, 768, 12), "large": (24, 1024, 16)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Model:
+    config: EncoderConfig
+    tokenizer: Tokenizer
+    params: Params  # "encoder", and "head" if there is a task
+    task: str | None = None
+    labels: Labels = dataclasses.field(default_factory=dict)
+    trained_length: int = 0  # the longest row that training has seen: later positions are still random
+
+    # What transformers needs and glossax only passes on: its config, and tensors such as BERT's pooler.
+    hf_config: dict[str, Any]
+    other_tensors: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @property
+    def max_length(self) -> int:
+        """The longest row that the model can read well."""
+        return self.trained_length or self.config.max_length
+
+
+def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array) -> Model:
+    """A CamemBERT with random weights."""
+    layers, width, heads = SIZES[size]
+    offset = tokenizer.pad_id + 1
+    config = EncoderConfig(
+        vocab_size=tokenizer.size,
+        width=width,
+        layers=layers,
+        heads=heads,
+        mlp_width=4 * width,
+        position_count=max(512, row_length) + offset,
+        position_offset=offset,
+        type_count=1,
+        norm_epsilon=1e-5,
+        # BERT's 0.02 is for a width of 768. It leaves a narrower model's attention flat for thousands of steps.
+        init_scale=0.02 * max(768 / width, 1) ** 0.5,
+    )
+    return Model(
+        config=config,
+        tokenizer=tokenizer,
+        params={"encoder": init_encoder(config, key)},
+        trained_length=row_length,
+        hf_config={
+            "model_type": "camembert",
+            "pad_token_id": tokenizer.pad_id,
+            "bos_token_id": tokenizer.cls_id,
+            "eos_token_id": tokenizer.sep_id,
+        },
+    )

@@ -1,0 +1,139 @@
+"""Masked language modelling (thesis 5.2.4)."""
+
+import dataclasses
+import functools
+import math
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.models import encoder, huggingface
+from glossax.models.encoder import Batch, Encoder, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.model import Labels
+from glossax.tasks.task import Scores, summed_cross_entropy
+from glossax.text import packing
+from glossax.text.corpus import Sequences
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.tokenizer import Tokenizer
+
+# A "word" of more pieces than this is a URL or text without spaces, and is masked piece by piece.
+_LONGEST_WORD = 16
+
+
+class MlmHead(nn.Module):
+    config: EncoderConfig
+
+    @nn.compact
+    def __call__(self, states: Array, word_table: Array) -> Array:
+        """Logits [..., vocabulary] for `states` [..., width]."""
+        config = self.config
+        x = encoder.ACTIVATIONS[config.activation](encoder.dense(config, config.width, "transform")(states))
+        x = encoder.layer_norm(config, "norm")(x)
+        logits = jnp.einsum(
+            "...w,vw->...v",
+            x.astype(config.dtype),
+            word_table.astype(config.dtype),
+            precision=encoder.precision(config),
+            preferred_element_type=jnp.float32,
+        )
+        return logits + self.param("bias", nn.initializers.zeros, (config.vocab_size,))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MaskedLanguageModel:
+    tokenizer: Tokenizer
+    rate: float = 0.15
+    whole_word: bool = True
+
+    name: ClassVar[str] = huggingface.MLM
+    labels: ClassVar[Labels] = {}
+    metric: ClassVar[str] = "loss"
+    is_tied: ClassVar[bool] = True
+
+    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+        def init(key: Array) -> Params:
+            table = jnp.zeros((config.vocab_size, config.width))
+            return MlmHead(config).init(key, table[:1], table)["params"]
+
+        return jax.jit(init)(key)
+
+    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
+        return 6 * self.rate * config.width * (config.width + config.vocab_size)
+
+    def slots(self, row_length: int) -> int:
+        """The most pieces that a row may have scored. Logits are costly, so there is little room above the mean."""
+        mean = self.rate * row_length
+        return min(packing.round_up(math.ceil(mean + math.sqrt(mean)), 8), row_length)
+
+    def finish_row(self, row: Arrays, rng: np.random.Generator) -> Arrays:
+        """Pick pieces to predict, and mask, replace or keep them at 80/10/10."""
+        slots = self.slots(len(row["ids"]))
+        picked = self._pick(row, slots, rng)
+        ids, fate = row["ids"].copy(), rng.random(len(picked))
+        ids[picked[fate < 0.8]] = self.tokenizer.mask_id
+        ids[picked[fate >= 0.9]] = rng.choice(self._replacements, np.sum(fate >= 0.9))
+        scored = packing.pad({"picked": picked, "gold_pieces": row["ids"][picked]}, slots)
+        return {"ids": ids, "segments": row["segments"], "positions": row["positions"], **scored}
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        return {"gold_pieces": summed_cross_entropy(_logits(config, params, batch), batch["gold_pieces"])}
+
+    def evaluate(self, runner: Runner, sequences: Sequences, row_length: int) -> Scores:
+        """Held-out scores. The masks depend on the text alone, so that steps, seeds and runs can be compared."""
+        plan = packing.plan_rows(sequences.lengths, row_length)
+        batch_size = runner.batch_size(len(plan), row_length)
+        totals = functools.partial(_totals, runner.model.config, runner.model.params)
+        rng = np.random.default_rng(0)
+        sums = np.zeros(3)
+        for first in range(0, len(plan), batch_size):
+            rows = [
+                packing.fill_row([sequences[i] for i in row], row_length) for row in plan[first : first + batch_size]
+            ]
+            sums += runner.run(totals, packing.stack_rows([self.finish_row(row, rng) for row in rows], batch_size))
+        loss, correct, count = sums.tolist()
+        return {"loss": loss / count, "perplexity": math.exp(min(loss / count, 700)), "accuracy": 100 * correct / count}
+
+    @functools.cached_property
+    def _replacements(self) -> np.ndarray:
+        return self.tokenizer.ordinary_ids()
+
+    def _pick(self, row: Arrays, slots: int, rng: np.random.Generator) -> np.ndarray:
+        """Positions of the pieces of `rate` of the row's words, less any words for which there are no slots left."""
+        text = np.flatnonzero((row["segments"] > 0) & (row["word_starts"] >= 0))
+        starts = row["word_starts"][text] == 1
+        words = np.cumsum(starts) - 1
+        alone = np.bincount(words)[words] > (min(_LONGEST_WORD, slots) if self.whole_word else 0)
+        words = np.cumsum(starts | alone) - 1
+
+        sizes = np.bincount(words)
+        wanted = max(int(self.rate * len(sizes) + rng.random()), 1)  # rounded at random, to keep the mean
+        chosen = rng.permutation(len(sizes))[:wanted]
+        chosen = chosen[np.cumsum(sizes[chosen]) <= slots]
+        return text[np.isin(words, chosen)].astype(np.int32)
+
+
+def unigram_loss(train: Sequences, held_out: Sequences) -> float:
+    """The loss of guessing pieces by their frequency in training (plus one): what a model has to beat."""
+    counts = train.piece_counts() + 1
+    return float(np.average(-np.log(counts / counts.sum()), weights=held_out.piece_counts()))
+
+
+def _logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    """[rows, slots, vocabulary], at the picked positions only."""
+    states = Encoder(config).apply({"params": params["encoder"]}, batch)[-1]
+    picked = jnp.take_along_axis(states, batch["picked"][..., None], axis=1)
+    logits = MlmHead(config).apply(
+        {"params": params["head"]}, picked.reshape(-1, config.width), encoder.word_table(params["encoder"])
+    )
+    return logits.reshape(*batch["picked"].shape, -1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _totals(config: EncoderConfig, params: Params, batch: Batch) -> tuple[Array, Array, Array]:
+    logits, gold = _logits(config, params, batch), batch["gold_pieces"]
+    return summed_cross_entropy(logits, gold), jnp.sum(logits.argmax(-1) == gold), jnp.sum(gold != IGNORE)

@@ -1,0 +1,1 @@
+"""File formats, tokenizers, packing and corpora. Imports no JAX."""

@@ -1,0 +1,142 @@
+"""Finding, reading and safely replacing files."""
+
+import contextlib
+import glob
+import gzip
+import hashlib
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from glossax.text.messages import UserError
+
+
+def local_path(name: str | os.PathLike[str]) -> Path:
+    """The path that a user means by `name`. No shell expands the `~` in `--flag=~/file`, so this does."""
+    if re.match(r"\w+:/|ud:|tfds:", str(name)):
+        raise UserError(f"{name}: only local files and folders are supported")
+    return Path(name).expanduser()
+
+
+def resolve(source: str, suffix: str = "") -> list[Path]:
+    """The files of a data source: a file, a folder, a glob, or a comma-separated list of these.
+
+    A folder gives every visible file below it whose name, without `.gz`, ends in `suffix`.
+    """
+    names = [source] if os.path.lexists(local_path(source)) else [name.strip() for name in source.split(",")]
+    files: dict[Path, Path] = {}
+    for name in filter(None, names):
+        path = local_path(name)
+        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        if not matches:
+            raise UserError(f"{name}: no such file or folder")
+        for match in matches:
+            for file in _files_at(match, suffix):
+                files.setdefault(file.resolve(), file)
+    if not files:
+        raise UserError(f"{source!r} names no file")
+    return list(files.values())
+
+
+def one_file(source: str) -> Path:
+    first, *others = resolve(source)
+    if others:
+        raise UserError(f"{source} names {len(others) + 1} files, where one is needed")
+    return first
+
+
+def _files_at(path: Path, suffix: str) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UserError(f"{path} is not a regular file; save its contents to one first")
+    found = [path / name for name in sorted(glob.glob("**", root_dir=path, recursive=True))]  # noqa: PTH207
+    files = [file for file in found if file.is_file() and plain_name(file).lower().endswith(suffix)]
+    if not files:
+        raise UserError(f"{path}: this folder holds no {suffix or 'text'} files")
+    return files
+
+
+def plain_name(path: Path) -> str:
+    """The file's name without `.gz`."""
+    return path.stem if path.suffix.lower() == ".gz" else path.name
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines of a UTF-8 file, without their ends. Only LF ends a line: U+2028 and its kin occur in words."""
+    try:
+        with gzip.open(path) if plain_name(path) != path.name else path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                yield number, line.decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError as error:
+        byte = error.object[error.start]
+        raise UserError(f"{path}:{number}: not UTF-8 (byte 0x{byte:02X}); save the file as UTF-8") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: cannot be read: {error}") from None
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path}: cannot be read as JSON: {error}") from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def check_parent(path: Path) -> None:
+    """Refuse now, rather than after the work, a place where nothing can be written."""
+    parent = next(parent for parent in path.absolute().parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise UserError(f"cannot write {path}: {parent} is not a writable folder")
+
+
+def output_file(name: str) -> Path:
+    path = local_path(name)
+    if path.exists() and not path.is_file():
+        raise UserError(f"cannot write {path}: it is not a regular file")
+    check_parent(path)
+    return path
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a name at which to write a file or folder, which takes the place of `path` only on success."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = (path.with_name(f".{path.name}.{os.getpid()}.{kind}") for kind in ("draft", "old"))
+    _remove(draft)
+    try:
+        yield draft
+        if path.is_dir():
+            path.rename(old)
+        draft.replace(path)
+        _remove(old)
+    finally:
+        _remove(draft)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left in a folder that nobody else is writing to."""
+    for draft in list(folder.rglob(".*.draft")):
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

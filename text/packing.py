@@ -1,0 +1,103 @@
+"""Packing segments into rows of one length, and cutting what exceeds a row into windows.
+
+A segment is a dict of arrays with one entry for each piece: `ids`, and whatever a task adds. A row joins several
+segments and adds `segments` (which one a piece belongs to, from 1, with 0 for padding) and `positions` (which restart
+in each).
+"""
+
+import bisect
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+IGNORE = -1  # a target that adds no loss
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """Pieces `start:end` of a text. It alone answers for `own_start:own_end`; the rest is context."""
+
+    start: int
+    end: int
+    own_start: int
+    own_end: int
+
+
+def windows(count: int, capacity: int) -> list[Window]:
+    """Windows over `count` pieces that overlap by at least half. Each piece is owned once, far from an edge."""
+    if count <= capacity:
+        return [Window(0, count, 0, count)]
+    starts = [*range(0, count - capacity, max(capacity // 2, 1)), count - capacity]
+    cuts = [0, *((left + capacity + right) // 2 for left, right in zip(starts, starts[1:], strict=False)), count]
+    return [Window(start, start + capacity, cuts[i], cuts[i + 1]) for i, start in enumerate(starts)]
+
+
+def bounded(values: np.ndarray, first: int, last: int) -> np.ndarray:
+    """`values`, with entries for the two boundary pieces."""
+    return np.concatenate([[first], values, [last]], dtype=np.int32)
+
+
+def plan_rows(lengths: Sequence[int] | np.ndarray, row_length: int) -> list[list[int]]:
+    """The segments of each row, by best fit, longest first."""
+    lengths = np.asarray(lengths)
+    if lengths.size and lengths.max() > row_length:
+        raise ValueError(f"a segment of {lengths.max()} pieces does not fit a row of {row_length}")
+
+    rows: list[list[int]] = []
+    rows_by_room: dict[int, list[list[int]]] = defaultdict(list)
+    rooms: list[int] = []  # sorted: the keys of `rows_by_room` that have rows
+    for index in np.argsort(-lengths, kind="stable").tolist():
+        length = int(lengths[index])
+        fit = bisect.bisect_left(rooms, length)
+        if fit == len(rooms):
+            room = row_length
+            rows.append(row := [])
+        else:
+            room = rooms[fit]
+            row = rows_by_room[room].pop()
+            if not rows_by_room[room]:
+                del rooms[fit]
+        row.append(index)
+        if not rows_by_room[room - length]:
+            bisect.insort(rooms, room - length)
+        rows_by_room[room - length].append(row)
+    return rows
+
+
+def length_of(segment: Arrays) -> int:
+    return len(next(iter(segment.values())))
+
+
+def fill_row(segments: Sequence[Arrays], row_length: int) -> Arrays:
+    lengths = [length_of(segment) for segment in segments]
+    row = {name: np.concatenate([segment[name] for segment in segments]) for name in segments[0]}
+    row["segments"] = np.repeat(np.arange(1, len(lengths) + 1, dtype=np.int32), lengths)
+    row["positions"] = np.concatenate([np.arange(length, dtype=np.int32) for length in lengths])
+    return pad(row, row_length)
+
+
+def stack_rows(rows: Sequence[Arrays], count: int) -> Arrays:
+    """A batch of `count` rows, the last of them empty if need be."""
+    return pad({name: np.stack([row[name] for row in rows]) for name in rows[0]}, count)
+
+
+def is_target(name: str) -> bool:
+    """Arrays named `gold_...` are targets: they are padded with `IGNORE`, and each has a term in the loss."""
+    return name.startswith("gold_")
+
+
+def pad(arrays: Arrays, size: int) -> Arrays:
+    """Lengthen the first axis of each array to `size`."""
+    padded = {}
+    for name, values in arrays.items():
+        padded[name] = np.full((size, *values.shape[1:]), IGNORE if is_target(name) else 0, values.dtype)
+        padded[name][: len(values)] = values
+    return padded
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

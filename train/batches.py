@@ -1,0 +1,79 @@
+"""The batch of each step, as a pure function of the seed and the step."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glossax.text import packing
+from glossax.text.packing import Arrays
+
+# Independent streams of random numbers under one seed.
+_ORDER, _ROW = range(2)
+
+
+class Segments(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Arrays: ...
+
+
+class _Epoch(NamedTuple):
+    number: int
+    row_order: np.ndarray
+    stand_ins: np.ndarray  # the segment that takes each segment's place in the plan
+
+
+class Batches:
+    """Every segment once an epoch, packed.
+
+    Rows are planned once, from lengths alone. Each epoch shuffles the rows, and deals the segments of each length out
+    afresh among the places of that length. So neighbours change, while an epoch always has the same number of steps.
+    """
+
+    def __init__(
+        self,
+        segments: Segments,
+        lengths: np.ndarray,
+        finish_row: Callable[[Arrays, np.random.Generator], Arrays],
+        *,
+        row_length: int,
+        batch_size: int,
+        seed: int,
+    ) -> None:
+        self.segments, self.lengths, self.row_length, self.batch_size = segments, lengths, row_length, batch_size
+        self._finish_row, self._seed = finish_row, seed
+        self._plan = packing.plan_rows(lengths, row_length)
+        self._epoch: _Epoch | None = None
+
+    @property
+    def row_count(self) -> int:
+        return len(self._plan)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.row_count // self.batch_size)
+
+    def rows_at(self, step: int) -> list[np.ndarray]:
+        """The segments in each row of a step, counting steps from 1. An epoch's last step may have fewer rows."""
+        number, within = divmod(step - 1, self.steps_per_epoch)
+        if self._epoch is None or self._epoch.number != number:
+            self._epoch = self._shuffle(number)
+        rows = self._epoch.row_order[within * self.batch_size : (within + 1) * self.batch_size]
+        return [self._epoch.stand_ins[self._plan[row]] for row in rows]
+
+    def at(self, step: int, row_count: int) -> Arrays:
+        """A step's batch, with a dropout seed for each row, filled to `row_count` with rows that add no loss."""
+        rows = []
+        for index, members in enumerate(self.rows_at(step)):
+            rng = np.random.default_rng([self._seed, _ROW, step, index])
+            row = self._finish_row(packing.fill_row([self.segments[i] for i in members], self.row_length), rng)
+            rows.append(row | {"seeds": np.array(rng.integers(2**32), np.uint32)})
+        return packing.stack_rows(rows, row_count)
+
+    def _shuffle(self, number: int) -> _Epoch:
+        rng = np.random.default_rng([self._seed, _ORDER, number])
+        shuffled = rng.permutation(len(self.lengths))
+        stand_ins = np.empty_like(shuffled)
+        stand_ins[np.argsort(self.lengths, kind="stable")] = shuffled[np.argsort(self.lengths[shuffled], kind="stable")]
+        return _Epoch(number, rng.permutation(self.row_count), stand_ins)

@@ -1,0 +1,262 @@
+"""The training loop.
+
+A step depends only on the state, the seed and its own number. So a run that goes back to its last checkpoint repeats
+the lost steps exactly, and everything they wrote (log lines, the best model) can simply be written again.
+"""
+
+import contextlib
+import dataclasses
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+from jax import Array
+from jax.sharding import Mesh
+
+from glossax.models.encoder import Params
+from glossax.models.model import Model
+from glossax.text import packing
+from glossax.text.messages import note, plural
+from glossax.train import hardware, sharding
+from glossax.train.batches import Batches
+from glossax.train.checkpoints import Checkpoints
+from glossax.train.log import Log
+from glossax.train.options import TrainOptions
+from glossax.train.run_folder import Best, RunFolder
+from glossax.train.step import Losses, State, Stepper, schedule
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    """All that the loop knows of what it trains."""
+
+    losses: Losses
+    batches: Batches
+    take_params: Callable[[], Params]  # hands over the initial parameters, once
+    to_model: Callable[[Params], Model]
+    evaluate: Callable[[Model], dict[str, float]] | None  # on dev data
+    metric: str  # the higher the better, unless it is "loss"
+    flops_per_piece: float
+    rows_per_pass: int  # that fit on one device
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    steps: int
+    eval_every: int
+    checkpoint_every: int
+    passes: int  # accumulated into a step
+    row_count: int  # of a step, with the empty rows that make it divide among passes and devices
+
+
+def make_plan(job: Job, options: TrainOptions, mesh: Mesh) -> Plan:
+    per_epoch = job.batches.steps_per_epoch
+    steps = options.steps or max(round((options.epochs or 0) * per_epoch), 1)
+    # Each epoch, unless an epoch is over in a moment or takes very long.
+    eval_every = options.eval_every or min(packing.round_up(10, per_epoch), 2000)
+    shards = sharding.row_shards(mesh)
+    passes = options.accumulation or math.ceil(options.batch_size / (job.rows_per_pass * shards))
+    return Plan(
+        steps=steps,
+        eval_every=eval_every,
+        checkpoint_every=options.checkpoint_every or eval_every,
+        passes=passes,
+        row_count=packing.round_up(options.batch_size, passes * shards),
+    )
+
+
+def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
+    """Train from the run's latest checkpoint to its end, leaving the best model in it.
+
+    Raises KeyboardInterrupt after saving if it is interrupted, and FloatingPointError if the training diverges.
+    """
+    plan = make_plan(job, options, mesh)
+    _announce(job, plan, options)
+
+    with contextlib.closing(Checkpoints(run.checkpoints, options.keep_every)) as checkpoints:
+        step = saved = checkpoints.latest_step()
+        if step:
+            note(f"resuming from step {step}")
+        params = job.take_params()
+        stepper = Stepper(job.losses, params, options, steps=plan.steps, passes=plan.passes, mesh=mesh)
+        state = checkpoints.restore(step, stepper.abstract_state) if step else stepper.initial_state(params)
+        del params
+        advance = stepper.compile(job.batches.at(1, plan.row_count))
+        best = run.read_best()
+
+        with contextlib.closing(Log(run, done=step, steps=plan.steps)) as log, _deferred_interrupt() as interrupt:
+            meter = _Meter(job, plan, options, hardware.peak_flops(mesh), sharding.bytes_per_device(state), log)
+            try:
+                while step < plan.steps and not _out_of_patience(step, best, plan, options):
+                    step += 1
+                    batch = job.batches.at(step, plan.row_count)
+                    state, metrics = advance(state, batch)
+                    meter.submit(step, metrics, batch)
+
+                    stopping = interrupt.is_set()
+                    evaluating = step == plan.steps or _every(plan.eval_every, step)
+                    saving = (
+                        step == plan.steps or _every(plan.checkpoint_every, step) or _every(options.keep_every, step)
+                    )
+                    if not (stopping or evaluating or saving):
+                        continue
+
+                    # Nothing is written until this very step is known to be finite.
+                    with meter.paused() as dev:
+                        if evaluating:
+                            best = _keep_if_best(job, run, state, step, best, dev)
+                    if saving or stopping or _out_of_patience(step, best, plan, options):
+                        log.flush()
+                        checkpoints.save(step, state)
+                        saved = step
+                    if interrupt.is_set() and saved == step:
+                        raise KeyboardInterrupt(f"saved step {step}; the same command resumes the run")
+                    meter.restart_clock()
+            except FloatingPointError as error:
+                raise FloatingPointError(
+                    f"training diverged: {error}. {run.path}@{saved} is the last checkpoint, and was left as it is. "
+                    "Try a lower train.learning_rate in a new --workdir"
+                ) from None
+
+        if best and step < plan.steps:
+            note(f"stopped early at step {step}: dev {job.metric} has not improved since step {best.step}")
+        checkpoints.prune(keep_latest=1)
+
+
+def _every(interval: int | None, step: int) -> bool:
+    return interval is not None and step % interval == 0
+
+
+def _out_of_patience(step: int, best: Best | None, plan: Plan, options: TrainOptions) -> bool:
+    if options.patience is None or best is None:
+        return False
+    return (step - best.step) // plan.eval_every >= options.patience
+
+
+def _keep_if_best(
+    job: Job, run: RunFolder, state: State, step: int, best: Best | None, dev: dict[str, float]
+) -> Best | None:
+    """Evaluate into `dev`, and save the model if it is the best so far. With no dev data, the latest is."""
+    model = job.to_model(state.params)
+    if job.evaluate:
+        dev.update(job.evaluate(model))
+    score = dev.get(job.metric)
+    if best is not None and best.score is not None and score is not None:
+        gain = best.score - score if job.metric == "loss" else score - best.score
+        if gain <= 0:
+            return best
+    run.save_best(model, Best(step, score))
+    return Best(step, score)
+
+
+def _announce(job: Job, plan: Plan, options: TrainOptions) -> None:
+    batches = job.batches
+    pieces = int(batches.lengths.sum())
+    note(
+        f"{plural(plan.steps, 'step')} of {plural(options.batch_size, 'row')} come to "
+        f"{plan.steps / batches.steps_per_epoch:,.2f} epochs of {pieces:,} pieces "
+        f"({plural(batches.row_count, 'row')} of {batches.row_length}, "
+        f"{pieces / (batches.row_count * batches.row_length):.0%} full)"
+    )
+    if plan.passes > 1:
+        note(f"each step is accumulated over {plan.passes} passes")
+    if empty := plan.row_count - options.batch_size:
+        note(f"each step has {plural(empty, 'empty row')}; train.batch_size={plan.row_count} would cost no more")
+
+
+class _Pending(NamedTuple):
+    step: int
+    metrics: dict[str, Array]
+    pieces: int
+    segments: int
+
+
+@dataclasses.dataclass
+class _Meter:
+    """Reads each step's metrics while the next one runs, so that the devices never wait for the host."""
+
+    job: Job
+    plan: Plan
+    options: TrainOptions
+    peak_flops: float | None
+    state_bytes: int
+    log: Log
+
+    def __post_init__(self) -> None:
+        self._pending: _Pending | None = None
+        self._pieces, self._seconds = 0, 0.0  # since the last logged step
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._clock = time.perf_counter()
+
+    def submit(self, step: int, metrics: dict[str, Array], batch: packing.Arrays) -> None:
+        if self._pending:
+            self._record(self._pending.step, self._read(self._pending), {})
+        segments = batch["segments"]
+        self._pending = _Pending(step, metrics, int((segments > 0).sum()), int(segments.max(axis=1).sum()))
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[dict[str, float]]:
+        """Wait for the latest step, and log it with whatever dev scores are put in the yielded dict."""
+        assert self._pending
+        pending, self._pending = self._pending, None
+        values = self._read(pending)
+        dev: dict[str, float] = {}
+        yield dev
+        self._record(pending.step, values, dev)
+
+    def _read(self, pending: _Pending) -> dict[str, float]:
+        values = {name: float(value) for name, value in jax.device_get(pending.metrics).items()}
+        for name, value in reversed(values.items()):
+            if not math.isfinite(value):
+                raise FloatingPointError(f"non-finite {name.replace('_', ' ')} ({value}) at step {pending.step}")
+        self._pieces += pending.pieces
+        self._seconds += time.perf_counter() - self._clock
+        self.restart_clock()
+
+        speed = self._pieces / self._seconds
+        values |= {
+            "learning_rate": self.options.learning_rate
+            * schedule(pending.step - 1, self.plan.steps, self.options.warmup),
+            "epoch": pending.step / self.job.batches.steps_per_epoch,
+            "sequences": pending.segments,
+            "tokens_per_second": speed,
+            "state_bytes_per_device": self.state_bytes,
+        }
+        if self.peak_flops:
+            values["mfu"] = 100 * speed * self.job.flops_per_piece / self.peak_flops
+        self.log.advance(pending.step, values)
+        return values
+
+    def _record(self, step: int, values: dict[str, float], dev: dict[str, float]) -> None:
+        if dev or step == self.plan.steps or _every(self.options.log_every, step):
+            self.log.write(step, values, dev or None)
+            self._pieces, self._seconds = 0, 0.0
+
+
+@contextlib.contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Turn the first Ctrl-C or SIGTERM into an event, so that the step can end and be saved. A second acts at once."""
+    event = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def defer(*_: object) -> None:
+        event.set()
+        restore()
+
+    for number in previous:
+        signal.signal(number, defer)
+    try:
+        yield event
+    finally:
+        restore()

@@ -1,0 +1,25 @@
+"""The settings of the training loop. `docs/configuration.md` describes each."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    batch_size: int
+    steps: int | None
+    epochs: float | None
+    learning_rate: float
+    head_learning_rate: float | None
+    warmup: float
+    weight_decay: float
+    beta2: float
+    clip_norm: float | None
+    dropout: float | None
+    precision: str
+    accumulation: int | None
+    remat: bool
+    eval_every: int | None
+    patience: int | None
+    checkpoint_every: int | None
+    keep_every: int | None
+    log_every: int

@@ -1,0 +1,129 @@
+"""The folder that holds a run."""
+
+import dataclasses
+import importlib.metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glossax.models import huggingface
+from glossax.models.encoder import word_table
+from glossax.models.model import Model
+from glossax.text import files
+from glossax.text.messages import UserError
+from glossax.train import checkpoints, used_rows
+
+FORMAT_VERSION = 1
+
+_PACKAGES = ("glossax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers", "sentencepiece")
+
+
+class Best(NamedTuple):
+    """Which model `model/` holds. The score is None if the run has no dev data."""
+
+    step: int
+    score: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.json"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def results(self) -> Path:
+        """Written last: a run has finished if it exists."""
+        return self.path / "results.json"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "predictions"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def initial(self) -> Path:
+        """The whole model at step 0. With it, a run needs its source no more, and checkpoints hold only what trains."""
+        return self.checkpoints / "initial"
+
+    def read_record(self) -> dict[str, Any] | None:
+        """The contents of `config.json`, or None if this is not a run folder."""
+        record = files.read_json(self.config) if self.config.is_file() else None
+        if not isinstance(record, dict) or "format_version" not in record:
+            return None
+        if record["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{self.path} was written by a newer glossax; upgrade to read it")
+        return record
+
+    def check_unused(self) -> None:
+        """Refuse to start a run where it would overwrite something."""
+        files.check_parent(self.config)
+        ours = (
+            self.config,
+            self.metrics,
+            self.tensorboard,
+            self.results,
+            self.predictions,
+            self.model,
+            self.checkpoints,
+        )
+        if taken := [path.name for path in ours if path.exists()]:
+            raise UserError(f"{self.path} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
+
+    def start(self, record: dict[str, Any], initial: Model, trained_rows: np.ndarray | None) -> None:
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        files.write_json(self.config, {"format_version": FORMAT_VERSION, **record, "versions": versions})
+        with files.replacing(self.initial) as draft:
+            huggingface.save(initial, draft)
+            if trained_rows is not None:
+                files.write_json(draft / "trained_rows.json", trained_rows.tolist())
+
+    def read_best(self) -> Best | None:
+        path = self.model / "best.json"
+        return Best(**files.read_json(path)) if path.exists() else None
+
+    def save_best(self, model: Model, best: Best) -> None:
+        # After the first time only the weights change, and one file can be swapped with no moment of absence.
+        if self.model.exists():
+            with files.replacing(self.model / huggingface.WEIGHTS) as draft:
+                huggingface.save_weights(model, draft)
+        else:
+            with files.replacing(self.model) as draft:
+                huggingface.save(model, draft)
+        files.write_json(self.model / "best.json", best._asdict())
+
+    def check_step(self, step: int) -> None:
+        kept = [0, *checkpoints.kept_steps(self.checkpoints)] if self.initial.exists() else []
+        if step not in kept:
+            raise UserError(
+                f"{self.path} has no checkpoint of step {step}; it has {', '.join(map(str, kept)) or 'none'} "
+                "(train.keep_every keeps more)"
+            )
+
+    def model_at(self, step: int) -> Model:
+        model = huggingface.load(self.initial)
+        if step == 0:
+            return model
+        if not (path := self.initial / "trained_rows.json").exists():
+            return dataclasses.replace(model, params=checkpoints.read_params(self.checkpoints, step, model.params))
+        rows = np.array(files.read_json(path))
+        params = checkpoints.read_params(self.checkpoints, step, used_rows.narrow(model.params, rows))
+        return dataclasses.replace(model, params=used_rows.widen(params, rows, word_table(model.params["encoder"])))

@@ -1,0 +1,105 @@
+"""One optimiser step as a pure function, and its compilation for a mesh."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from glossax.models.encoder import Batch, Params
+from glossax.text.packing import IGNORE, Arrays, is_target
+from glossax.train import sharding
+from glossax.train.options import TrainOptions
+
+Losses = Callable[[Params, Batch], dict[str, Array]]
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: Any
+
+
+def schedule(done: Any, steps: int, warmup: float) -> Any:
+    """The share of the peak learning rate after `done` steps: a linear rise, then a linear fall. No step gets 0."""
+    rising = max(round(warmup * steps), 1)
+    rise, fall = (done + 1) / rising, (steps - done) / (steps - rising + 1)
+    return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
+
+
+def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransformation:
+    """AdamW, with a peak rate each for encoder and head. Only the kernels of dense layers decay."""
+
+    def adamw(peak: float) -> optax.GradientTransformation:
+        return optax.adamw(
+            lambda done: peak * schedule(done, steps, options.warmup),
+            b2=options.beta2,
+            eps=1e-6,
+            weight_decay=options.weight_decay,
+            mask=lambda params: jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params),
+        )
+
+    head_peak = options.learning_rate if options.head_learning_rate is None else options.head_learning_rate
+    parts = {"encoder": adamw(options.learning_rate), "head": adamw(head_peak)}
+    return optax.partition(parts, {part: part for part in parts})
+
+
+def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Array, Params]:
+    """For a batch [passes, rows, ...]. Each loss is a mean over the targets of the whole batch, not of a pass."""
+    counts = {name: jnp.maximum(jnp.sum(batch[name] != IGNORE), 1) for name in batch if is_target(name)}
+
+    @jax.value_and_grad
+    def one_pass(params: Params, rows: Batch) -> Array:
+        return jnp.sum(jnp.stack([total / counts[name] for name, total in losses(params, rows).items()]))
+
+    if len(batch["ids"]) == 1:
+        return one_pass(params, {name: values[0] for name, values in batch.items()})
+
+    def accumulate(totals: tuple[Array, Params], rows: Batch) -> tuple[tuple[Array, Params], None]:
+        return jax.tree.map(jnp.add, totals, one_pass(params, rows)), None
+
+    return jax.lax.scan(accumulate, (jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)), batch)[0]
+
+
+class Stepper:
+    """Makes and advances the training state on a mesh. `params` need only have the right shapes."""
+
+    def __init__(
+        self, losses: Losses, params: Params, options: TrainOptions, *, steps: int, passes: int, mesh: Mesh
+    ) -> None:
+        self._losses, self._clip_norm, self._passes = losses, options.clip_norm, passes
+        self._optimizer = make_optimizer(options, steps)
+        shapes = jax.eval_shape(lambda params: State(params, self._optimizer.init(params)), params)
+        self._shardings = sharding.state_sharding(shapes, mesh)
+        self._batch_sharding = NamedSharding(mesh, PartitionSpec(None, sharding.ROW_AXES))
+        self.abstract_state = jax.tree.map(
+            lambda x, where: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=where), shapes, self._shardings
+        )
+
+    def initial_state(self, params: Params) -> State:
+        params = jax.device_put(params, self._shardings.params)
+        return State(params, jax.jit(self._optimizer.init, out_shardings=self._shardings.optimizer)(params))
+
+    def compile(self, example: Arrays) -> Callable[[State, Arrays], tuple[State, dict[str, Array]]]:
+        """The step for batches shaped like `example`. It consumes the state that it is given."""
+        step = jax.jit(self._step, donate_argnums=0, out_shardings=(self._shardings, None))
+        compiled = step.lower(self.abstract_state, self._place(example)).compile()
+        return lambda state, batch: compiled(state, self._place(batch))
+
+    def _place(self, batch: Arrays) -> Batch:
+        split = {name: np.reshape(rows, (self._passes, -1, *rows.shape[1:])) for name, rows in batch.items()}
+        return jax.device_put(split, self._batch_sharding)
+
+    def _step(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
+        loss, gradients = loss_and_gradients(self._losses, state.params, batch)
+        norm = jnp.sqrt(sum(jnp.vdot(gradient, gradient) for gradient in jax.tree.leaves(gradients)))
+        if self._clip_norm is not None:
+            # One factor fuses into the update. `optax.clip_by_global_norm` costs a pass over memory of its own.
+            factor = self._clip_norm / jnp.maximum(norm, self._clip_norm)
+            gradients = jax.tree.map(functools.partial(jnp.multiply, factor), gradients)
+        updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
+        return State(optax.apply_updates(state.params, updates), optimizer), {"loss": loss, "gradient_norm": norm}

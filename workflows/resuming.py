@@ -1,0 +1,75 @@
+"""Whether a command describes the run that its folder already holds."""
+
+import itertools
+import os
+import shlex
+from typing import Any
+
+from glossax.configs import PRESETS
+from glossax.text.messages import UserError
+from glossax.train.run_folder import RunFolder
+from glossax.workflows.settings import Values, flatten, preset
+
+# These leave the result alone. So do the data's paths: files are compared by their contents.
+_FREE_KEYS = {
+    "preset",
+    "data.train",
+    "data.dev",
+    "data.test",
+    "mesh.fsdp",
+    "mesh.tensor",
+    "train.accumulation",
+    "train.remat",
+    "train.checkpoint_every",
+    "train.keep_every",
+    "train.log_every",
+}
+
+
+def check_same_run(
+    run: RunFolder, record: dict[str, Any], values: Values, checksums: dict[str, dict[str, str]]
+) -> None:
+    # A key that is newer than the run had its default.
+    stored = flatten(preset(record["config"]["preset"]).to_dict()) | flatten(record["config"])
+    differences = [
+        f"{key}: was {stored[key]}, now {values[key]}"
+        for key in values
+        if key in stored and key not in _FREE_KEYS and not _same(key, stored[key], values[key])
+    ]
+    for split, now in checksums.items():
+        before = record["data_checksums"][split]
+        if list(before.values()) == list(now.values()):
+            continue
+        if list(before) == list(now):
+            differences += [f"data.{split}: {name} has changed" for name in now if now[name] != before[name]]
+        else:
+            differences.append(f"data.{split}: was {_summary(before)}, now {_summary(now)}")
+
+    if differences:
+        listed = "".join(f"\n  {difference}" for difference in differences)
+        advice = "to continue from that run's model" if run.model.exists() else "to start again"
+        raise UserError(
+            f"{run.path} holds a different run:{listed}\nUse a new folder; {advice}:\n  {_new_command(run, values)}"
+        )
+
+
+def _same(key: str, stored: Any, value: Any) -> bool:
+    if key in ("model", "tokenizer") and stored and value:
+        return os.path.realpath(stored) == os.path.realpath(value)
+    return bool(stored == value)
+
+
+def _summary(checksums: dict[str, str]) -> str:
+    names = list(checksums)
+    return (", ".join(names[:3]) or "nothing") + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _new_command(run: RunFolder, values: Values) -> str:
+    defaults = flatten(preset(values["preset"]).to_dict())
+    if run.model.exists():
+        values = values | {"model": str(run.path.absolute()), "tokenizer": None}
+    changed = [f"--config.{key}={value}" for key, value in values.items() if value not in (None, defaults[key])]
+    names = (f"{os.path.abspath(run.path)}-{number}" for number in itertools.count(2))  # noqa: PTH100
+    workdir = next(name for name in names if not os.path.lexists(name))
+    command = ["glossax", PRESETS[values["preset"]], f"--config={values['preset']}", *changed, f"--workdir={workdir}"]
+    return shlex.join(command)

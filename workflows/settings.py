@@ -1,0 +1,144 @@
+"""From a ConfigDict to checked, typed settings. No ConfigDict goes further than this."""
+
+import dataclasses
+import difflib
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from glossax.configs import PRESETS
+from glossax.text.messages import UserError
+from glossax.text.vocabulary import VocabularyOptions
+from glossax.train.options import TrainOptions
+
+Values = dict[str, Any]  # by dotted key
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What every run has. `values` has these too, and the keys of its own command."""
+
+    values: Values
+    model: str
+    tokenizer: str | None
+    seed: int
+    row_length: int
+    vocab: VocabularyOptions
+    train: TrainOptions
+
+
+_Rule = tuple[Callable[[Any], bool], str]
+_POSITIVE: _Rule = (lambda value: 0 < value < math.inf, "above 0")
+_NOT_NEGATIVE: _Rule = (lambda value: 0 <= value < math.inf, "0 or more")
+_BELOW_ONE: _Rule = (lambda value: 0 <= value < 1, "at least 0 and below 1")
+
+_RULES: dict[str, _Rule] = {
+    "seed": (lambda value: 0 <= value < 2**32, "from 0 to 4294967295"),
+    "data.max_length": (lambda value: 8 <= value <= 8192, "from 8 to 8192"),
+    "data.max_bytes": _POSITIVE,
+    "data.max_examples": _POSITIVE,
+    "data.folds": (lambda value: value >= 2, "2 or more"),
+    "data.fold": _NOT_NEGATIVE,
+    "vocab.size": _POSITIVE,
+    "vocab.algorithm": (lambda value: value in ("bpe", "unigram"), "bpe or unigram"),
+    "vocab.coverage": (lambda value: 0.98 <= value <= 1, "from 0.98 to 1"),
+    "vocab.sample_lines": _POSITIVE,
+    "masking.rate": (lambda value: 0 < value < 1, "between 0 and 1"),
+    "train.batch_size": _POSITIVE,
+    "train.steps": _POSITIVE,
+    "train.epochs": _POSITIVE,
+    "train.learning_rate": _NOT_NEGATIVE,
+    "train.head_learning_rate": _NOT_NEGATIVE,
+    "train.warmup": (lambda value: 0 <= value <= 1, "a fraction of the steps, from 0 to 1"),
+    "train.weight_decay": _NOT_NEGATIVE,
+    "train.beta2": _BELOW_ONE,
+    "train.clip_norm": _POSITIVE,
+    "train.dropout": _BELOW_ONE,
+    "train.head_dropout": _BELOW_ONE,
+    "train.precision": (lambda value: value in ("auto", "float32", "bfloat16"), "auto, float32 or bfloat16"),
+    "train.accumulation": _POSITIVE,
+    "train.eval_every": _POSITIVE,
+    "train.patience": _POSITIVE,
+    "train.checkpoint_every": _POSITIVE,
+    "train.keep_every": _POSITIVE,
+    "train.log_every": _POSITIVE,
+    "mesh.fsdp": _POSITIVE,
+    "mesh.tensor": _POSITIVE,
+}
+
+# Keys that may be None even where a preset gives them a value.
+_OPTIONAL = {
+    "train.steps",
+    "train.epochs",
+    "train.head_learning_rate",
+    "train.clip_norm",
+    "train.eval_every",
+    "train.checkpoint_every",
+}
+
+
+def preset(name: str) -> ConfigDict:
+    if name not in PRESETS:
+        raise UserError(f"unknown preset {name!r}; the presets are {', '.join(PRESETS)}")
+    return importlib.import_module(f"glossax.configs.{name}").get_config().lock()
+
+
+def flatten(nested: dict[str, Any], prefix: str = "") -> Values:
+    values: Values = {}
+    for key, value in nested.items():
+        values |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return values
+
+
+def unknown_key(key: str, known: Values) -> UserError:
+    by_last_part = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    close = by_last_part or difflib.get_close_matches(key, known, n=1)
+    return UserError(f"unknown config key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+
+
+def read_settings(config: ConfigDict, command: str) -> Settings:
+    values = flatten(config.to_dict())
+    if "preset" not in values:
+        raise UserError("a config must start from a preset, such as glossax.config('ud')")
+    defaults = flatten(preset(values["preset"]).to_dict())
+    if PRESETS[values["preset"]] != command:
+        raise UserError(f"the preset {values['preset']} is for `glossax {PRESETS[values['preset']]}`, not {command}")
+
+    for key, value in values.items():
+        if key not in defaults:
+            raise unknown_key(key, defaults)
+        if value is None and defaults[key] is not None and key not in _OPTIONAL:
+            raise UserError(f"{key} needs a value")
+        if value is not None and key in _RULES and not _RULES[key][0](value):
+            raise UserError(f"{key} must be {_RULES[key][1]}, not {value}")
+    if missing := defaults.keys() - values.keys():
+        raise UserError(f"the config lacks {', '.join(sorted(missing))}")
+    if not values["data.train"]:
+        raise UserError("no training data: give --config.data.train=FILE")
+    _choose_length(values, defaults)
+
+    def section(name: str, kind: type) -> Any:
+        return kind(**{field.name: values[f"{name}.{field.name}"] for field in dataclasses.fields(kind)})
+
+    return Settings(
+        values=values,
+        model=values["model"],
+        tokenizer=values["tokenizer"] or None,
+        seed=values["seed"],
+        row_length=values["data.max_length"],
+        vocab=section("vocab", VocabularyOptions),
+        train=section("train", TrainOptions),
+    )
+
+
+def _choose_length(values: Values, defaults: Values) -> None:
+    """Of steps and epochs, the one that the user gave wins over the preset's."""
+    given = [key for key in ("train.steps", "train.epochs") if values[key] is not None]
+    if len(given) == 2:
+        given = [key for key in given if values[key] != defaults[key]]
+    if len(given) != 1:
+        raise UserError("give either train.steps or train.epochs")
+    values |= {"train.steps": None, "train.epochs": None, given[0]: values[given[0]]}

@@ -1,0 +1,71 @@
+"""Model sources: a size, a hub id, a Hugging Face folder, a run folder, or `RUN@STEP`."""
+
+import dataclasses
+from pathlib import Path
+
+from glossax.models import hub, huggingface
+from glossax.models.model import SIZES, Model
+from glossax.text import files
+from glossax.text.messages import UserError, warn
+from glossax.text.tokenizer import Tokenizer
+from glossax.train.run_folder import RunFolder
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A model that has been found, and not yet loaded."""
+
+    folder: Path  # in Hugging Face format
+    revision: str | None = None  # the commit, if it came from the hub
+    checkpoint: tuple[RunFolder, int] | None = None
+
+    @property
+    def task(self) -> str | None:
+        """The task that glossax last trained it on, if any."""
+        return huggingface.read_ours(self.folder).get("task")
+
+    def load(self) -> Model:
+        if self.checkpoint:
+            run, step = self.checkpoint
+            return run.model_at(step)
+        return huggingface.load(self.folder)
+
+
+def find_model(name: str) -> Source:
+    if name in SIZES:
+        raise UserError(f"{name} is a size, so a model with no training; for a folder of that name, write ./{name}")
+    source = _find_local(name)
+    if source is None:
+        folder = hub.download(name)
+        source = Source(folder, revision=folder.name)
+    huggingface.load_config(source.folder)
+    return source
+
+
+def find_tokenizer(name: str) -> Tokenizer:
+    source = _find_local(name)
+    return Tokenizer.load(source.folder if source else hub.download(name, weights=False))
+
+
+def _find_local(name: str) -> Source | None:
+    path = files.local_path(name)
+    if path.is_file():
+        raise UserError(f"{name} is a file; give the folder that holds the model")
+    if path.is_dir():
+        run = RunFolder(path)
+        if run.read_record() is None:
+            return Source(path)
+        if not run.model.exists():
+            raise UserError(f"the run {name} has no model yet; run its command again to finish it")
+        if not run.results.exists():
+            warn(f"the run {name} has not finished; using its best model so far")
+        return Source(run.model)
+
+    folder, _, step = name.rpartition("@")
+    run = RunFolder(files.local_path(folder))
+    if not folder or not run.path.is_dir():
+        return None
+    if not step.isdecimal() or run.read_record() is None:
+        raise UserError(f"{name}: after a folder, @ names a step, and the folder must be a run")
+    run.check_step(int(step))
+    return Source(run.initial, checkpoint=(run, int(step)))
