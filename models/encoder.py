@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -141,6 +141,10 @@ class Encoder(nn.Module):
         for index in range(self.config.layers):
             states.append(layer(self.config, name=f"layer_{index + 1}")(states[-1], segments, seeds))
         return [state.reshape(*segments.shape, -1) for state in states]
+
+
+def hidden_states(config: EncoderConfig, encoder_params: Params, batch: Batch) -> list[Array]:
+    return cast(list[Array], Encoder(config).apply({"params": encoder_params}, batch))
 
 
 def _init(config: EncoderConfig, key: Array) -> Params:

@@ -1,13 +1,21 @@
 """Fetching a model from the Hugging Face hub."""
 
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import errors, utils
 
 from glossax.models import huggingface
 from glossax.text import tokenizer
 from glossax.text.messages import UserError
+
+
+class _LateBar(utils.tqdm):
+    """A progress bar that a model already in the cache never shows."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"delay": 2})
 
 
 def download(source: str, *, weights: bool = True) -> Path:
@@ -20,7 +28,10 @@ def download(source: str, *, weights: bool = True) -> Path:
             # Refuse another kind of model before fetching gigabytes of it.
             huggingface.load_config(config.parent)
             wanted += [huggingface.WEIGHTS, huggingface.WEIGHTS_INDEX, "model-*.safetensors"]
-        return Path(huggingface_hub.snapshot_download(repo, revision=revision or None, allow_patterns=wanted))
+        folder = huggingface_hub.snapshot_download(
+            repo, revision=revision or None, allow_patterns=wanted, tqdm_class=_LateBar
+        )
+        return Path(folder)
     except errors.HFValidationError:
         reason = "it is no hub id"
     except errors.RevisionNotFoundError:

@@ -189,7 +189,7 @@ def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[
         )
 
     with contextlib.ExitStack() as stack:
-        readers = {}
+        readers: dict[str, Callable[[], np.ndarray]] = {}
         for shard in shards:
             try:
                 file = stack.enter_context(safetensors.safe_open(folder / shard, "numpy"))

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models.encoder import Batch, Encoder, EncoderConfig, Params
+from glossax.models.encoder import Batch, EncoderConfig, Params, hidden_states
 from glossax.models.model import Model
 from glossax.text import packing
 from glossax.text.packing import Arrays
@@ -52,14 +53,7 @@ class Runner:
             if window.start == 0:
                 vectors[i][0] = states[0]
 
-        for i, pieces in enumerate(encoded):
-            starts = np.concatenate([[0], 1 + pieces.word_starts])
-            if pooling == "first":
-                vectors[i] = vectors[i][starts]
-            else:
-                counts = np.diff(starts, append=len(vectors[i])).astype(np.float32)
-                vectors[i] = np.add.reduceat(vectors[i], starts) / counts[:, None]
-        return vectors
+        return [_pool(states, pieces.word_starts, pooling) for states, pieces in zip(vectors, encoded, strict=True)]
 
     def run_packed(
         self, function: Callable[[Batch], Any], segments: Sequence[Arrays], limit: int | None = None
@@ -99,6 +93,14 @@ class Runner:
         return packing.round_up(wanted, devices)
 
 
+def _pool(states: np.ndarray, word_starts: np.ndarray, pooling: str) -> np.ndarray:
+    """From [1 + pieces, width] to [1 + words, width]."""
+    starts = np.concatenate([[0], 1 + word_starts])
+    if pooling == "first":
+        return states[starts]
+    return np.add.reduceat(states, starts) / np.diff(starts, append=len(states)).astype(np.float32)[:, None]
+
+
 def _row_length(length: int, limit: int | None) -> int:
     size = _SHORTEST_ROW
     while size < length:
@@ -108,5 +110,5 @@ def _row_length(length: int, limit: int | None) -> int:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _mean_state(config: EncoderConfig, layers: tuple[int, ...], params: Params, batch: Batch) -> Array:
-    states = Encoder(config).apply({"params": params}, batch)
-    return sum(states[layer] for layer in layers) / len(layers)
+    states = hidden_states(config, params, batch)
+    return jnp.mean(jnp.stack([states[layer] for layer in layers]), axis=0)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import flax.linen as nn
 import jax
@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from glossax.models import encoder, huggingface
-from glossax.models.encoder import Batch, Encoder, EncoderConfig, Params
+from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks.task import Scores, summed_cross_entropy
@@ -20,9 +20,6 @@ from glossax.text import packing
 from glossax.text.corpus import Sequences
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.tokenizer import Tokenizer
-
-# A "word" of more pieces than this is a URL or text without spaces, and is masked piece by piece.
-_LONGEST_WORD = 16
 
 
 class MlmHead(nn.Module):
@@ -76,7 +73,7 @@ class MaskedLanguageModel:
         picked = self._pick(row, slots, rng)
         ids, fate = row["ids"].copy(), rng.random(len(picked))
         ids[picked[fate < 0.8]] = self.tokenizer.mask_id
-        ids[picked[fate >= 0.9]] = rng.choice(self._replacements, np.sum(fate >= 0.9))
+        ids[picked[fate >= 0.9]] = rng.choice(self._replacements, np.count_nonzero(fate >= 0.9))
         scored = packing.pad({"picked": picked, "gold_pieces": row["ids"][picked]}, slots)
         return {"ids": ids, "segments": row["segments"], "positions": row["positions"], **scored}
 
@@ -107,7 +104,7 @@ class MaskedLanguageModel:
         text = np.flatnonzero((row["segments"] > 0) & (row["word_starts"] >= 0))
         starts = row["word_starts"][text] == 1
         words = np.cumsum(starts) - 1
-        alone = np.bincount(words)[words] > (min(_LONGEST_WORD, slots) if self.whole_word else 0)
+        alone = np.bincount(words)[words] > (slots if self.whole_word else 0)
         words = np.cumsum(starts | alone) - 1
 
         sizes = np.bincount(words)
@@ -125,12 +122,12 @@ def unigram_loss(train: Sequences, held_out: Sequences) -> float:
 
 def _logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
     """[rows, slots, vocabulary], at the picked positions only."""
-    states = Encoder(config).apply({"params": params["encoder"]}, batch)[-1]
+    states = encoder.hidden_states(config, params["encoder"], batch)[-1]
     picked = jnp.take_along_axis(states, batch["picked"][..., None], axis=1)
     logits = MlmHead(config).apply(
         {"params": params["head"]}, picked.reshape(-1, config.width), encoder.word_table(params["encoder"])
     )
-    return logits.reshape(*batch["picked"].shape, -1)
+    return cast(Array, logits).reshape(*batch["picked"].shape, -1)
 
 
 @functools.partial(jax.jit, static_argnums=0)

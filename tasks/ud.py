@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import flax.linen as nn
 import jax
@@ -14,7 +14,7 @@ from jax import Array
 
 from glossax.models import encoder
 from glossax.models.dropout import Dropout
-from glossax.models.encoder import EXCLUDED, Batch, Encoder, EncoderConfig, Params
+from glossax.models.encoder import EXCLUDED, Batch, EncoderConfig, Params
 from glossax.models.huggingface import TAGGER, TAGS
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
@@ -54,6 +54,10 @@ class Head(nn.Module):
             logits["heads"] = self.parser.arcs(states, seeds)
             logits["relations"] = self.parser.relations(states, heads, seeds)
         return logits
+
+    @nn.nowrap
+    def logits(self, params: Params, states: Array, heads: Array, seeds: Array | None = None) -> dict[str, Array]:
+        return cast(dict[str, Array], self.apply({"params": params}, states, heads, seeds))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -159,7 +163,7 @@ class Treebank:
             if self.parses:
                 kept = sum(int(np.sum(segment["gold_heads"] != IGNORE)) for segment in segments)
                 lost = ud_scores.count_gold(examples, "uas") - kept
-                message += f"; no loss comes from the {plural(lost, 'arc')} that cross a window's edge"
+                message += f"; arcs that leave their window, and so add no loss: {lost:,}"
             note(message)
         return segments
 
@@ -175,12 +179,12 @@ class Treebank:
         return 6 * sum(leaf.size for leaf in jax.tree.leaves(shapes))
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        states = Encoder(config).apply({"params": params["encoder"]}, batch)[-1]
+        states = encoder.hidden_states(config, params["encoder"], batch)[-1]
         gold = dict(batch)
         if self.parses:
             gold["gold_heads"] = jnp.where(batch["gold_heads"] == IGNORE, IGNORE, _in_row(batch, "gold_heads"))
         heads = jnp.maximum(gold.get("gold_heads", 0), 0)
-        logits = self._head(config).apply({"params": params["head"]}, states, heads, batch.get("seeds"))
+        logits = self._head(config).logits(params["head"], states, heads, batch.get("seeds"))
 
         if self.parses:
             segments = batch["segments"]
@@ -274,5 +278,5 @@ def _in_row(batch: Batch, name: str) -> Array:
 @functools.partial(jax.jit, static_argnums=(0, 2))
 def _head_logits(head: Head, params: Params, wanted: tuple[str, ...], batch: Batch) -> dict[str, Array]:
     """The compiler removes what only the other logits need."""
-    logits = head.apply({"params": params}, batch["states"], _in_row(batch, "heads"))
+    logits = head.logits(params, batch["states"], _in_row(batch, "heads"))
     return {name: logits[name] for name in wanted}

@@ -21,6 +21,9 @@ _CHARACTERS_AT_ONCE = 500_000
 # The largest unit that begins at a piece.
 _INSIDE_WORD, _WORD, _PARAGRAPH, _DOCUMENT = range(4)
 
+# A "word" of more pieces than this is a URL or text without spaces, and each of its pieces counts as a word.
+_LONGEST_WORD = 16
+
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
@@ -89,12 +92,12 @@ def cut_sequences(corpus: Corpus, tokenizer: Tokenizer, row_length: int) -> Sequ
     while cuts[-1] < len(starts):
         ahead = starts[cuts[-1] + 1 : cuts[-1] + capacity + 1]
         if len(ahead) and ahead.max() == _DOCUMENT:
-            size = ahead.argmax() + 1
+            size = int(ahead.argmax()) + 1
         elif len(ahead) < capacity:
             size = len(ahead) + 1
         else:
-            size = capacity - ahead[::-1].argmax()  # the last start of the largest unit in reach
-        cuts.append(cuts[-1] + int(size))
+            size = capacity - int(ahead[::-1].argmax())  # the last start of the largest unit in reach
+        cuts.append(cuts[-1] + size)
     return Sequences(corpus, np.stack([cuts[:-1], cuts[1:]], axis=1), tokenizer)
 
 
@@ -110,7 +113,8 @@ def _tokenise(paragraphs: Iterator[plain.Paragraph], tokenizer: Tokenizer, folde
             for (document, _), pieces in zip(batch, tokenizer.encode_text([text for _, text in batch]), strict=True):
                 if not len(pieces.ids):
                     continue
-                starts = np.full(len(pieces.ids), _INSIDE_WORD, np.uint8)
+                sizes = np.diff(pieces.word_starts, append=len(pieces.ids))
+                starts = np.repeat(np.where(sizes > _LONGEST_WORD, _WORD, _INSIDE_WORD), sizes).astype(np.uint8)
                 starts[pieces.word_starts] = _WORD
                 starts[0] = _PARAGRAPH if document == previous else _DOCUMENT
                 ids_file.write(pieces.ids.astype("<i4").tobytes())

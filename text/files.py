@@ -131,7 +131,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def remove_drafts(folder: Path) -> None:
     """Delete what killed writers left in a folder that nobody else is writing to."""
-    for draft in list(folder.rglob(".*.draft")):
+    for draft in list(folder.glob(".*.[0-9]*.draft")):
         _remove(draft)
 
 

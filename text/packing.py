@@ -7,6 +7,7 @@ in each).
 
 import bisect
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -32,7 +33,7 @@ def windows(count: int, capacity: int) -> list[Window]:
     if count <= capacity:
         return [Window(0, count, 0, count)]
     starts = [*range(0, count - capacity, max(capacity // 2, 1)), count - capacity]
-    cuts = [0, *((left + capacity + right) // 2 for left, right in zip(starts, starts[1:], strict=False)), count]
+    cuts = [0, *((left + capacity + right) // 2 for left, right in itertools.pairwise(starts)), count]
     return [Window(start, start + capacity, cuts[i], cuts[i + 1]) for i, start in enumerate(starts)]
 
 

@@ -114,6 +114,7 @@ def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: s
     # The generic class uses `tokenizer.json` as it is. CamemBERT's own would rebuild it as a unigram model.
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_max_length": 512,
         "model_input_names": ["input_ids", "attention_mask"],
         "bos_token": _CLS,
         "cls_token": _CLS,

@@ -1,8 +1,5 @@
 """What a run needs to know about the machine under it."""
 
-import ctypes
-import platform
-
 import jax
 from jax.sharding import Mesh
 
@@ -45,14 +42,3 @@ def rows_per_pass(config: EncoderConfig, row_length: int) -> int:
     """
     pieces_at_base = 1024 if jax.default_backend() == "cpu" else 8192
     return max(pieces_at_base * 12 * 768 // (config.layers * config.width * row_length), 1)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's buffers to the kernel, which would zero them again at the next step.
-
-    It works only for threads that have not allocated yet, so call it before JAX first touches a device.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max, m_arena_max = -1, -4, -8
-        for option, value in ((m_trim_threshold, -1), (m_mmap_max, 0), (m_arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)

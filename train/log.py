@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import tensorboardX
 from tqdm import tqdm
 
 from glossax.text import files
@@ -20,6 +19,8 @@ _SECONDS_BETWEEN_LINES = 30
 class Log:
     def __init__(self, run: RunFolder, *, done: int, steps: int) -> None:
         """Go on from step `done`, forgetting the later steps of an earlier attempt: they are about to be redone."""
+        import tensorboardX  # imports torch if that is installed, which prediction should not wait for
+
         lines = run.metrics.read_text().splitlines(keepends=True) if run.metrics.exists() else []
         with files.replacing(run.metrics) as draft:
             draft.write_text(

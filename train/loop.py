@@ -21,7 +21,7 @@ from glossax.models.encoder import Params
 from glossax.models.model import Model
 from glossax.text import packing
 from glossax.text.messages import note, plural
-from glossax.train import hardware, sharding
+from glossax.train import hardware, heap, sharding
 from glossax.train.batches import Batches
 from glossax.train.checkpoints import Checkpoints
 from glossax.train.log import Log
@@ -87,6 +87,8 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
         del params
         advance = stepper.compile(job.batches.at(1, plan.row_count))
         best = run.read_best()
+        memory = heap.Watcher()
+        memory.check()
 
         with contextlib.closing(Log(run, done=step, steps=plan.steps)) as log, _deferred_interrupt() as interrupt:
             meter = _Meter(job, plan, options, hardware.peak_flops(mesh), sharding.bytes_per_device(state), log)
@@ -96,6 +98,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                     batch = job.batches.at(step, plan.row_count)
                     state, metrics = advance(state, batch)
                     meter.submit(step, metrics, batch)
+                    memory.check()
 
                     stopping = interrupt.is_set()
                     evaluating = step == plan.steps or _every(plan.eval_every, step)
@@ -107,6 +110,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
 
                     # Nothing is written until this very step is known to be finite.
                     with meter.paused() as dev:
+                        heap.release()
                         if evaluating:
                             best = _keep_if_best(job, run, state, step, best, dev)
                     if saving or stopping or _out_of_patience(step, best, plan, options):
@@ -115,6 +119,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                         saved = step
                     if interrupt.is_set() and saved == step:
                         raise KeyboardInterrupt(f"saved step {step}; the same command resumes the run")
+                    heap.release()
                     meter.restart_clock()
             except FloatingPointError as error:
                 raise FloatingPointError(

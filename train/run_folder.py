@@ -96,6 +96,10 @@ class RunFolder:
             if trained_rows is not None:
                 files.write_json(draft / "trained_rows.json", trained_rows.tolist())
 
+    def remove_drafts(self) -> None:
+        for folder in (self.path, self.model, self.checkpoints, self.predictions):
+            files.remove_drafts(folder)
+
     def read_best(self) -> Best | None:
         path = self.model / "best.json"
         return Best(**files.read_json(path)) if path.exists() else None

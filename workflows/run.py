@@ -19,7 +19,7 @@ from glossax.tasks.task import Objective, Scores
 from glossax.text import files, vocabulary
 from glossax.text.messages import UserError, note, warn
 from glossax.text.tokenizer import Tokenizer
-from glossax.train import hardware, loop, sharding, used_rows
+from glossax.train import hardware, heap, loop, sharding, used_rows
 from glossax.train.batches import Batches, Segments
 from glossax.train.run_folder import RunFolder
 from glossax.workflows import resuming, sources
@@ -58,7 +58,7 @@ class Run:
     def prepare(self, text: Iterable[str]) -> None:
         """Find the devices, the model and its tokenizer, which for a new model may be trained on `text`."""
         settings = self.settings
-        hardware.keep_freed_memory()
+        heap.keep_freed_memory()
         self.mesh = sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
         self.dtype = default_dtype() if settings.train.precision == "auto" else settings.train.precision
 
@@ -96,7 +96,7 @@ class Run:
             segments, rows = _renumber(segments)
         if not self.folder.initial.exists():
             self.folder.start(self._new_record(), self._initial_model(objective), rows)
-        files.remove_drafts(self.folder.path)
+        self.folder.remove_drafts()
 
         batches = Batches(
             segments,
@@ -108,6 +108,7 @@ class Run:
         )
         dev = None if evaluate is None else lambda model: evaluate(self.runner(model))
         loop.train(self._job(objective, batches, rows, dev), settings.train, self.folder, self.mesh)
+        heap.release()
 
     def runner(self, model: Model) -> Runner:
         return make_runner(model, self.mesh, self.dtype)

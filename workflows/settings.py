@@ -110,7 +110,7 @@ def read_settings(config: ConfigDict, command: str) -> Settings:
     for key, value in values.items():
         if key not in defaults:
             raise unknown_key(key, defaults)
-        if value is None and defaults[key] is not None and key not in _OPTIONAL:
+        if value in (None, "") and defaults[key] is not None and key not in _OPTIONAL:
             raise UserError(f"{key} needs a value")
         if value is not None and key in _RULES and not _RULES[key][0](value):
             raise UserError(f"{key} must be {_RULES[key][1]}, not {value}")

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+FOLDERS := configs models tasks text train workflows
+
+.PHONY: install demo test test-peers lint format bench
+
+install: $(VENV)/.installed
+
+demo: $(VENV)/.installed
+	$(BIN)/glossax demo
+
+test: lint
+	$(BIN)/pytest --ignore=tests/peers
+
+# Against transformers, torch, the official UD scorer and real hub models.
+test-peers: $(VENV)/.peers
+	$(BIN)/pytest tests/peers
+
+# mypy does not follow the package-dir mapping in pyproject.toml, so it gets a tree of links in the installed shape.
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typing/glossax && mkdir -p build/typing/glossax
+	cd build/typing/glossax && ln -s ../../../glossax/*.py $(addprefix ../../../,$(FOLDERS)) .
+	cd build/typing && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml -p glossax
+
+format: $(VENV)/.installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/.installed
+	$(BIN)/python benchmarks/throughput.py
+
+$(VENV)/.installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "glossax needs Python 3.11 or later: set PYTHON=")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@echo "Installing into $(VENV), which takes a few minutes the first time."
+	$(PIP) --requirement requirements.txt --editable .
+	touch $@
+
+$(VENV)/.peers: $(VENV)/.installed requirements-peers.txt
+	$(PIP) --constraint requirements.txt --requirement requirements-peers.txt
+	touch $@

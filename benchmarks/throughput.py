@@ -1,0 +1,205 @@
+"""Training speed on whatever device is present, with random weights and text, so with no download.
+
+It times glossax's real step, in turns with a large matrix product (the machine's ceiling) and, if torch is installed,
+with transformers' `CamembertForMaskedLM` on the same rows.
+"""
+
+import argparse
+import dataclasses
+import functools
+import importlib.util
+import json
+import os
+import statistics
+import time
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tokenizers
+
+from glossax.models import encoder, families
+from glossax.models.model import SIZES, Model, new_model
+from glossax.tasks.mlm import MaskedLanguageModel
+from glossax.tasks.table import TASKS
+from glossax.tasks.task import Objective
+from glossax.text import packing
+from glossax.text.conllu import Sentence
+from glossax.text.packing import Arrays
+from glossax.text.tokenizer import Tokenizer
+from glossax.train import hardware, heap, sharding
+from glossax.train.batches import Batches
+from glossax.train.step import Stepper
+from glossax.workflows import settings
+
+Turn = Callable[[], float]  # does some work, and returns how much
+
+
+def made_up_tokenizer(size: int) -> Tokenizer:
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *map(str, range(5, size))]
+    model = tokenizers.models.WordLevel({piece: index for index, piece in enumerate(pieces)}, "<unk>")
+    return Tokenizer({"tokenizer.json": tokenizers.Tokenizer(model).to_str().encode()})
+
+
+def made_up_data(task: str, tokenizer: Tokenizer, pieces: int, row_length: int) -> tuple[Objective, list[Arrays]]:
+    rng = np.random.default_rng(0)
+    longest = row_length - 2 if task == "mlm" else min(60, row_length - 2)
+    texts = [rng.integers(5, tokenizer.size, n) for n in rng.integers(2, longest + 1, 2 * pieces // longest)]
+    if task == "mlm":
+        return MaskedLanguageModel(tokenizer=tokenizer), [
+            {
+                "ids": packing.bounded(ids, tokenizer.cls_id, tokenizer.sep_id),
+                "word_starts": packing.bounded(rng.random(len(ids)) < 0.7, -1, -1),
+            }
+            for ids in texts
+        ]
+    sentences = [
+        Sentence.from_words(list(map(str, ids)), path="", line_number=0).with_columns(
+            {
+                "upos": list(map(str, ids % 17)),
+                "head": list(map(str, range(len(ids)))),
+                "deprel": list(map(str, ids % 40)),
+            }
+        )
+        for ids in texts
+    ]
+    treebank = TASKS[task].configured(TASKS[task].learn_labels(sentences), dropout=0.2)
+    return treebank, treebank.encode(sentences, tokenizer, row_length)
+
+
+def glossax_turn(model: Model, objective: Objective, batches: Batches, steps: int, mesh: jax.sharding.Mesh) -> Turn:
+    config = settings.preset("mlm_tune")
+    config.data.train = "unused"
+    options = settings.read_settings(config, "pretrain").train
+    params = model.params | {"head": objective.init_head(model.config, jax.random.key(1))}
+    stepper = Stepper(
+        functools.partial(objective.losses, model.config), params, options, steps=10**6, passes=1, mesh=mesh
+    )
+    advance = stepper.compile(batches.at(1, batches.batch_size))
+    state = stepper.initial_state(params)
+
+    def turn() -> float:
+        nonlocal state
+        pieces = 0
+        for step in range(1, steps + 1):
+            batch = batches.at(step, batches.batch_size)
+            state, _ = advance(state, batch)
+            pieces += int((batch["segments"] > 0).sum())
+        jax.block_until_ready(state)
+        return pieces
+
+    return turn
+
+
+def product_turn(config: encoder.EncoderConfig) -> Turn:
+    size, repeats = (2048, 16) if jax.default_backend() == "cpu" else (8192, 64)
+    matrix = jax.random.normal(jax.random.key(0), (size, size), config.dtype)
+    multiply = jax.jit(functools.partial(jnp.dot, precision=encoder.precision(config)))
+
+    def turn() -> float:
+        for _ in range(repeats):
+            product = multiply(matrix, matrix)
+        product.block_until_ready()
+        return 2 * size**3 * repeats
+
+    return turn
+
+
+def transformers_turn(model: Model, batches: Batches, steps: int) -> Turn | None:
+    """The same rows, on one device. It is spared padding, and lets attention run across a row's sequences."""
+    import torch
+    import transformers
+
+    device = {"cpu": "cpu", "gpu": "cuda" if torch.cuda.is_available() else None}.get(jax.default_backend())
+    if device is None or jax.device_count() > 1:
+        return None
+    config = transformers.AutoConfig.for_model(**families.write_config(model.config, model.hf_config))
+    peer = transformers.AutoModelForMaskedLM.from_config(config).to(device).train()
+    optimizer = torch.optim.AdamW(peer.parameters(), lr=1e-5, fused=True)
+
+    def turn() -> float:
+        pieces = 0
+        for step in range(1, steps + 1):
+            batch = batches.at(step, batches.batch_size)
+            labels = np.full(batch["ids"].shape, -100)
+            rows, slots = np.nonzero(batch["gold_pieces"] != packing.IGNORE)
+            labels[rows, batch["picked"][rows, slots]] = batch["gold_pieces"][rows, slots]
+            with torch.autocast(device, torch.bfloat16, enabled=model.config.dtype == "bfloat16"):
+                ids = torch.tensor(batch["ids"], dtype=torch.long, device=device)
+                loss = peer(input_ids=ids, labels=torch.tensor(labels, device=device)).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(peer.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            pieces += int((batch["segments"] > 0).sum())
+        loss.item()  # waits for the device
+        return pieces
+
+    return turn
+
+
+def rates(turns: dict[str, Turn], rounds: int) -> dict[str, list[float]]:
+    """Work a second, for each round after one that warms up."""
+    measured: dict[str, list[float]] = {name: [] for name in turns}
+    for _ in range(rounds + 1):
+        for name, turn in turns.items():
+            start = time.perf_counter()
+            measured[name].append(turn() / (time.perf_counter() - start))
+    return {name: values[1:] for name, values in measured.items()}
+
+
+def spread(values: list[float] | np.ndarray) -> dict[str, float]:
+    return {"median": round(statistics.median(values), 2), "min": round(min(values), 2), "max": round(max(values), 2)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", choices=("mlm", "ud"), default="mlm")
+    parser.add_argument("--size", choices=SIZES, default="base")
+    parser.add_argument(
+        "--vocab_size", type=int, help="default: 32,000, or for ud the 2,000 rows that a treebank trains"
+    )
+    parser.add_argument("--rows", type=int, help="for each device (default: 4 on a CPU, else 32)")
+    parser.add_argument("--length", type=int, help="of a row (default: 128 on a CPU, else 512)")
+    parser.add_argument("--steps", type=int, help="in a round (default: 2 on a CPU, else 20)")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves torch room on a GPU
+    heap.keep_freed_memory()
+    mesh = sharding.make_mesh()
+    rows, length, steps = (4, 128, 2) if jax.default_backend() == "cpu" else (32, 512, 20)
+    rows, length, steps = (args.rows or rows) * mesh.size, args.length or length, args.steps or steps
+
+    tokenizer = made_up_tokenizer(args.vocab_size or (32_000 if args.task == "mlm" else 2000))
+    model = new_model(args.size, tokenizer, length, jax.random.key(0))
+    config = dataclasses.replace(model.config, dtype=encoder.default_dtype())
+    model = dataclasses.replace(model, config=config)
+    objective, segments = made_up_data(args.task, tokenizer, (steps + 20) * rows * length, length)
+    lengths = np.array([packing.length_of(segment) for segment in segments])
+    batches = Batches(segments, lengths, objective.finish_row, row_length=length, batch_size=rows, seed=0)
+
+    turns = {"glossax": glossax_turn(model, objective, batches, steps, mesh), "product": product_turn(config)}
+    if args.task == "mlm" and importlib.util.find_spec("torch") and (peer := transformers_turn(model, batches, steps)):
+        turns["transformers"] = peer
+    measured = {name: np.array(values) for name, values in rates(turns, args.rounds).items()}
+
+    flops = measured["glossax"] * (config.training_flops(length) + objective.head_flops(config, length))
+    report = {
+        "devices": hardware.describe(mesh),
+        "job": f"{args.task}, {args.size}, {tokenizer.size} pieces, {rows} rows of {length}, {config.dtype}",
+        "pieces_per_second": spread(measured["glossax"]),
+        "product_gflops_per_device": spread(measured["product"] / 1e9),
+        "percent_of_product_rate": spread(100 * flops / (measured["product"] * mesh.size)),
+    }
+    if peak := hardware.peak_flops(mesh):
+        report["mfu"] = spread(100 * flops / peak)
+    if "transformers" in measured:
+        report["transformers_pieces_per_second"] = spread(measured["transformers"])
+        report["times_transformers"] = spread(measured["glossax"] / measured["transformers"])
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()

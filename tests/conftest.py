@@ -1,0 +1,62 @@
+import atexit
+import os
+import shutil
+import tempfile
+from typing import NamedTuple
+
+import pytest
+
+# Set before JAX is imported, and inherited by the commands that tests start. Compiling is most of the suite's time.
+_SCRATCH = tempfile.mkdtemp(prefix="glossax-tests-")
+atexit.register(shutil.rmtree, _SCRATCH, ignore_errors=True)
+os.environ["GLOSSAX_CACHE"] = f"{_SCRATCH}/cache"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SCRATCH}/jax")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+
+from glossax.cli import main  # noqa: E402
+from glossax.text.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
+from tests import samples  # noqa: E402
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and checks its exit status."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        outcome = Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    options = VocabularyOptions(size=400, algorithm="bpe", coverage=1.0, sample_lines=10_000)
+    return train_tokenizer((samples.SAMPLE / "raw.txt").read_text().splitlines(), options, seed=0)
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    run = tmp_path_factory.mktemp("runs") / "pretrained"
+    assert main(samples.pretrain_command(run)) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def finetuned(pretrained):
+    run = pretrained.parent / "finetuned"
+    assert main(samples.finetune_command(pretrained, run)) == 0
+    return run

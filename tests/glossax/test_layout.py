@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+import glossax
+from glossax.configs import PRESETS
+from glossax.workflows.settings import flatten
+from tests.samples import ROOT
+
+# A folder may import only from those after it.
+LAYERS = ["glossax", "tpu", "studies", "workflows", "report", "train", "analysis", "tasks", "models", "text", "configs"]
+
+
+@pytest.mark.parametrize("folder", [folder for folder in LAYERS[1:] if (ROOT / folder).is_dir()])
+def test_imports_point_down(folder):
+    for path in (ROOT / folder).glob("*.py"):
+        imported = re.findall(r"^\s*(?:from|import) glossax\.?(\w*)", path.read_text(), re.MULTILINE)
+        assert set(imported) <= set(LAYERS[LAYERS.index(folder) :]), path
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        (["glossax.cli"], ["jax", "numpy"]),
+        ([f"glossax.text.{path.stem}" for path in (ROOT / "text").glob("[a-z]*.py")], ["jax"]),
+        (
+            [f"glossax.workflows.{path.stem}" for path in (ROOT / "workflows").glob("[a-z]*.py")],
+            ["torch", "tensorflow"],
+        ),
+    ],
+)
+def test_modules_leave_heavy_libraries_unimported(modules, absent):
+    program = f"import sys, {', '.join(modules)}; print(sorted(set({absent}) & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_key_is_documented(preset):
+    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "configuration.md").read_text()))
+    assert set(flatten(glossax.config(preset).to_dict())) <= documented

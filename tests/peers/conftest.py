@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def offline():
+    """These tests, unlike the others, download models."""

@@ -1,0 +1,82 @@
+"""Small random models of each family, against transformers."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.numpy import load_file
+
+from glossax.models import huggingface
+from glossax.models.encoder import Encoder
+from glossax.tasks.mlm import MaskedLanguageModel
+from glossax.text import packing
+
+BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+CONFIGS = {
+    "bert": BERT | {"hidden_act": "gelu_new"},
+    "roberta": BERT,
+    "xlm-roberta": BERT | {"type_vocab_size": 1, "layer_norm_eps": 1e-2},
+    "camembert": BERT | {"hidden_act": "relu"},
+    "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48},
+}
+IDS = [np.random.default_rng(n).integers(5, 400, n) for n in (7, 4)]
+
+
+def random_model(family, kind, tokenizer, folder, **changes):
+    torch.manual_seed(0)
+    peer = kind.from_config(
+        transformers.AutoConfig.for_model(family, vocab_size=400, **CONFIGS[family], **changes)
+    ).eval()
+    for parameter in peer.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)  # biases and norms too
+    peer.save_pretrained(folder)
+    tokenizer.save(folder)
+    return peer
+
+
+@pytest.mark.parametrize("family", CONFIGS)
+def test_outputs_and_gradients_match(family, tokenizer, tmp_path):
+    peer = random_model(family, transformers.AutoModelForMaskedLM, tokenizer, tmp_path / "peer")
+    outputs = [peer(torch.tensor(ids)[None], labels=torch.tensor(ids)[None], output_hidden_states=True) for ids in IDS]
+    expected_loss = sum(output.loss * len(ids) for output, ids in zip(outputs, IDS, strict=True))
+    expected_loss.backward()
+
+    model = huggingface.load(tmp_path / "peer")
+    row = packing.fill_row([{"ids": ids, "gold_pieces": ids} for ids in IDS], 16) | {"picked": np.arange(16)}
+    batch = packing.stack_rows([row], 1)
+    for layer, states in enumerate(jax.jit(Encoder(model.config).apply)({"params": model.params["encoder"]}, batch)):
+        expected = torch.cat([output.hidden_states[layer][0] for output in outputs])
+        np.testing.assert_allclose(states[0, :11], expected.detach(), atol=2e-5)
+
+    task = MaskedLanguageModel(tokenizer=tokenizer)
+    loss, gradients = jax.jit(jax.value_and_grad(lambda p: task.losses(model.config, p, batch)["gold_pieces"]))(
+        model.params
+    )
+    assert float(loss) == pytest.approx(expected_loss.item(), rel=1e-5)
+    huggingface.save_weights(dataclasses.replace(model, params=gradients), tmp_path / "gradients")
+    ours = load_file(tmp_path / "gradients")
+    assert set(ours) == {name for name, _ in peer.named_parameters()}
+    for name, parameter in peer.named_parameters():
+        np.testing.assert_allclose(ours[name], parameter.grad, atol=2e-4, rtol=1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "changes"),
+    [
+        *((family, transformers.AutoModelForMaskedLM, {}) for family in CONFIGS),
+        ("bert", transformers.AutoModel, {}),
+        ("bert", transformers.AutoModelForSequenceClassification, {}),
+        ("roberta", transformers.AutoModelForMaskedLM, {"tie_word_embeddings": False}),
+    ],
+)
+def test_a_model_is_exported_back_unchanged(family, kind, changes, tokenizer, tmp_path, cli):
+    peer = random_model(family, kind, tokenizer, tmp_path / "peer", **changes)
+    cli("export", f"--model={tmp_path / 'peer'}", f"--output={tmp_path / 'out'}")
+    again, report = kind.from_pretrained(tmp_path / "out", output_loading_info=True)
+    assert not any(report.values())
+    ids = torch.tensor(IDS[0])[None]
+    for before, after in zip(peer(ids).values(), again(ids).values(), strict=True):
+        assert torch.equal(before, after)

@@ -1,0 +1,72 @@
+"""Real models from the hub, against transformers."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from glossax.models.encoder import Encoder, word_table
+from glossax.tasks.mlm import MlmHead
+from glossax.text import conllu, packing, plain
+from glossax.workflows import sources
+from tests.samples import awkward
+
+MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
+TEXTS = ["Le chat dort sur le canapé.", "Ci wàllu xay Kajoor moo doonoon seetub Senegaal, 渔民 в 2020."]
+
+
+@pytest.mark.parametrize("name", [MBERT, XLMR])
+def test_hidden_states_and_logits_match(name):
+    model = sources.find_model(name).load()
+    ids = transformers.AutoTokenizer.from_pretrained(name)(TEXTS).input_ids
+    tokenizer = model.tokenizer
+    assert ids == [[tokenizer.cls_id, *pieces.ids, tokenizer.sep_id] for pieces in tokenizer.encode_text(TEXTS)]
+    ids[0][2] = tokenizer.mask_id
+
+    peer = transformers.AutoModelForMaskedLM.from_pretrained(name)
+    with torch.no_grad():
+        outputs = [peer(torch.tensor([one]), output_hidden_states=True) for one in ids]
+
+    @jax.jit
+    def forward(params, batch):
+        states = Encoder(model.config).apply({"params": params["encoder"]}, batch)
+        return states, MlmHead(model.config).apply(
+            {"params": params["head"]}, states[-1], word_table(params["encoder"])
+        )
+
+    row = packing.fill_row([{"ids": np.array(one)} for one in ids], sum(map(len, ids)))
+    states, logits = forward(model.params, packing.stack_rows([row], 1))
+    assert len(states) == 13
+    for layer, state in enumerate(states):
+        np.testing.assert_allclose(state, torch.cat([o.hidden_states[layer] for o in outputs], 1), atol=1e-3, rtol=0)
+    np.testing.assert_allclose(logits, torch.cat([output.logits for output in outputs], 1), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "vanished", "sentence", "word"), [(MBERT, 10, 1233, 712), (XLMR, 9, 911, 561)])
+def test_awkward_words_get_their_pieces(name, vanished, sentence, word, capsys):
+    tokenizer = sources.find_tokenizer(name)
+
+    def encode(number):
+        return tokenizer.encode_words([sentence.words for sentence in conllu.read(awkward(number))])
+
+    assert [len(set(pieces.word_starts)) for pieces in encode("01")] == [11, 3, 1]
+    assert f"no pieces for {vanished} words" in capsys.readouterr().err
+
+    long = encode("07")
+    assert (len(long[1].ids), np.diff(long[2].word_starts).max()) == (sentence, word)
+
+    raw = tokenizer.encode_text([text for _, text in plain.read_paragraphs([awkward("15")])])
+    control = [tokenizer.cls_id, tokenizer.sep_id, tokenizer.pad_id, tokenizer.mask_id]
+    assert not any(np.isin(pieces.ids, control).any() for pieces in (*encode("02"), *raw))
+    assert len(raw[1].word_starts) > len(raw[1].ids) * 0.9  # Chinese
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("FacebookAI/roberta-base", {"add_prefix_space": True}), ("dslim/bert-base-NER", {})]
+)
+def test_byte_level_and_vocab_txt_tokenizers_match(name, options):
+    words = ["Unhappily", "the", "café", "closed", "."]
+    peer = transformers.AutoTokenizer.from_pretrained(name, **options)
+    (pieces,) = sources.find_tokenizer(name).encode_words([words])
+    assert pieces.ids.tolist() == peer(words, is_split_into_words=True, add_special_tokens=False).input_ids

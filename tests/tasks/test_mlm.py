@@ -1,0 +1,70 @@
+import math
+
+import numpy as np
+import pytest
+
+from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
+from glossax.text import corpus, packing, plain, vocabulary
+from tests.samples import SAMPLE, awkward
+
+
+def rows_of(path, tokenizer, length=128):
+    sequences = corpus.cut_sequences(corpus.load_corpus([path], tokenizer), tokenizer, length)
+    return [
+        packing.fill_row([sequences[i] for i in row], length) for row in packing.plan_rows(sequences.lengths, length)
+    ]
+
+
+def masked(task, rows, repeats):
+    rng = np.random.default_rng(0)
+    for row in rows * repeats:
+        finished = task.finish_row(row, rng)
+        yield row, finished, finished["picked"][finished["gold_pieces"] != packing.IGNORE]
+
+
+@pytest.mark.parametrize("whole_word", [True, False])
+def test_fifteen_percent_are_picked_and_treated_80_10_10(tokenizer, whole_word):
+    task = MaskedLanguageModel(tokenizer=tokenizer, whole_word=whole_word)
+    pieces, before, after, split_words = 0, [], [], 0
+    for row, finished, picked in masked(task, rows_of(SAMPLE / "raw.txt", tokenizer), 10):
+        text = (row["segments"] > 0) & ~np.isin(row["ids"], [tokenizer.cls_id, tokenizer.sep_id])
+        assert text[picked].all()
+        assert (finished["gold_pieces"][: len(picked)] == row["ids"][picked]).all()
+        assert (np.delete(finished["ids"], picked) == np.delete(row["ids"], picked)).all()
+        words = np.cumsum(row["word_starts"] != 0)
+        split_words += (text & np.isin(words, words[picked])).sum() > len(picked)
+        pieces += text.sum()
+        before += row["ids"][picked].tolist()
+        after += finished["ids"][picked].tolist()
+
+    before, after = np.array(before), np.array(after)
+    assert len(before) / pieces == pytest.approx(0.15, abs=0.005)
+    assert np.mean(after == tokenizer.mask_id) == pytest.approx(0.8, abs=0.015)
+    assert np.mean(after == before) == pytest.approx(0.1, abs=0.012)
+    assert not np.isin(after, [tokenizer.cls_id, tokenizer.sep_id, tokenizer.pad_id]).any()
+    assert (split_words == 0) == whole_word
+
+
+def test_words_are_what_lies_between_spaces(tokenizer):
+    words = ["Thebaker,", "unharboured.", "a"]
+    (by_word,), (running,) = tokenizer.encode_words([words]), tokenizer.encode_text(["  ".join(words)])
+    assert running.ids.tolist() == by_word.ids.tolist()
+    assert running.word_starts.tolist() == by_word.word_starts.tolist()
+
+
+@pytest.mark.parametrize("line", [0, 1, "latin"])
+def test_text_without_spaces_is_masked_by_piece(line, tmp_path):
+    lines = [text for _, text in plain.read_paragraphs([awkward("15")])]
+    options = vocabulary.VocabularyOptions(size=150, algorithm="bpe", coverage=1.0, sample_lines=100)
+    tokenizer = vocabulary.train_tokenizer(lines, options, 0)
+    (path := tmp_path / "a.txt").write_text("oneline" * 200 if line == "latin" else lines[line])
+    for row, _, picked in masked(MaskedLanguageModel(tokenizer=tokenizer), rows_of(path, tokenizer), 3):
+        assert abs(len(picked) - 0.15 * (row["segments"] > 0).sum()) < 2
+
+
+def test_unigram_loss_of_a_worked_example(tokenizer, tmp_path):
+    (path := tmp_path / "a.txt").write_text("the the the a\n\nthe a")
+    both = corpus.cut_sequences(corpus.load_corpus([path], tokenizer), tokenizer, 16)
+    total = 4 + tokenizer.size
+    expected = -(math.log(4 / total) + math.log(2 / total)) / 2
+    assert unigram_loss(both.select(np.array([0])), both.select(np.array([1]))) == pytest.approx(expected)

@@ -1,0 +1,40 @@
+import pytest
+
+from glossax import UserError
+from glossax.text import files
+
+
+@pytest.fixture
+def tree(tmp_path, monkeypatch):
+    for name in ("d/a.conllu", "d/README.md", "d/sub/b.CONLLU.gz", "d/.git/c.conllu", "x,y [1].txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [
+        ("d", ["a.conllu", "b.CONLLU.gz"]),
+        ("d/*.md", ["README.md"]),
+        ("d/README.md, d/a.conllu,d/*.conllu", ["README.md", "a.conllu"]),
+        ("x,y [1].txt", ["x,y [1].txt"]),
+        ("~/d/a.conllu", ["a.conllu"]),
+    ],
+)
+def test_a_source_is_a_file_folder_glob_or_list(tree, source, names):
+    assert [path.name for path in files.resolve(source, ".conllu")] == names
+
+
+def test_one_missing_file_of_a_list_is_an_error(tree):
+    with pytest.raises(UserError, match="d/b: no such file"):
+        files.resolve("d/a.conllu,d/b")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "out").write_text("old")
+    with pytest.raises(ZeroDivisionError), files.replacing(path) as draft:
+        draft.write_text("new")
+        raise ZeroDivisionError
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out", "old")]

@@ -1,0 +1,157 @@
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from glossax.train import hardware, loop
+from glossax.train.step import Stepper
+from tests.samples import finetune_command, losses, metrics, pretrain_command, results, snapshot
+
+# Runs a command, and has the kernel kill it at the given call of a function.
+KILLER = """
+import importlib, os, signal, sys
+module, owner, name, call = sys.argv[1].split(":")
+owner = getattr(importlib.import_module(module), owner)
+original, calls = getattr(owner, name), []
+def fatal(*args, **kwargs):
+    calls.append(None)
+    if len(calls) == int(call):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return original(*args, **kwargs)
+setattr(owner, name, fatal)
+from glossax.cli import main
+main(sys.argv[2:])
+"""
+
+
+def assert_same_run(run, unbroken):
+    assert (run / "model/model.safetensors").read_bytes() == (unbroken / "model/model.safetensors").read_bytes()
+    assert losses(run) == losses(unbroken)
+    assert results(run) == results(unbroken)
+
+
+def assert_close_losses(run, expected):
+    assert [loss for _, loss in losses(run)] == pytest.approx([loss for _, loss in losses(expected)], abs=1e-3)
+
+
+def at_step(monkeypatch, step, action):
+    """Lets `action` change the state just before a step."""
+    compile_step = Stepper.compile
+
+    def compile_with_action(self, example):
+        advance, calls = compile_step(self, example), []
+
+        def wrapped(state, batch):
+            calls.append(None)
+            return advance((action(state) or state) if len(calls) == step else state, batch)
+
+        return wrapped
+
+    monkeypatch.setattr(Stepper, "compile", compile_with_action)
+
+
+def test_a_run_killed_several_times_ends_like_an_unbroken_one(pretrained, finetuned, tmp_path, cli):
+    command = finetune_command(pretrained, run := tmp_path / "run")
+
+    def kill(where):
+        process = subprocess.run([sys.executable, "-c", KILLER, where, *command], capture_output=True, text=True)
+        assert process.returncode == -signal.SIGKILL, process.stderr
+
+    kill("glossax.train.batches:Batches:at:16")
+    kill("orbax.checkpoint:PyTreeCheckpointHandler:finalize:4")  # the arrays of step 30 are written, not committed
+    assert [path for path in (run / "checkpoints").iterdir() if path.name.startswith("30.")]
+    kill("glossax.train.run_folder:files:write_json:1")  # between the best weights and the record of them
+    with (run / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 4')
+
+    assert "resuming from step 30" in cli(*command).err
+    assert_same_run(run, finetuned)
+    assert sorted(path.name for path in (run / "checkpoints").iterdir()) == ["20", "40", "60", "initial"]
+
+
+def test_ctrl_c_saves_and_the_same_command_goes_on(pretrained, tmp_path, cli, monkeypatch):
+    command = pretrain_command(run := tmp_path / "run")
+    with monkeypatch.context() as patch:
+        at_step(patch, 27, lambda state: signal.raise_signal(signal.SIGINT))
+        assert "saved step 27" in cli(*command, status=130).err
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert "resuming from step 27" in cli(*command, "--config.train.checkpoint_every=50").err
+    assert_same_run(run, pretrained)
+
+
+def test_a_non_finite_loss_stops_the_run_and_replaces_nothing(pretrained, tmp_path, cli, monkeypatch):
+    run, good = tmp_path / "run", {}
+
+    def poison(state):
+        good.update(snapshot(run / "checkpoints") | snapshot(run / "model"))
+        state.params["head"]["tagger"]["bias"] *= float("nan")
+
+    at_step(monkeypatch, 30, poison)  # a step that would be saved
+    outcome = cli(*finetune_command(pretrained, run), status=1)
+    assert "non-finite loss (nan) at step 30" in outcome.err
+    assert f"{run}@20 is the last checkpoint" in outcome.err
+    assert snapshot(run / "checkpoints") | snapshot(run / "model") == good
+    assert not (run / "results.json").exists()
+
+
+def test_the_best_model_is_kept_and_patience_stops_the_run(pretrained, tmp_path, cli, monkeypatch):
+    train, scores = loop.train, iter([1.0, 3.0, 3.0, 2.0, 9.0])
+
+    def train_with_scores(job, *rest):
+        train(dataclasses.replace(job, evaluate=lambda model: {"las": next(scores)}), *rest)
+
+    monkeypatch.setattr(loop, "train", train_with_scores)
+    changes = {"train.eval_every": 10, "train.patience": 2}
+    outcome = cli(*finetune_command(pretrained, run := tmp_path / "run", changes))
+    assert "stopped early at step 40" in outcome.err
+    assert (results(run)["best_step"], metrics(run)[-1]["step"]) == (20, 40)
+    cli("export", f"--model={run}@20", f"--output={tmp_path / 'at20'}")
+    assert (tmp_path / "at20/model.safetensors").read_bytes() == (run / "model/model.safetensors").read_bytes()
+
+
+def test_accumulated_equals_one_large_batch_with_dropout_on(pretrained, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(hardware, "peak_flops", lambda mesh: 1e12)
+    outcome = cli(*pretrain_command(run := tmp_path / "run", {"train.accumulation": 3}))
+    assert_close_losses(run, pretrained)
+
+    # Two layers of 12 x 128^2 weights, attention over 32 pieces, and a head at 15% of them, with 400 pieces to choose.
+    flops = 2 * (6 * 12 * 128**2 + 12 * 128 * 32) + 6 * 0.15 * 128 * (128 + 400)
+    assert metrics(run)[5]["mfu"] == pytest.approx(100 * metrics(run)[5]["tokens_per_second"] * flops / 1e12)
+    assert "MFU" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("task", "mesh", "most_bytes"),
+    [("mlm", {"mesh.fsdp": 8}, 0.14), ("ud", {"mesh.fsdp": 2, "mesh.tensor": 2}, 0.5)],
+)
+def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, finetuned, tmp_path):
+    run = tmp_path / "run"
+    one, command = (
+        (pretrained, pretrain_command(run, mesh))
+        if task == "mlm"
+        else (finetuned, finetune_command(pretrained, run, mesh))
+    )
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
+    process = subprocess.run(
+        [sys.executable, "-m", "glossax", *command], env=environment, capture_output=True, text=True
+    )
+    assert process.returncode == 0, process.stderr
+    assert "devices: 8 x cpu" in process.stderr
+    assert_close_losses(run, one)
+    assert results(run)["dev"] == pytest.approx(results(one)["dev"], rel=0.01)
+    assert metrics(run)[0]["state_bytes_per_device"] < most_bytes * metrics(one)[0]["state_bytes_per_device"]
+
+
+def test_tensorboard_has_the_logged_losses(finetuned):
+    (path,) = (finetuned / "tensorboard").iterdir()
+    data, logged = path.read_bytes(), []
+    while data:
+        # A record is its length, a checksum, the event and another checksum.
+        size = int.from_bytes(data[:8], "little")
+        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
+        logged += [value.simple_value for value in event.summary.value if value.tag == "train/loss"]
+    assert logged == pytest.approx([loss for _, loss in losses(finetuned)])

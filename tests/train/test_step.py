@@ -1,0 +1,53 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import glossax
+from glossax.train import sharding, used_rows
+from glossax.train.step import Stepper, loss_and_gradients, schedule
+from glossax.workflows.settings import read_settings
+
+
+def test_the_rate_rises_then_falls_in_straight_lines():
+    assert [schedule(done, 6, 0.5) for done in range(6)] == pytest.approx([1 / 3, 2 / 3, 1, 3 / 4, 2 / 4, 1 / 4])
+    assert schedule(0, 1, 0.1) == 1
+
+
+def test_accumulation_averages_over_targets_and_not_over_passes():
+    def losses(params, rows):
+        return {"gold_x": jnp.sum(jnp.where(rows["gold_x"] >= 0, params["w"] * rows["gold_x"], 0))}
+
+    gold = np.array([[[1, 2, 3]], [[10, -1, -1]], [[-1, -1, -1]]])
+    loss, gradients = loss_and_gradients(losses, {"w": jnp.array(2.0)}, {"ids": gold, "gold_x": gold})
+    assert (float(loss), float(gradients["w"])) == pytest.approx((8, 4))
+
+
+def test_training_only_the_rows_in_use_equals_training_all():
+    config = glossax.config("ud")
+    config.data.train = "unused"
+    options = dataclasses.replace(read_settings(config, "finetune").train, learning_rate=0.1, weight_decay=0.5)
+
+    def losses(params, rows):
+        vectors = params["encoder"]["embeddings"]["words"]["embedding"][rows["ids"]]
+        return {"gold_x": jnp.sum((vectors @ params["head"]["kernel"]) ** 2)}
+
+    def trained(params, ids):
+        stepper = Stepper(losses, params, options, steps=3, passes=1, mesh=sharding.make_mesh())
+        batch = {"ids": np.array([ids] * jax.device_count()), "gold_x": np.array([ids] * jax.device_count())}
+        advance, state = stepper.compile(batch), stepper.initial_state(params)
+        for _ in range(3):
+            state, _ = advance(state, batch)
+        return jax.device_get(state.params)
+
+    table, rows = np.random.default_rng(0).normal(size=(9, 4)).astype("f"), np.array([2, 7])
+    params = {"encoder": {"embeddings": {"words": {"embedding": table}}}, "head": {"kernel": np.ones((4, 1), "f")}}
+    whole = trained(jax.tree.map(np.copy, params), [7, 2, 7])
+    narrow = used_rows.widen(trained(used_rows.narrow(params, rows), [1, 0, 1]), rows, table.copy())
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), whole, narrow)
+    assert np.flatnonzero((whole["encoder"]["embeddings"]["words"]["embedding"] != table).any(axis=1)).tolist() == [
+        2,
+        7,
+    ]

@@ -1,0 +1,14 @@
+import re
+
+from glossax.text import conllu
+from glossax.workflows.demo import NEW_SENTENCE
+from tests.samples import SAMPLE
+
+
+def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli):
+    assert NEW_SENTENCE.split() not in [sentence.words for sentence in conllu.read(SAMPLE / "train.conllu")]
+    assert NEW_SENTENCE.removesuffix(" .") not in (SAMPLE / "raw.txt").read_text()
+    out = cli("demo").out
+    assert re.search(r"3 +baker +NOUN +nsubj +4 carries", out)
+    assert re.search(r"4 +carries +VERB +root +0 ROOT", out)
+    assert out.split("\n\n")[-1].startswith("glossax finetune --config=ud")
