@@ -38,6 +38,7 @@ class EncoderConfig:
     position_offset: int = 0  # RoBERTa's first position comes after the padding id
     type_count: int = 0  # DistilBERT has no token types
     activation: str = "gelu"
+    mlm_activation: str | None = None  # RoBERTa's head has GELU whatever its layers have
     norm_epsilon: float = 1e-12
     dropout: float = 0.1
     attention_dropout: float = 0.1

@@ -77,6 +77,7 @@ _ROBERTA = dataclasses.replace(
     class_name="Roberta",
     prefix="roberta",
     mlm_modules={"transform": "lm_head.dense", "norm": "lm_head.layer_norm", "": "lm_head"},
+    fixed={"mlm_activation": "gelu"},
     positions_follow_padding=True,
 )
 

@@ -29,7 +29,8 @@ class MlmHead(nn.Module):
     def __call__(self, states: Array, word_table: Array) -> Array:
         """Logits [..., vocabulary] for `states` [..., width]."""
         config = self.config
-        x = encoder.ACTIVATIONS[config.activation](encoder.dense(config, config.width, "transform")(states))
+        activation = encoder.ACTIVATIONS[config.mlm_activation or config.activation]
+        x = activation(encoder.dense(config, config.width, "transform")(states))
         x = encoder.layer_norm(config, "norm")(x)
         logits = jnp.einsum(
             "...w,vw->...v",

@@ -58,9 +58,10 @@ def test_outputs_and_gradients_match(family, tokenizer, tmp_path):
     assert float(loss) == pytest.approx(expected_loss.item(), rel=1e-5)
     huggingface.save_weights(dataclasses.replace(model, params=gradients), tmp_path / "gradients")
     ours = load_file(tmp_path / "gradients")
-    assert set(ours) == {name for name, _ in peer.named_parameters()}
-    for name, parameter in peer.named_parameters():
-        np.testing.assert_allclose(ours[name], parameter.grad, atol=2e-4, rtol=1e-3, err_msg=name)
+    theirs = dict(peer.named_parameters(remove_duplicate=False))  # a tied weight has two names
+    assert {id(theirs[name]) for name in ours} == set(map(id, peer.parameters()))
+    for name, gradient in ours.items():
+        np.testing.assert_allclose(gradient, theirs[name].grad, atol=2e-4, rtol=1e-3, err_msg=name)
 
 
 @pytest.mark.parametrize(

@@ -128,13 +128,16 @@ def test_accumulated_equals_one_large_batch_with_dropout_on(pretrained, tmp_path
     ("task", "mesh", "most_bytes"),
     [("mlm", {"mesh.fsdp": 8}, 0.14), ("ud", {"mesh.fsdp": 2, "mesh.tensor": 2}, 0.5)],
 )
-def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, finetuned, tmp_path):
+def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, tmp_path, cli):
     run = tmp_path / "run"
-    one, command = (
-        (pretrained, pretrain_command(run, mesh))
-        if task == "mlm"
-        else (finetuned, finetune_command(pretrained, run, mesh))
-    )
+    if task == "mlm":
+        one, command = pretrained, pretrain_command(run, mesh)
+    else:
+        # Rounding sooner or later puts a unit of the parser on the other side of its LeakyReLU's kink. From there the
+        # runs drift apart, to 0.01 in 40 steps (with GELU instead, they stay within 2e-6), so this one is short.
+        short = {"train.steps": 12}
+        cli(*finetune_command(pretrained, one := tmp_path / "one", short))
+        command = finetune_command(pretrained, run, short | mesh)
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
     process = subprocess.run(
         [sys.executable, "-m", "glossax", *command], env=environment, capture_output=True, text=True
