@@ -48,13 +48,16 @@ def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array) -> M
         position_offset=offset,
         type_count=1,
         norm_epsilon=1e-5,
-        # BERT's 0.02 is for a width of 768. It leaves a narrower model's attention flat for thousands of steps.
+        # BERT's 0.02 is for a width of 768. This gives a narrower model's layers outputs of the same size.
         init_scale=0.02 * max(768 / width, 1) ** 0.5,
     )
+    params = init_encoder(config, key)
+    params["embeddings"]["positions"]["embedding"] = config.init_scale * _sinusoids(config.position_count, width)
+    params["embeddings"]["types"]["embedding"] = np.zeros((1, width), np.float32)
     return Model(
         config=config,
         tokenizer=tokenizer,
-        params={"encoder": init_encoder(config, key)},
+        params={"encoder": params},
         trained_length=row_length,
         hf_config={
             "model_type": "camembert",
@@ -63,3 +66,9 @@ def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array) -> M
             "eos_token_id": tokenizer.sep_id,
         },
     )
+
+
+def _sinusoids(count: int, width: int) -> np.ndarray:
+    """A start for learned positions [count, width], of unit variance, in which neighbours are already alike."""
+    angles = np.arange(count)[:, None] * np.geomspace(1.5, 0.01, width // 2)
+    return (2**0.5 * np.concatenate([np.sin(angles), np.cos(angles)], axis=1)).astype(np.float32)

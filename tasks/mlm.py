@@ -47,6 +47,7 @@ class MaskedLanguageModel:
     tokenizer: Tokenizer
     rate: float = 0.15
     whole_word: bool = True
+    piece_counts: np.ndarray | None = None  # in the training text
 
     name: ClassVar[str] = huggingface.MLM
     labels: ClassVar[Labels] = {}
@@ -58,7 +59,12 @@ class MaskedLanguageModel:
             table = jnp.zeros((config.vocab_size, config.width))
             return MlmHead(config).init(key, table[:1], table)["params"]
 
-        return jax.jit(init)(key)
+        head = jax.jit(init)(key)
+        if self.piece_counts is not None:
+            # Starting from the pieces' frequencies spares the encoder from learning them first.
+            counts = 1 + np.pad(self.piece_counts, (0, config.vocab_size - len(self.piece_counts)))
+            head["bias"] = np.log(counts / counts.mean()).astype(np.float32)
+        return head
 
     def head_flops(self, config: EncoderConfig, row_length: int) -> float:
         return 6 * self.rate * config.width * (config.width + config.vocab_size)
@@ -115,9 +121,9 @@ class MaskedLanguageModel:
         return text[np.isin(words, chosen)].astype(np.int32)
 
 
-def unigram_loss(train: Sequences, held_out: Sequences) -> float:
+def unigram_loss(train_counts: np.ndarray, held_out: Sequences) -> float:
     """The loss of guessing pieces by their frequency in training (plus one): what a model has to beat."""
-    counts = train.piece_counts() + 1
+    counts = train_counts + 1
     return float(np.average(-np.log(counts / counts.sum()), weights=held_out.piece_counts()))
 
 

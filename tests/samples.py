@@ -46,6 +46,7 @@ def command(name, preset, workdir, keys):
 def pretrain_command(workdir, changes=()):
     keys = {
         "data.train": SAMPLE / "raw.txt",
+        "data.dev": SAMPLE / "dev.conllu",
         "data.max_length": 32,
         "vocab.size": 400,
         "train.batch_size": 8,

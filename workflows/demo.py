@@ -33,11 +33,11 @@ def _run(folder: Path) -> None:
     note("== 1/3: train a tokenizer, and pretrain a tiny encoder on raw text")
     config = preset("tiny")
     config.data.train = str(SAMPLE / "raw.txt")
-    config.data.max_length = 64
+    config.data.dev = str(SAMPLE / "dev.conllu")
+    config.data.max_length = 32
     config.vocab.size = 600
-    config.train.batch_size = 8
-    config.train.steps = 600
-    config.train.eval_every = 200
+    config.train.steps = 1000
+    config.train.eval_every = 250
     scores = pretrain(config, folder / "pretrain")["dev"]
     print(f"Held-out loss: {scores['loss']:.2f}, against {scores['unigram_loss']:.2f} for guessing by frequency")
 
@@ -46,8 +46,9 @@ def _run(folder: Path) -> None:
     config.model = str(folder / "pretrain")
     config.data.train = str(SAMPLE / "train.conllu")
     config.data.dev = str(SAMPLE / "dev.conllu")
-    config.data.max_length = 64
-    config.train.steps = 400
+    config.data.max_length = 32
+    config.train.batch_size = 8
+    config.train.steps = 300
     config.train.eval_every = 100
     config.train.learning_rate = 1e-3
     print(f"Dev scores: {format_scores(finetune(config, folder / 'finetune')['dev'])}")

@@ -34,13 +34,17 @@ def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
             sample = max_bytes if split == "train" else None
             pieces = corpus.load_corpus(paths, run.tokenizer, max_bytes=sample, seed=settings.seed)
             splits[split] = corpus.cut_sequences(pieces, run.tokenizer, row_length)
-    _report_coverage(splits["train"])
     if "dev" not in splits:
         splits |= _hold_out(splits["train"])
     train = splits.pop("train")
+    counts = train.piece_counts()
+    _report_coverage(counts, run.tokenizer.unk_id)
 
     task = MaskedLanguageModel(
-        tokenizer=run.tokenizer, rate=values["masking.rate"], whole_word=values["masking.whole_word"]
+        tokenizer=run.tokenizer,
+        rate=values["masking.rate"],
+        whole_word=values["masking.whole_word"],
+        piece_counts=counts,
     )
     dev = functools.partial(task.evaluate, sequences=splits["dev"], row_length=row_length) if "dev" in splits else None
     run.train(task, train, train.lengths, dev)
@@ -50,7 +54,7 @@ def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
         results["dev_at_start"] = dev(run.runner(run.folder.model_at(0)))
     runner = run.runner(huggingface.load(run.folder.model))
     for split, held_out in splits.items():
-        results[split] = task.evaluate(runner, held_out, row_length) | {"unigram_loss": unigram_loss(train, held_out)}
+        results[split] = task.evaluate(runner, held_out, row_length) | {"unigram_loss": unigram_loss(counts, held_out)}
     return run.finish(results)
 
 
@@ -65,9 +69,8 @@ def _hold_out(sequences: Sequences) -> dict[str, Sequences]:
     return {"train": sequences.select(np.sort(order[count:])), "dev": sequences.select(np.sort(order[:count]))}
 
 
-def _report_coverage(sequences: Sequences) -> None:
-    counts = sequences.piece_counts()
-    unknown = counts[sequences.tokenizer.unk_id]
+def _report_coverage(counts: np.ndarray, unk_id: int) -> None:
+    unknown = counts[unk_id]
     if unknown > counts.sum() / 1000:
         warn(
             f"the tokenizer cannot read all of data.train: {unknown:,} of its {counts.sum():,} pieces "

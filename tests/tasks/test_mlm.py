@@ -67,4 +67,6 @@ def test_unigram_loss_of_a_worked_example(tokenizer, tmp_path):
     both = corpus.cut_sequences(corpus.load_corpus([path], tokenizer), tokenizer, 16)
     total = 4 + tokenizer.size
     expected = -(math.log(4 / total) + math.log(2 / total)) / 2
-    assert unigram_loss(both.select(np.array([0])), both.select(np.array([1]))) == pytest.approx(expected)
+    assert unigram_loss(both.select(np.array([0])).piece_counts(), both.select(np.array([1]))) == pytest.approx(
+        expected
+    )

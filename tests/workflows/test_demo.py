@@ -9,6 +9,8 @@ def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli):
     assert NEW_SENTENCE.split() not in [sentence.words for sentence in conllu.read(SAMPLE / "train.conllu")]
     assert NEW_SENTENCE.removesuffix(" .") not in (SAMPLE / "raw.txt").read_text()
     out = cli("demo").out
+    loss, guessing = map(float, re.search(r"Held-out loss: ([\d.]+), against ([\d.]+)", out).groups())
+    assert loss < guessing - 0.5
     assert re.search(r"3 +baker +NOUN +nsubj +4 carries", out)
     assert re.search(r"4 +carries +VERB +root +0 ROOT", out)
     assert out.split("\n\n")[-1].startswith("glossax finetune --config=ud")

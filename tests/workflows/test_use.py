@@ -95,7 +95,7 @@ def test_a_language_model_is_evaluated_on_text(pretrained, cli):
         ).values()
         return scores["loss"]
 
-    assert loss(pretrained) < loss(f"{pretrained}@0") - 0.5
+    assert loss(pretrained) < loss(f"{pretrained}@0")
 
 
 def test_an_export_predicts_like_its_run_and_replaces_an_earlier_one(model, pretrained, finetuned, tmp_path, cli):
