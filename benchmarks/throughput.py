@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 import tokenizers
 
-from glossax.models import encoder, families
+from glossax.models import encoder, families, products
 from glossax.models.model import SIZES, Model, new_model
 from glossax.tasks.mlm import MaskedLanguageModel
 from glossax.tasks.table import TASKS
@@ -95,7 +95,7 @@ def glossax_turn(model: Model, objective: Objective, batches: Batches, steps: in
 def product_turn(config: encoder.EncoderConfig) -> Turn:
     size, repeats = (2048, 16) if jax.default_backend() == "cpu" else (8192, 64)
     matrix = jax.random.normal(jax.random.key(0), (size, size), config.dtype)
-    multiply = jax.jit(functools.partial(jnp.dot, precision=encoder.precision(config)))
+    multiply = jax.jit(functools.partial(jnp.dot, precision=products.precision(config.dtype), preferred_element_type=jnp.float32))
 
     def turn() -> float:
         for _ in range(repeats):
@@ -163,6 +163,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="for each device (default: 4 on a CPU, else 32)")
     parser.add_argument("--length", type=int, help="of a row (default: 128 on a CPU, else 512)")
     parser.add_argument("--steps", type=int, help="in a round (default: 2 on a CPU, else 20)")
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), help="default: what a run would choose")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
@@ -174,7 +175,7 @@ def main() -> None:
 
     tokenizer = made_up_tokenizer(args.vocab_size or (32_000 if args.task == "mlm" else 2000))
     model = new_model(args.size, tokenizer, length, jax.random.key(0))
-    config = dataclasses.replace(model.config, dtype=encoder.default_dtype())
+    config = dataclasses.replace(model.config, dtype=args.precision or hardware.training_dtype(model.config.width))
     model = dataclasses.replace(model, config=config)
     objective, segments = made_up_data(args.task, tokenizer, (steps + 20) * rows * length, length)
     lengths = np.array([packing.length_of(segment) for segment in segments])

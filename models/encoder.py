@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glossax.models.dropout import Dropout
+from glossax.models.products import precision, product
 
 Params = dict[str, Any]
 Batch = Mapping[str, Array]
@@ -59,14 +60,19 @@ class EncoderConfig:
         return self.layers * (6 * weights + 12 * self.width * row_length)
 
 
-def precision(config: EncoderConfig) -> jax.lax.Precision | None:
-    """Accelerators round the inputs of float32 products unless they are told not to."""
-    return jax.lax.Precision.HIGHEST if config.dtype == "float32" else None
+class Dense(nn.Module):
+    features: int
+    dtype: str
+    kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        y = product(x, self.param("kernel", self.kernel_init, (x.shape[-1], self.features)), self.dtype)
+        return y + self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
 
 
-def dense(config: EncoderConfig, features: int, name: str) -> nn.Dense:
-    init = nn.initializers.normal(config.init_scale)
-    return nn.Dense(features, dtype=config.dtype, precision=precision(config), kernel_init=init, name=name)
+def dense(config: EncoderConfig, features: int, name: str) -> Dense:
+    return Dense(features, config.dtype, nn.initializers.normal(config.init_scale), name=name)
 
 
 def layer_norm(config: EncoderConfig, name: str) -> nn.LayerNorm:
@@ -101,12 +107,12 @@ class Attention(nn.Module):
             for name in ("query", "key", "value")
         )
         scores = jnp.einsum(
-            "rqhd,rkhd->rhqk", query, key, precision=precision(config), preferred_element_type=jnp.float32
+            "rqhd,rkhd->rhqk", query, key, precision=precision(config.dtype), preferred_element_type=jnp.float32
         )
         same_segment = segments[:, None, :, None] == segments[:, None, None, :]
         weights = jax.nn.softmax(jnp.where(same_segment, scores * query.shape[-1] ** -0.5, EXCLUDED))
         weights = Dropout(config.attention_dropout)(weights, seeds).astype(value.dtype)
-        mixed = jnp.einsum("rhqk,rkhd->rqhd", weights, value, precision=precision(config))
+        mixed = jnp.einsum("rhqk,rkhd->rqhd", weights, value, precision=precision(config.dtype))
         return dense(config, config.width, "output")(mixed.reshape(x.shape))
 
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glossax.models.dropout import Dropout
+from glossax.models.encoder import Dense
 
 ARC_WIDTH = 500
 RELATION_WIDTH = 100
@@ -17,7 +18,7 @@ class Projection(nn.Module):
 
     @nn.compact
     def __call__(self, states: Array, seeds: Array | None) -> Array:
-        x = nn.Dense(self.features, dtype=self.dtype, name="dense")(states)
+        x = Dense(self.features, self.dtype, name="dense")(states)
         return Dropout(self.dropout)(nn.leaky_relu(x, 0.1), seeds)
 
 
@@ -34,10 +35,8 @@ class Parser(nn.Module):
 
         # A product with its linear terms is an affine map of the dependent, and then a dot product with the head.
         zeros = nn.initializers.zeros
-        self.arc_product = nn.Dense(ARC_WIDTH, kernel_init=zeros, dtype=self.dtype)
-        self.relation_product = nn.Dense(
-            self.relation_count * (RELATION_WIDTH + 1), kernel_init=zeros, dtype=self.dtype
-        )
+        self.arc_product = Dense(ARC_WIDTH, self.dtype, zeros)
+        self.relation_product = Dense(self.relation_count * (RELATION_WIDTH + 1), self.dtype, zeros)
 
     def arcs(self, states: Array, seeds: Array | None = None) -> Array:
         """Scores [rows, dependent, head] for `states` [rows, length, width]."""

@@ -15,6 +15,7 @@ from glossax.models import encoder, huggingface
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
+from glossax.models.products import vocabulary_scores
 from glossax.tasks.task import Scores, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.corpus import Sequences
@@ -32,14 +33,9 @@ class MlmHead(nn.Module):
         activation = encoder.ACTIVATIONS[config.mlm_activation or config.activation]
         x = activation(encoder.dense(config, config.width, "transform")(states))
         x = encoder.layer_norm(config, "norm")(x)
-        logits = jnp.einsum(
-            "...w,vw->...v",
-            x.astype(config.dtype),
-            word_table.astype(config.dtype),
-            precision=encoder.precision(config),
-            preferred_element_type=jnp.float32,
+        return vocabulary_scores(x, word_table, config.dtype) + self.param(
+            "bias", nn.initializers.zeros, (config.vocab_size,)
         )
-        return logits + self.param("bias", nn.initializers.zeros, (config.vocab_size,))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,11 @@
 """What a run needs to know about the machine under it."""
 
+from pathlib import Path
+
 import jax
 from jax.sharding import Mesh
 
-from glossax.models.encoder import EncoderConfig
+from glossax.models.encoder import EncoderConfig, default_dtype
 
 # Dense bf16 TFLOP/s of one JAX device, by `device_kind`. A TPU v3 device is half a chip.
 _PEAK_TFLOPS = {
@@ -33,6 +35,14 @@ def peak_flops(mesh: Mesh) -> float | None:
     """Of all devices together, if they are of a known kind."""
     tflops = _PEAK_TFLOPS.get(mesh.devices.flat[0].device_kind)
     return tflops and tflops * 1e12 * mesh.size
+
+
+def training_dtype(width: int) -> str:
+    """On a CPU, bfloat16 pays only where there are instructions for it and the products are large."""
+    cpuinfo = Path("/proc/cpuinfo")
+    if width >= 512 and cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text():
+        return "bfloat16"
+    return default_dtype()
 
 
 def rows_per_pass(config: EncoderConfig, row_length: int) -> int:

@@ -60,7 +60,6 @@ class Run:
         settings = self.settings
         heap.keep_freed_memory()
         self.mesh = sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
-        self.dtype = default_dtype() if settings.train.precision == "auto" else settings.train.precision
 
         self._source: sources.Source | None = None
         tokenizer = None
@@ -72,9 +71,12 @@ class Run:
             tokenizer = sources.find_tokenizer(settings.tokenizer)
         if self._source:
             tokenizer = Tokenizer.load(self._source.folder)
-            if settings.row_length > (limit := huggingface.load_config(self._source.folder).max_length):
+            config = huggingface.load_config(self._source.folder)
+            if settings.row_length > (limit := config.max_length):
                 raise UserError(f"data.max_length is {settings.row_length}, but the model has only {limit} positions")
 
+        width = config.width if self._source else SIZES[settings.model][1]
+        self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
         for split in ("dev", "test"):
             if shared := [
@@ -111,7 +113,8 @@ class Run:
         heap.release()
 
     def runner(self, model: Model) -> Runner:
-        return make_runner(model, self.mesh, self.dtype)
+        """Scores are those that `evaluate` would give, unless a precision was asked for."""
+        return make_runner(model, self.mesh, default_dtype() if self.settings.train.precision == "auto" else self.dtype)
 
     def finish(self, results: Results) -> Results:
         best = self.folder.read_best()
