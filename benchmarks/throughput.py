@@ -64,7 +64,7 @@ def made_up_data(task: str, tokenizer: Tokenizer, pieces: int, row_length: int) 
         )
         for ids in texts
     ]
-    treebank = TASKS[task].configured(TASKS[task].learn_labels(sentences), dropout=0.2)
+    treebank = TASKS[task].but(labels=TASKS[task].learn_labels(sentences), dropout=0.2)
     return treebank, treebank.encode(sentences, tokenizer, row_length)
 
 
@@ -95,7 +95,9 @@ def glossax_turn(model: Model, objective: Objective, batches: Batches, steps: in
 def product_turn(config: encoder.EncoderConfig) -> Turn:
     size, repeats = (2048, 16) if jax.default_backend() == "cpu" else (8192, 64)
     matrix = jax.random.normal(jax.random.key(0), (size, size), config.dtype)
-    multiply = jax.jit(functools.partial(jnp.dot, precision=products.precision(config.dtype), preferred_element_type=jnp.float32))
+    multiply = jax.jit(
+        functools.partial(jnp.dot, precision=products.precision(config.dtype), preferred_element_type=jnp.float32)
+    )
 
     def turn() -> float:
         for _ in range(repeats):

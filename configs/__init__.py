@@ -10,4 +10,12 @@ PRESETS = {
     "ud": "finetune",
     "pos": "finetune",
     "parse": "finetune",
+    "ner": "finetune",
+    "nli": "finetune",
+    "classify": "finetune",
+    "qa": "finetune",
+    "normalize": "finetune",
+    "normalize_thesis": "finetune",
+    "ud_lstm": "finetune",
+    "ner_lstm": "finetune",
 }

@@ -48,8 +48,11 @@ def pretraining(preset: str) -> ConfigDict:
     return config
 
 
-def finetuning(preset: str) -> ConfigDict:
-    config = _run(preset, preset)
+def finetuning(preset: str, task: str | None = None, **head: bool | float | str) -> ConfigDict:
+    config = _run(preset, task or preset)
+    config.head = ConfigDict(head)
+    config.joint = ConfigDict()
+    config.data.columns = placeholder(str)
     config.data.max_examples = placeholder(int)
     config.data.folds = placeholder(int)
     config.data.fold = 0
@@ -58,3 +61,22 @@ def finetuning(preset: str) -> ConfigDict:
     config.train.head_learning_rate = 1.5e-3
     config.train.head_dropout = 0.2
     return config
+
+
+def recurrent(config: ConfigDict) -> ConfigDict:
+    """A word task's config, changed to train a BiLSTM over the frozen encoder. A row then holds words."""
+    config.head.lstm = True
+    config.data.max_length = 64
+    config.train.batch_size = 8
+    config.train.epochs = 40
+    config.train.head_learning_rate = 3e-3
+    config.train.head_dropout = 0.33
+    config.train.warmup = 0.03
+    config.train.clip_norm = 5.0
+    return config
+
+
+def joint_section() -> ConfigDict:
+    """The keys under `joint.NAME`."""
+    strings = {key: placeholder(str) for key in ("task", "train", "dev", "test", "columns")}
+    return ConfigDict({**strings, "weight": 1.0, "own_head": False})

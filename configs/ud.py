@@ -1,4 +1,4 @@
-"""A tagger and a parser on one encoder. Scores and times are in `docs/results.md`.
+"""Tags, features, lemmas and a parser on one encoder. Scores and times are in `docs/results.md`.
 
 glossax finetune --config=ud --config.data.train=train.conllu --config.data.dev=dev.conllu --workdir=runs/ud
 """
@@ -9,4 +9,4 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    return common.finetuning("ud")
+    return common.finetuning("ud", morphology=True, lstm=False)

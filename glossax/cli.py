@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for name, summary in (
         ("pretrain", "train a masked language model, or continue one on new text"),
-        ("finetune", "train a tagger or parser on annotated data"),
+        ("finetune", "train a model for a task, on annotated data"),
     ):
         presets = ", ".join(preset for preset, owner in PRESETS.items() if owner == name)
         workdir = "the run folder; the same command resumes it"
@@ -72,23 +72,23 @@ def _parser() -> argparse.ArgumentParser:
             "data.max_length, train.batch_size, train.steps or train.epochs, train.learning_rate."
         )
 
-    sub = command("predict", _predict, "annotate a file", model=_MODEL, input=_SENTENCES)
-    sub.add_argument("--output", type=_not_empty, help="a CoNLL-U file (default: standard output)")
+    predict = command("predict", _predict, "annotate a file", model=_MODEL, input="a file, or - for standard input")
+    predict.add_argument("--output", type=_not_empty, help="a file in the task's format (default: standard output)")
+    predict.add_argument("--raw", action="store_true", help="split running text into sentences and words first")
+    predict.add_argument("--complete", action="store_true", help="keep the annotation that the input already has")
+    predict.add_argument("--confidence", action="store_true", help="add the probability of each prediction")
 
-    sub = command(
+    evaluate = command(
         "evaluate", _evaluate, "score a model", model=_MODEL, input="gold files, or text for a language model"
     )
-    sub.add_argument("--json", action="store_true", help="print JSON")
-
-    sub = command(
-        "score",
-        _score,
-        "score predictions",
-        task="ud, pos or parse",
-        gold="the right answers",
-        system="the predictions",
-    )
-    sub.add_argument("--json", action="store_true", help="print JSON")
+    tasks = "ud, pos, parse, ner, nli, classify, qa or normalize"
+    score = command("score", _score, "score predictions", task=tasks, gold="the right answers", system="predictions")
+    for sub in (predict, evaluate):
+        sub.add_argument("--task", type=_not_empty, help="which head, if the model has several (default: its first)")
+    for sub in (predict, evaluate, score):
+        sub.add_argument("--columns", type=_not_empty, help="the text and label columns, by name or number: A,B")
+    for sub in (evaluate, score):
+        sub.add_argument("--json", action="store_true", help="print JSON")
 
     sub = command(
         "embed", _embed, "write a vector for each word", model=_MODEL, input=_SENTENCES, output="an .npz file"
@@ -115,8 +115,8 @@ def _numbers(text: str) -> list[int]:
 
 def _print_scores(by_name: Mapping[str, Any]) -> None:
     for name, value in by_name.items():
-        if name.endswith("_by_file") and not isinstance(next(iter(value.values())), float):
-            _print_scores(value)
+        if isinstance(value, dict) and isinstance(next(iter(value.values()), None), dict):
+            _print_scores({f"{name.partition('_')[0]} {part}": scores for part, scores in value.items()})
         else:
             print(f"{name}: {format_scores(value) if isinstance(value, dict) else value}")
 
@@ -135,15 +135,17 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
+    from glossax.tasks.task import Request
     from glossax.workflows.predict import predict
 
-    predict(args.model, args.input, args.output)
+    request = Request(confidence=args.confidence, complete=args.complete, raw=args.raw)
+    predict(args.model, args.input, args.output, request, args.task, args.columns)
 
 
 def _evaluate(args: argparse.Namespace) -> None:
     from glossax.workflows.evaluate import evaluate
 
-    scores = evaluate(args.model, args.input)
+    scores = evaluate(args.model, args.input, args.task, args.columns)
     if args.json:
         print(json.dumps(scores))
     else:
@@ -153,7 +155,7 @@ def _evaluate(args: argparse.Namespace) -> None:
 def _score(args: argparse.Namespace) -> None:
     from glossax.workflows.evaluate import score
 
-    scores = score(args.task, args.gold, args.system)
+    scores = score(args.task, args.gold, args.system, args.columns)
     print(json.dumps(scores) if args.json else format_scores(scores))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
+from glossax.configs import common
 from glossax.text import files
 from glossax.text.messages import UserError
 from glossax.workflows import settings
@@ -13,6 +14,13 @@ from glossax.workflows import settings
 
 def parse_config(name: str, overrides: Sequence[str]) -> ConfigDict:
     config = _from_file(name) if name.endswith(".py") else settings.preset(name)
+    if "joint" in config:
+        keys = [argument.partition("=")[0].partition(".")[2] for argument in overrides]
+        for name in settings.joint_names([*keys, *settings.flatten(config.to_dict())]):
+            section = common.joint_section()
+            section.update(config.joint.get(name, {}))
+            with config.unlocked():
+                config.joint[name] = section
     known = settings.flatten(config.to_dict())
     for argument in overrides:
         if not argument.startswith("--"):

@@ -22,6 +22,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_pytorch_tanh": functools.partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
     "silu": jax.nn.silu,
+    "tanh": jnp.tanh,
 }
 
 # Added in place of minus infinity, which would make NaN of a softmax over nothing.
@@ -40,6 +41,7 @@ class EncoderConfig:
     type_count: int = 0  # DistilBERT has no token types
     activation: str = "gelu"
     mlm_activation: str | None = None  # RoBERTa's head has GELU whatever its layers have
+    pooler_activation: str = "tanh"  # before a classifier of whole texts
     norm_epsilon: float = 1e-12
     dropout: float = 0.1
     attention_dropout: float = 0.1
@@ -83,14 +85,15 @@ class Embeddings(nn.Module):
     config: EncoderConfig
 
     @nn.compact
-    def __call__(self, ids: Array, positions: Array, seeds: Array | None) -> Array:
+    def __call__(self, ids: Array, positions: Array, types: Array | None, seeds: Array | None) -> Array:
         config = self.config
         table = functools.partial(
             nn.Embed, features=config.width, embedding_init=nn.initializers.normal(config.init_scale)
         )
         x = table(config.vocab_size, name="words")(ids)
         if config.type_count:
-            x += table(config.type_count, name="types").embedding[0]
+            by_type = table(config.type_count, name="types")
+            x += by_type.embedding[0] if types is None or config.type_count == 1 else by_type(types.ravel())
         x += table(config.position_count, name="positions")(positions + config.position_offset)
         return Dropout(config.dropout)(layer_norm(config, "norm")(x), seeds)
 
@@ -138,13 +141,15 @@ class Encoder(nn.Module):
     def __call__(self, batch: Batch) -> list[Array]:
         """Every hidden state [rows, length, width], from 0 (the embeddings) to the last layer.
 
-        `batch` has `ids`, `segments` and `positions` [rows, length]. If it has `seeds` [rows], dropout is on.
+        `batch` has `ids`, `segments` and `positions` [rows, length], and `types` if it holds pairs of texts.
+        If it has `seeds` [rows], dropout is on.
         """
         segments, seeds = batch["segments"], batch.get("seeds")
         layer = nn.remat(Layer) if self.config.remat else Layer
 
         # The dense layers run faster on a CPU when rows and length are one axis.
-        states = [Embeddings(self.config, name="embeddings")(batch["ids"].ravel(), batch["positions"].ravel(), seeds)]
+        embeddings = Embeddings(self.config, name="embeddings")
+        states = [embeddings(batch["ids"].ravel(), batch["positions"].ravel(), batch.get("types"), seeds)]
         for index in range(self.config.layers):
             states.append(layer(self.config, name=f"layer_{index + 1}")(states[-1], segments, seeds))
         return [state.reshape(*segments.shape, -1) for state in states]

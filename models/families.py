@@ -16,6 +16,7 @@ class Family:
     layers: str
     layer_modules: Mapping[str, str]
     mlm_modules: Mapping[str, str]
+    text_modules: Mapping[str, str]  # of the head that classifies whole texts
     fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # EncoderConfig fields that have no key
     positions_follow_padding: bool = False
 
@@ -70,6 +71,7 @@ _BERT = Family(
         "norm": "cls.predictions.transform.LayerNorm",
         "": "cls.predictions",
     },
+    text_modules={"pooler": "bert.pooler.dense", "classifier": "classifier"},
 )
 
 _ROBERTA = dataclasses.replace(
@@ -77,6 +79,7 @@ _ROBERTA = dataclasses.replace(
     class_name="Roberta",
     prefix="roberta",
     mlm_modules={"transform": "lm_head.dense", "norm": "lm_head.layer_norm", "": "lm_head"},
+    text_modules={"pooler": "classifier.dense", "classifier": "classifier.out_proj"},
     fixed={"mlm_activation": "gelu"},
     positions_follow_padding=True,
 )
@@ -108,7 +111,8 @@ _DISTILBERT = Family(
         "mlp_norm": "output_layer_norm",
     },
     mlm_modules={"transform": "vocab_transform", "norm": "vocab_layer_norm", "": "vocab_projector"},
-    fixed={"drops_attention_output": False},
+    text_modules={"pooler": "pre_classifier", "classifier": "classifier"},
+    fixed={"drops_attention_output": False, "pooler_activation": "relu"},
 )
 
 FAMILIES = {

@@ -1,4 +1,4 @@
-"""Models as Hugging Face folders. `glossax.json` adds what transformers has no place for: task, labels, row length."""
+"""Models as Hugging Face folders. `glossax.json` adds what transformers has no place for, such as tasks."""
 
 import contextlib
 import dataclasses
@@ -11,9 +11,11 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from glossax.models import portable
 from glossax.models.encoder import EncoderConfig, Params, encoder_shapes
 from glossax.models.families import FAMILIES, Family, read_config, write_config
-from glossax.models.model import Model
+from glossax.models.model import HeadInfo, Model
+from glossax.models.portable import MLM
 from glossax.text import files
 from glossax.text.messages import UserError
 from glossax.text.tokenizer import Tokenizer
@@ -26,8 +28,6 @@ CONFIG, WEIGHTS, WEIGHTS_INDEX, OURS = (
     "glossax.json",
 )
 
-# The two heads that transformers has too: that of the task `mlm`, and a linear module `tagger` over the labels `tags`.
-MLM, TAGGER, TAGS = "mlm", "tagger", "tags"
 _OUR_HEAD = "glossax."
 
 _Path = tuple[str, ...]
@@ -44,6 +44,14 @@ def read_ours(folder: Path) -> dict[str, Any]:
     return ours
 
 
+def read_heads(folder: Path) -> dict[str, HeadInfo]:
+    """Without opening the weights, and so without a language model head that only they would reveal."""
+    if "heads" in (ours := read_ours(folder)):
+        return {name: HeadInfo(**info) for name, info in ours["heads"].items()}
+    head = portable.recognize(files.read_json(folder / CONFIG))
+    return {head.task: head} if head else {}
+
+
 def load(folder: Path) -> Model:
     config = load_config(folder)
     hf_config = files.read_json(folder / CONFIG)
@@ -55,31 +63,32 @@ def load(folder: Path) -> Model:
         raise UserError(f"{folder}: the tokenizer has {tokenizer.size:,} pieces, and the model {config.vocab_size:,}")
 
     with _open_tensors(folder, family) as unread:
-        task = ours.get("task")
-        if f"{family.mlm_modules['transform']}.weight" in unread and hf_config.get("tie_word_embeddings", True):
-            task = MLM
+        heads = read_heads(folder)
+        has_mlm = f"{family.mlm_modules['transform']}.weight" in unread and hf_config.get("tie_word_embeddings", True)
+        if has_mlm and not heads:
+            heads = {MLM: HeadInfo(task=MLM)}
+        head_paths = ours.get("head") or [path for head in heads.values() for path in portable.weight_paths(head)]
 
         shapes: dict[_Path, tuple[int, ...] | None] = {
             ("encoder", *path): leaf.shape for path, leaf in traverse_util.flatten_dict(encoder_shapes(config)).items()
         }
-        shapes |= {("head", *path.split("/")): None for path in (_MLM_HEAD if task == MLM else ours.get("head", []))}
+        shapes |= {("head", *path.split("/")): None for path in head_paths}
 
         flat = {}
         for path, shape in shapes.items():
-            name = _tensor_name(path, family, task)
+            name = _tensor_name(path, family, heads)
             if name not in unread:
                 raise UserError(f"{folder}: the weight {name} is missing")
             flat[path] = _transposed(path, unread.pop(name)())
             if shape not in (None, flat[path].shape):
                 raise UserError(f"{folder}: {name} has shape {flat[path].shape}, but {CONFIG} implies {shape}")
-        others = {name: read() for name, read in unread.items() if not (task == MLM and _is_tied_copy(name))}
+        others = {name: read() for name, read in unread.items() if not (has_mlm and _is_tied_copy(name))}
 
     return Model(
         config=config,
         tokenizer=tokenizer,
         params=traverse_util.unflatten_dict(flat),
-        task=task,
-        labels=ours.get("labels", {}),
+        heads=heads,
         trained_length=ours.get("trained_length", 0),
         hf_config=hf_config,
         other_tensors=others,
@@ -96,10 +105,9 @@ def save(model: Model, folder: Path) -> None:
         folder / OURS,
         {
             "format_version": FORMAT_VERSION,
-            "task": model.task,
-            "labels": model.labels,
-            "head": sorted(traverse_util.flatten_dict(model.params.get("head", {}), sep="/")),
             "trained_length": model.trained_length,
+            "head": sorted(traverse_util.flatten_dict(model.params.get("head", {}), sep="/")),
+            "heads": {name: vars(head) for name, head in model.heads.items()},
         },
     )
 
@@ -107,7 +115,7 @@ def save(model: Model, folder: Path) -> None:
 def save_weights(model: Model, path: Path) -> None:
     family = FAMILIES[model.hf_config["model_type"]]
     tensors = {
-        _tensor_name(path, family, model.task): _transposed(path, np.asarray(value))
+        _tensor_name(path, family, model.heads): _transposed(path, np.asarray(value))
         for path, value in traverse_util.flatten_dict(model.params).items()
     }
     # safetensors creates its files for their owner alone; a model is meant to be handed on.
@@ -117,38 +125,58 @@ def save_weights(model: Model, path: Path) -> None:
     path.chmod(mode)
 
 
-def with_head(model: Model, task: str, labels: dict[str, list[str]], head: Params) -> Model:
-    """The model with this head, and with nothing left of the heads that it had."""
+def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:
+    """The model with these heads, and with nothing left of those that it had."""
     prefix = FAMILIES[model.hf_config["model_type"]].prefix
-    stale = ("architectures", "id2label", "label2id", "num_labels", "_num_labels", "tie_word_embeddings")
+    stale = (
+        "architectures",
+        "id2label",
+        "label2id",
+        "num_labels",
+        "_num_labels",
+        "tie_word_embeddings",
+        "problem_type",
+    )
     return dataclasses.replace(
         model,
-        task=task,
-        labels=labels,
+        heads=heads,
         params={"encoder": model.params["encoder"], "head": head},
         hf_config={key: value for key, value in model.hf_config.items() if key not in stale},
         other_tensors={name: value for name, value in model.other_tensors.items() if name.startswith(f"{prefix}.")},
     )
 
 
+def pretrained_pooler(model: Model) -> Params | None:
+    """BERT's, which next-sentence prediction has trained."""
+    name = FAMILIES[model.hf_config["model_type"]].text_modules[portable.POOLER]
+    if f"{name}.weight" not in model.other_tensors:
+        return None
+    kernel, bias = (model.other_tensors[f"{name}.{leaf}"].astype(np.float32) for leaf in ("weight", "bias"))
+    return {"kernel": kernel.T, "bias": bias}
+
+
 def foreign_modules(model: Model) -> list[str]:
-    """The parts of the head that transformers will not apply."""
-    return [] if model.task == MLM else sorted(set(model.params.get("head", {})) - {TAGGER})
+    """The heads, and parts of heads, that transformers will not apply."""
+    family = FAMILIES[model.hf_config["model_type"]]
+    paths = traverse_util.flatten_dict({"head": model.params.get("head", {})})
+    foreign = [path[1:] for path in paths if _tensor_name(path, family, model.heads).startswith(_OUR_HEAD)]
+    if len(model.heads) == 1:
+        return sorted({path[0] for path in foreign})
+    return sorted({path[1] if path[0] == next(iter(model.heads)) else path[0] for path in foreign})
 
 
-_MLM_HEAD = ("bias", "norm/bias", "norm/scale", "transform/bias", "transform/kernel")
-
-
-def _tensor_name(path: _Path, family: Family, task: str | None) -> str:
+def _tensor_name(path: _Path, family: Family, heads: dict[str, HeadInfo]) -> str:
+    """transformers has room for one head, which goes to the first of ours."""
     part, module, leaf = path[0], path[1:-1], path[-1]
     if part == "encoder":
         name = family.module_name(module)
-    elif task == MLM:
-        name = family.mlm_modules["/".join(module)]
-    elif module == (TAGGER,):
-        name = "classifier"
     else:
-        return _OUR_HEAD + ".".join(path[1:])
+        first, head = next(iter(heads.items()))
+        prefix = (first,) if len(heads) > 1 else ()
+        names = {(*prefix, *ours): theirs for ours, theirs in portable.module_names(head, family).items()}
+        if module not in names:
+            return _OUR_HEAD + ".".join(path[1:])
+        name = names[module]
     return f"{name}.{'bias' if leaf == 'bias' else 'weight'}"
 
 
@@ -165,12 +193,8 @@ def _hf_config(model: Model) -> dict[str, Any]:
     config = write_config(model.config, model.hf_config) | {"dtype": "float32"}
     config.pop("torch_dtype", None)
     class_name = FAMILIES[config["model_type"]].class_name
-    if model.task == MLM:
-        config["architectures"] = [f"{class_name}ForMaskedLM"]
-    elif TAGGER in model.params.get("head", {}):
-        config["architectures"] = [f"{class_name}ForTokenClassification"]
-        config["id2label"] = dict(enumerate(model.labels[TAGS]))
-        config["label2id"] = {label: index for index, label in enumerate(model.labels[TAGS])}
+    if model.heads:
+        config |= portable.describe(next(iter(model.heads.values())), class_name)
     config.setdefault("architectures", [f"{class_name}Model"])
     return config
 

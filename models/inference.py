@@ -34,17 +34,20 @@ class Runner:
 
         A vector is the mean of the hidden states `layers`, at a word's `first` piece or as the `mean` of its pieces.
         """
+        encoded = self.model.tokenizer.encode_words(sentences)
+        vectors = self.piece_vectors([pieces.ids for pieces in encoded], layers)
+        return [_pool(states, pieces.word_starts, pooling) for states, pieces in zip(vectors, encoded, strict=True)]
+
+    def piece_vectors(self, texts: Sequence[np.ndarray], layers: Sequence[int] = (-1,)) -> list[np.ndarray]:
+        """For the ids of each text [1 + pieces, width], each vector from the window that owns its piece."""
         tokenizer, limit = self.model.tokenizer, self.model.max_length
-        encoded = tokenizer.encode_words(sentences)
-        cuts = [
-            (i, window) for i, pieces in enumerate(encoded) for window in packing.windows(len(pieces.ids), limit - 2)
-        ]
+        cuts = [(i, window) for i, ids in enumerate(texts) for window in packing.windows(len(ids), limit - 2)]
         segments = [
-            {"ids": packing.bounded(encoded[i].ids[window.start : window.end], tokenizer.cls_id, tokenizer.sep_id)}
+            {"ids": packing.bounded(texts[i][window.start : window.end], tokenizer.cls_id, tokenizer.sep_id)}
             for i, window in cuts
         ]
 
-        vectors = [np.zeros((1 + len(pieces.ids), self.model.config.width), np.float32) for pieces in encoded]
+        vectors = [np.zeros((1 + len(ids), self.model.config.width), np.float32) for ids in texts]
         encode = functools.partial(_mean_state, self.model.config, tuple(layers), self.model.params["encoder"])
         for index, row, span in self.run_packed(encode, segments, limit):
             (i, window), states = cuts[index], row[span]
@@ -52,8 +55,10 @@ class Runner:
             vectors[i][1 + window.own_start : 1 + window.own_end] = states[1:][owned]
             if window.start == 0:
                 vectors[i][0] = states[0]
+        return vectors
 
-        return [_pool(states, pieces.word_starts, pooling) for states, pieces in zip(vectors, encoded, strict=True)]
+    def with_head(self, name: str) -> "Runner":
+        return dataclasses.replace(self, model=self.model.only(name))
 
     def run_packed(
         self, function: Callable[[Batch], Any], segments: Sequence[Arrays], limit: int | None = None
@@ -79,7 +84,14 @@ class Runner:
                     for index, end in zip(row, np.cumsum(lengths[row]), strict=True):
                         yield index, row_outputs, slice(end - lengths[index], end)
 
-    def run(self, function: Callable[[Batch], Any], batch: Arrays) -> Any:
+    def run_each(self, function: Callable[[Any], Any], items: np.ndarray) -> Any:
+        """Apply `function` to `items` [count, ...] a block at a time, and join its outputs."""
+        size = packing.round_up(256, self.row_sharding.num_devices)
+        blocks = [packing.pad({"": items[start : start + size]}, size)[""] for start in range(0, len(items), size)]
+        outputs = [self.run(function, block) for block in blocks]
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(items)], *outputs)
+
+    def run(self, function: Callable[[Any], Any], batch: Arrays | np.ndarray) -> Any:
         outputs = jax.device_get(function(jax.device_put(batch, self.row_sharding)))
         if not all(np.isfinite(output).all() for output in jax.tree.leaves(outputs)):
             raise FloatingPointError("the model's output is not finite")

@@ -1,4 +1,4 @@
-"""A model in memory: encoder, tokenizer and head."""
+"""A model in memory: encoder, tokenizer and heads."""
 
 import dataclasses
 from typing import Any
@@ -13,15 +13,33 @@ Labels = dict[str, list[str]]
 
 # Layers, width and attention heads. `base` and `large` are BERT's and CamemBERT's (thesis 5.2.1).
 SIZES = {"tiny": (2, 128, 4), "small": (4, 256, 4), "base": (12, 768, 12), "large": (24, 1024, 16)}
+NO_ENCODER = "none"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HeadInfo:
+    """All that a head consists of, apart from its weights."""
+
+    task: str
+    labels: Labels = dataclasses.field(default_factory=dict)  # whatever indexes its weights
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)  # the config's `head.*`
+    tables: dict[str, Any] = dataclasses.field(default_factory=dict)  # what it has counted in its training data
+
+    def has_weights_like(self, other: "HeadInfo") -> bool:
+        return (self.task, self.labels, self.layers) == (other.task, other.labels, other.layers)
+
+    @property
+    def layers(self) -> set[str]:
+        """The optional layers that it has."""
+        return {name for name in ("crf", "lstm") if self.options.get(name)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Model:
     config: EncoderConfig
     tokenizer: Tokenizer
-    params: Params  # "encoder", and "head" if there is a task
-    task: str | None = None
-    labels: Labels = dataclasses.field(default_factory=dict)
+    params: Params  # "encoder", and "head": the parameters of the only head, or of several by name
+    heads: dict[str, HeadInfo] = dataclasses.field(default_factory=dict)
     trained_length: int = 0  # the longest row that training has seen: later positions are still random
 
     # What transformers needs and glossax only passes on: its config, and tensors such as BERT's pooler.
@@ -33,10 +51,22 @@ class Model:
         """The longest row that the model can read well."""
         return self.trained_length or self.config.max_length
 
+    @property
+    def task(self) -> str | None:
+        """That of its first head."""
+        return next((head.task for head in self.heads.values()), None)
+
+    def only(self, name: str) -> "Model":
+        """The model with just this one of its heads."""
+        if len(self.heads) == 1:
+            return self
+        params = self.params | {"head": self.params["head"][name]}
+        return dataclasses.replace(self, params=params, heads={name: self.heads[name]})
+
 
 def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array) -> Model:
-    """A CamemBERT with random weights."""
-    layers, width, heads = SIZES[size]
+    """A CamemBERT with random weights. That of size `none` has no layers, and only holds the place of an encoder."""
+    layers, width, heads = (0, 2, 1) if size == NO_ENCODER else SIZES[size]
     offset = tokenizer.pad_id + 1
     config = EncoderConfig(
         vocab_size=tokenizer.size,

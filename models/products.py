@@ -24,7 +24,11 @@ def vocabulary_scores(x: Array, table: Array, dtype: str) -> Array:
     if dtype == "bfloat16" and jax.default_backend() == "cpu":
         return _cpu_scores(x, table)
     return jnp.einsum(
-        "cw,pw->cp", x.astype(dtype), table.astype(dtype), precision=precision(dtype), preferred_element_type=jnp.float32
+        "cw,pw->cp",
+        x.astype(dtype),
+        table.astype(dtype),
+        precision=precision(dtype),
+        preferred_element_type=jnp.float32,
     )
 
 

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models import encoder, huggingface
+from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.model import Labels
+from glossax.models.model import HeadInfo, Model
+from glossax.models.portable import MLM
 from glossax.models.products import vocabulary_scores
-from glossax.tasks.task import Scores, summed_cross_entropy
+from glossax.tasks.task import Moment, Scores, Trains, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.corpus import Sequences
 from glossax.text.packing import IGNORE, Arrays
@@ -27,15 +28,17 @@ class MlmHead(nn.Module):
     config: EncoderConfig
 
     @nn.compact
-    def __call__(self, states: Array, word_table: Array) -> Array:
-        """Logits [..., vocabulary] for `states` [..., width]."""
+    def __call__(self, states: Array, word_table: Array, extra_rows: Array | None = None) -> Array:
+        """Logits [count, vocabulary] for `states` [count, width], and after them those of any `extra_rows`."""
         config = self.config
         activation = encoder.ACTIVATIONS[config.mlm_activation or config.activation]
         x = activation(encoder.dense(config, config.width, "transform")(states))
         x = encoder.layer_norm(config, "norm")(x)
-        return vocabulary_scores(x, word_table, config.dtype) + self.param(
-            "bias", nn.initializers.zeros, (config.vocab_size,)
-        )
+        bias = self.param("bias", nn.initializers.zeros, (config.vocab_size,))
+        logits = vocabulary_scores(x, word_table, config.dtype) + bias
+        if extra_rows is None:
+            return logits
+        return jnp.concatenate([logits, vocabulary_scores(x, extra_rows, "float32")], axis=-1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,10 +48,8 @@ class MaskedLanguageModel:
     whole_word: bool = True
     piece_counts: np.ndarray | None = None  # in the training text
 
-    name: ClassVar[str] = huggingface.MLM
-    labels: ClassVar[Labels] = {}
-    metric: ClassVar[str] = "loss"
-    is_tied: ClassVar[bool] = True
+    info: ClassVar[HeadInfo] = HeadInfo(task=MLM)
+    trains: ClassVar[Trains] = Trains.ALL
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
         def init(key: Array) -> Params:
@@ -62,6 +63,9 @@ class MaskedLanguageModel:
             head["bias"] = np.log(counts / counts.mean()).astype(np.float32)
         return head
 
+    def start_from(self, model: Model, head: Params) -> Params:
+        return head
+
     def head_flops(self, config: EncoderConfig, row_length: int) -> float:
         return 6 * self.rate * config.width * (config.width + config.vocab_size)
 
@@ -70,7 +74,7 @@ class MaskedLanguageModel:
         mean = self.rate * row_length
         return min(packing.round_up(math.ceil(mean + math.sqrt(mean)), 8), row_length)
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment | None = None) -> Arrays:
         """Pick pieces to predict, and mask, replace or keep them at 80/10/10."""
         slots = self.slots(len(row["ids"]))
         picked = self._pick(row, slots, rng)

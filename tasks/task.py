@@ -1,9 +1,14 @@
-"""What the rest of glossax asks of a task."""
+"""What the rest of glossax asks of a task. `docs/architecture.md` says how to add one."""
 
-from collections.abc import Sequence
+import abc
+import dataclasses
+import enum
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,76 +16,171 @@ from jax import Array
 
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.model import Labels
+from glossax.models.model import HeadInfo, Labels, Model
+from glossax.text.messages import warn
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.tokenizer import Tokenizer
 
 Scores = dict[str, float]
+Example = TypeVar("Example")
+
+
+class Trains(enum.IntEnum):
+    """How much of the model learns."""
+
+    HEAD = 0
+    USED_ROWS = 1  # the encoder too, but of its word table only the rows in arrays named `...ids`
+    ALL = 2
+
+
+class Moment(NamedTuple):
+    """What the rows of one step have in common."""
+
+    progress: float  # the share of the run that is done
+    draw: float  # a random number from 0 to 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asks of a prediction."""
+
+    confidence: bool = False
+    complete: bool = False  # keep the annotation that the input has
+    raw: bool = False  # the input is running text, not yet split into words
 
 
 class Objective(Protocol):
     """Something to train on."""
 
     @property
-    def name(self) -> str: ...
+    def info(self) -> HeadInfo: ...
 
     @property
-    def labels(self) -> Labels: ...
-
-    @property
-    def metric(self) -> str:
-        """The dev score that chooses the best model: the higher the better, unless it is `loss`."""
-
-    @property
-    def is_tied(self) -> bool:
-        """Whether the head reads the word embeddings, and so trains all of them."""
+    def trains(self) -> Trains: ...
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
+
+    def start_from(self, model: Model, head: Params) -> Params:
+        """A new head, with whatever the pretrained model can lend it."""
 
     def head_flops(self, config: EncoderConfig, row_length: int) -> float:
         """What the head costs in training, for each piece of a row."""
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
         """A packed row as the model sees it, after whatever is drawn afresh each time."""
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         """For each `gold_...` array of the batch, the sum of its targets' losses. The loop divides by their number."""
 
 
-class Task(Objective, Protocol):
-    """A task with annotated files. An example is whatever `read` returns a list of."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Task(abc.ABC, Generic[Example]):
+    """An objective with annotated files. A run calls `read`, `learn_labels`, `fit` and `encode`, in that order."""
+
+    name: str
+    labels: Labels = dataclasses.field(default_factory=dict)
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    tables: dict[str, Any] = dataclasses.field(default_factory=dict)
+    columns: Sequence[str] = ()  # of its files, if the user has named them
+    dropout: float = 0.0
+
+    suffixes: ClassVar[tuple[str, ...]]  # which files of a folder are data
+    has_columns: ClassVar[bool] = False  # whether its files have columns to name
 
     @property
-    def suffix(self) -> str:
-        """Which files of a folder are data."""
+    @abc.abstractmethod
+    def metric(self) -> str:
+        """The dev score that chooses the best model: the higher the better."""
 
-    def read(self, path: Path) -> list[Any]:
-        """Annotated examples."""
+    @property
+    def info(self) -> HeadInfo:
+        return HeadInfo(task=self.name, labels=self.labels, options=self.options, tables=self.tables)
 
-    def read_input(self, path: Path) -> list[Any]:
-        """Examples to predict on."""
+    @property
+    def trains(self) -> Trains:
+        return Trains.USED_ROWS
 
-    def to_text(self, examples: Sequence[Any]) -> str: ...
+    def but(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
-    def text(self, example: Any) -> str:
-        """An example's running text, to train a tokenizer on."""
+    # Files
 
-    def learn_labels(self, examples: Sequence[Any]) -> Labels: ...
+    @abc.abstractmethod
+    def read(self, path: Path, split: str | None = None) -> list[Example]:
+        """Annotated examples. `split` matters only to a file that holds train, dev and test together."""
 
-    def configured(self, labels: Labels, dropout: float = 0.0) -> "Task": ...
+    def read_system(self, path: Path) -> list[Example]:
+        return self.read(path)
 
-    def can_score(self, examples: Sequence[Any]) -> bool:
-        """Whether the examples have any of the annotation that `metric` needs."""
+    @abc.abstractmethod
+    def read_input(self, path: Path, request: Request) -> Iterator[Example]:
+        """Examples to predict on, read as they are needed."""
 
-    def review(self, examples: Sequence[Any], name: str) -> None:
-        """Before gold examples are scored: refuse them if they cannot be, and warn of what the scores will hide."""
+    @abc.abstractmethod
+    def write(self, examples: Iterable[Example]) -> Iterator[str]: ...
 
-    def encode(self, examples: Sequence[Any], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def output_name(self, input_name: str) -> str:
+        return input_name
+
+    @abc.abstractmethod
+    def from_python(self, item: Any, number: int, request: Request) -> Example: ...
+
+    @abc.abstractmethod
+    def to_python(self, example: Example) -> Any: ...
+
+    @abc.abstractmethod
+    def text(self, example: Example) -> str:
+        """An example's running text, to train a tokenizer on and to judge its size by."""
+
+    # Training
+
+    @abc.abstractmethod
+    def learn_labels(self, examples: Sequence[Example]) -> Labels:
+        """From all of `data.train`, so that every fold and every cap has the same head."""
+
+    def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
+        """The task with its `tables`, from only the examples that it will train on."""
+        return self
+
+    def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
+        """The task, holding whatever the initial model says of these examples and training will not change."""
+        return self
+
+    @abc.abstractmethod
+    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         """Training segments, none longer than a row."""
 
-    def predict(self, runner: Runner, examples: Sequence[Any]) -> list[Any]: ...
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+        return row
 
-    def score(self, gold: Sequence[Any], system: Sequence[Any]) -> Scores: ...
+    @abc.abstractmethod
+    def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
+
+    def start_from(self, model: Model, head: Params) -> Params:
+        return head
+
+    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
+        shapes = jax.eval_shape(lambda: self.init_head(config, jax.random.key(0)))
+        return 6 * sum(leaf.size for leaf in jax.tree.leaves(shapes))
+
+    @abc.abstractmethod
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]: ...
+
+    # Prediction and scores
+
+    @abc.abstractmethod
+    def predict(self, runner: Runner, examples: Sequence[Example], request: Request) -> list[Example]: ...
+
+    @abc.abstractmethod
+    def can_score(self, examples: Sequence[Example]) -> bool:
+        """Whether the examples have any of the annotation that `metric` needs."""
+
+    def review(self, examples: Sequence[Example], name: str) -> None:
+        """Before gold examples are scored, warn of what the scores will hide."""
+        return None
+
+    @abc.abstractmethod
+    def score(self, gold: Sequence[Example], system: Sequence[Example]) -> Scores: ...
 
 
 def summed_cross_entropy(logits: Array, targets: Array) -> Array:
@@ -89,3 +189,42 @@ def summed_cross_entropy(logits: Array, targets: Array) -> Array:
     # A comparison, unlike a gather, needs no scatter on the way back and shards along the classes.
     gold = jnp.sum(jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0), axis=-1)
     return jnp.sum(jnp.where(targets != IGNORE, jax.nn.logsumexp(logits, axis=-1) - gold, 0))
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """On the host, over the last axis."""
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def in_row(batch: Batch, positions: Array | int) -> Array:
+    """Positions within each piece's segment [rows, length], as indices into the row."""
+    return jnp.arange(batch["positions"].shape[1]) - batch["positions"] + positions
+
+
+def init(module: nn.Module, key: Array, *inputs: Any) -> Params:
+    return jax.jit(module.init)(key, *inputs)["params"]
+
+
+def apply(module: nn.Module, params: Params, *inputs: Any) -> dict[str, Array]:
+    return cast(dict[str, Array], module.apply({"params": params}, *inputs))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 2))
+def outputs(module: nn.Module, params: Params, wanted: tuple[str, ...], batch: Batch) -> dict[str, Array]:
+    """Some of a head's outputs. The compiler removes what only the others need."""
+    computed = apply(module, params, batch)
+    return {name: computed[name] for name in wanted}
+
+
+def warn_of_unseen(what: str, known: Iterable[str], found: Iterable[tuple[str, str]]) -> None:
+    """`found` has each gold label with its place."""
+    known = set(known)
+    unseen: dict[str, str] = {}
+    for label, place in found:
+        if label not in known:
+            unseen.setdefault(label, place)
+    if unseen:
+        listed = ", ".join(f"{label} ({place})" for label, place in list(unseen.items())[:20])
+        more = f" and {len(unseen) - 20:,} more" if len(unseen) > 20 else ""
+        warn(f"{what} not seen in training, and so never predicted: {listed}{more}")

@@ -1,13 +1,12 @@
-"""Tagging and dependency parsing of CoNLL-U (thesis 5.3.1). A word is its first piece; the root is the opening one."""
+"""Tagging, morphology and dependency parsing of CoNLL-U (thesis 5.3.1). The root is the sentence's opening piece."""
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar, cast
+from typing import Any, ClassVar, Self
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,98 +14,134 @@ from jax import Array
 from glossax.models import encoder
 from glossax.models.dropout import Dropout
 from glossax.models.encoder import EXCLUDED, Batch, EncoderConfig, Params
-from glossax.models.huggingface import TAGGER, TAGS
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
-from glossax.tasks import trees, ud_scores
+from glossax.models.portable import TAGGER, TAGS
+from glossax.tasks import morphology, trees, ud_scores
 from glossax.tasks.biaffine import Parser
-from glossax.tasks.task import Scores, summed_cross_entropy
-from glossax.text import conllu, packing, plain
+from glossax.tasks.comparing import check_same_words
+from glossax.tasks.task import Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, limits, plain
 from glossax.text.conllu import BLANK, Sentence
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.tokenizer import Pieces, Tokenizer
+from glossax.text.splitting import Token
+from glossax.text.tokenizer import Tokenizer
 
-# Parsing takes time and memory in the square of this.
-MAX_WORDS = 5000
+_PREDICTED = ("lemma", "upos", "xpos", "feats", "head", "deprel")
+_CONFIDENCE = "Confidence"  # in MISC, as in `UposConfidence=0.9913`
 
 
-class Head(nn.Module):
+class Top(nn.Module):
     config: EncoderConfig
-    tag_count: int  # 0 for no tagger
+    class_counts: tuple[tuple[str, int], ...]  # of each linear layer
     relation_count: int  # 0 for no parser
     dropout: float
 
-    def setup(self) -> None:
-        self.drop = Dropout(self.dropout)
-        if self.tag_count:
-            self.tagger = encoder.dense(self.config, self.tag_count, TAGGER)
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        """Relations are scored only for the arcs from `heads`, which count from the start of each word's segment."""
+        seeds = batch.get("seeds")
+        states = Dropout(self.dropout, name="drop")(batch["states"], seeds)
+        logits = {
+            name: encoder.dense(self.config, count, TAGGER if name == TAGS else name)(states).astype(jnp.float32)
+            for name, count in self.class_counts
+        }
         if self.relation_count:
-            self.parser = Parser(self.relation_count, self.dropout, self.config.dtype)
-
-    def __call__(self, states: Array, heads: Array, seeds: Array | None = None) -> dict[str, Array]:
-        """Logits for `states` [rows, length, width]. Relations are scored for the arcs from `heads` [rows, length]."""
-        states = self.drop(states, seeds)
-        logits = {}
-        if self.tag_count:
-            logits["tags"] = self.tagger(states).astype(jnp.float32)
-        if self.relation_count:
-            logits["heads"] = self.parser.arcs(states, seeds)
-            logits["relations"] = self.parser.relations(states, heads, seeds)
+            parser = Parser(self.relation_count, self.dropout, self.config.dtype, name="parser")
+            logits["heads"] = parser.arcs(states, seeds)
+            logits["relations"] = parser.relations(states, in_row(batch, batch.get("heads", 0)), seeds)
         return logits
 
-    @nn.nowrap
-    def logits(self, params: Params, states: Array, heads: Array, seeds: Array | None = None) -> dict[str, Array]:
-        return cast(dict[str, Array], self.apply({"params": params}, states, heads, seeds))
+
+class _Draft:
+    """A sentence as its columns are filled in."""
+
+    def __init__(self, sentence: Sentence, request: Request) -> None:
+        self._sentence, self._request = sentence, request
+        self.forms = sentence.words
+        self.columns: dict[str, list[str]] = {}
+        self._confidences: dict[str, list[float]] = {}
+
+    def given(self, column: str) -> Sequence[str | None]:
+        if not self._request.complete:
+            return [None] * len(self.forms)
+        if column == "feats":
+            return morphology.annotation([self._sentence], column)[0]
+        return [None if value == BLANK else value for value in self._sentence.column(column)]
+
+    def fill(self, column: str, values: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> None:
+        given = self.given(column)
+        self.columns[column] = [kept or value for kept, value in zip(given, values, strict=True)]
+        if self._request.confidence:
+            shares = softmax(scores)[np.arange(len(chosen)), chosen]
+            self._confidences[column] = [1 if kept else share for kept, share in zip(given, shares, strict=True)]
+
+    def finished(self) -> Sentence:
+        if self._confidences:
+            self.columns["misc"] = []
+            for word, misc in enumerate(self._sentence.column("misc")):
+                new = {f"{name.capitalize()}{_CONFIDENCE}": row[word] for name, row in self._confidences.items()}
+                kept = [item for item in misc.split("|") if item != BLANK and item.partition("=")[0] not in new]
+                self.columns["misc"].append("|".join(kept + [f"{key}={value:.4f}" for key, value in new.items()]))
+        return self._sentence.with_columns(self.columns)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Treebank:
-    name: str
+class Treebank(WordTask[Sentence]):
     tags: bool
     parses: bool
-    labels: Labels = dataclasses.field(default_factory=dict)
-    dropout: float = 0.0
 
-    suffix: ClassVar[str] = ".conllu"
-    is_tied: ClassVar[bool] = False
+    suffixes: ClassVar[tuple[str, ...]] = (".conllu",)
 
     @property
     def metric(self) -> str:
-        return self._metrics[-1]
+        return self._main_metrics[-1]
 
-    def configured(self, labels: Labels, dropout: float = 0.0) -> "Treebank":
-        return dataclasses.replace(self, labels=labels, dropout=dropout)
+    # Files
 
-    # Files and labels
-
-    def read(self, path: Path) -> list[Sentence]:
-        sentences = self._within_limit(conllu.read(path))
-        if self.parses:
-            for sentence in sentences:
-                conllu.check_acyclic(sentence)
-            if forests := [sentence for sentence in sentences if sentence.heads.count(0) > 1]:
-                warn(
-                    f"more than one root in {plural(len(forests), 'sentence')}, first at {forests[0].place()}; "
-                    "predicted trees have one"
-                )
+    def read(self, path: Path, split: str | None = None) -> list[Sentence]:
+        sentences = [self._checked(sentence, as_gold=True) for sentence in conllu.iterate(path)]
+        if self.parses and (forests := [sentence for sentence in sentences if sentence.heads.count(0) > 1]):
+            warn(
+                f"more than one root in {plural(len(forests), 'sentence')}, first at {forests[0].place()}; "
+                "predicted trees have one"
+            )
         return sentences
 
-    def read_input(self, path: Path) -> list[Sentence]:
-        return self._within_limit(plain.read_sentences(path))
+    def read_input(self, path: Path, request: Request) -> Iterator[Sentence]:
+        for sentence in plain.read_sentences(path, self.splitting_rules(request)):
+            yield self._checked(sentence, as_gold=request.complete)
 
-    def to_text(self, examples: Sequence[Sentence]) -> str:
-        return conllu.to_text(examples)
+    def write(self, examples: Iterable[Sentence]) -> Iterator[str]:
+        return (conllu.to_text([sentence]) for sentence in examples)
 
-    def text(self, example: Sentence) -> str:
-        return " ".join(example.words)
+    def from_python(self, item: Any, number: int, request: Request) -> Sentence:
+        return self._checked(self.python_sentence(item, number, request), as_gold=False)
+
+    def to_python(self, example: Sentence) -> list[dict[str, Any]]:
+        words: list[dict[str, Any]] = [{"form": form} for form in example.words]
+        for column in filter(self._predicts, _PREDICTED):
+            for word, value in zip(words, example.column(column), strict=True):
+                word[column] = int(value) if column == "head" else value
+        for word, misc in zip(words, example.column("misc"), strict=True):
+            pairs = [item.split(f"{_CONFIDENCE}=") for item in misc.split("|") if _CONFIDENCE in item]
+            if pairs:
+                word["confidence"] = {name.lower(): float(value) for name, value in pairs}
+        return words
+
+    def tokens(self, example: Sentence) -> Sequence[Token]:
+        return example.tokens
+
+    # Training
 
     def learn_labels(self, examples: Sequence[Sentence]) -> Labels:
-        for metric in self._metrics:
+        for metric in self._main_metrics:
             if not ud_scores.count_gold(examples, metric):
                 columns = " and ".join(ud_scores.COLUMNS[metric]).upper()
                 raise UserError(f"{examples[0].path}: no word to train on has {columns}, which {self.name} needs")
-        labels = {}
+        labels = morphology.learn_labels(examples) if self.options.get("morphology") else {}
         if self.tags:
             labels[TAGS] = sorted({tag for sentence in examples for tag in sentence.column("upos")} - {BLANK})
         if self.parses:
@@ -119,12 +154,76 @@ class Treebank:
             labels["root_only_relations"] = sorted(at_root - elsewhere)
         return labels
 
+    def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {"lexicon": morphology.count_classes(examples, self.labels)})
+
+    def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        segments = []
+        for segment, places in self.cuts(examples, self._gold(examples), tokenizer, row_length):
+            if self.parses:
+                heads = segment["gold_heads"]
+                segment["gold_heads"] = heads = np.where(heads == IGNORE, IGNORE, np.concatenate([[0], places])[heads])
+                segment["gold_relations"] = np.where(heads == IGNORE, IGNORE, segment["gold_relations"])
+            segments.append(segment)
+        if self.parses:
+            kept = sum(int(np.sum(segment["gold_heads"] != IGNORE)) for segment in segments)
+            if lost := ud_scores.count_gold(examples, "uas") - kept:
+                note(f"arcs that leave their window, and so add no loss: {lost:,}")
+        return segments
+
+    def top(self, config: EncoderConfig) -> Top:
+        counts = tuple((name, len(self.labels[name])) for name in (TAGS, *morphology.COLUMNS) if name in self.labels)
+        return Top(config, counts, len(self.labels.get("relations", ())), self.dropout)
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        batch = dict(batch)
+        if self.parses:
+            batch["heads"] = jnp.maximum(batch["gold_heads"], 0)
+            batch["gold_heads"] = jnp.where(batch["gold_heads"] == IGNORE, IGNORE, in_row(batch, batch["heads"]))
+        logits = self.logits(config, params, batch)
+
+        if self.parses:
+            segments, is_node = batch["segments"], (batch["is_word"] == 1) | (batch["positions"] == 0)
+            allowed = (segments[:, :, None] == segments[:, None, :]) & is_node[:, None, :]
+            logits["heads"] = jnp.where(allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], EXCLUDED)
+        return {f"gold_{name}": summed_cross_entropy(logits[name], batch[f"gold_{name}"]) for name in logits}
+
+    # Prediction and scores
+
+    def predict(self, runner: Runner, examples: Sequence[Sentence], request: Request) -> list[Sentence]:
+        nodes = self.nodes(runner, examples)
+        drafts = [_Draft(sentence, request) for sentence in examples]
+        first_pass = [TAGS] * self.tags + list(self._decoders) + ["heads"] * self.parses
+        for index, row, span in self.run_top(runner, nodes, *first_pass):
+            draft = drafts[index]
+            if self.tags:
+                best = (scores := row[TAGS][span][1:]).argmax(-1)
+                draft.fill("upos", [self.labels[TAGS][tag] for tag in best], scores, best)
+            for column, decoder in self._decoders.items():
+                best = (scores := decoder.scores(row[column][span][1:], draft.forms, draft.columns["upos"])).argmax(-1)
+                draft.fill(column, list(map(decoder.value, best, draft.forms)), scores, best)
+            if self.parses:
+                _attach(draft, row["heads"][span, span][1:])
+
+        if self.parses:
+            relations = self.labels["relations"]
+            at_root = np.isin(relations, self.labels["root_relations"])
+            elsewhere = ~np.isin(relations, self.labels["root_only_relations"])
+            for node, draft in zip(nodes, drafts, strict=True):
+                node["heads"] = np.array([0, *map(int, draft.columns["head"])], np.int32)
+            for index, row, span in self.run_top(runner, nodes, "relations"):
+                allowed = np.where(nodes[index]["heads"][1:, None] == 0, at_root, elsewhere)
+                best = (scores := np.where(allowed, row["relations"][span][1:], -np.inf)).argmax(-1)
+                drafts[index].fill("deprel", [relations[relation] for relation in best], scores, best)
+        return [draft.finished() for draft in drafts]
+
     def can_score(self, examples: Sequence[Sentence]) -> bool:
         return ud_scores.count_gold(examples, self.metric) > 0
 
     def review(self, examples: Sequence[Sentence], name: str) -> None:
         words = sum(map(len, examples))
-        counts = {metric: ud_scores.count_gold(examples, metric) for metric in self._metrics}
+        counts = {metric: ud_scores.count_gold(examples, metric) for metric in self._main_metrics}
         if not any(counts.values()):
             raise UserError(f"{name}: no word has the gold annotation that {self.name} is scored on")
         if min(counts.values()) < words:
@@ -132,151 +231,75 @@ class Treebank:
             note(f"{name} is partly annotated: scored {scored}")
 
         for column, inventory in (("upos", TAGS), ("deprel", "relations")):
-            if inventory not in self.labels:
-                continue
-            known = {BLANK, *self.labels[inventory]}
-            unseen: dict[str, str] = {}
-            for sentence in examples:
-                for index, label in enumerate(sentence.column(column)):
-                    if label not in known:
-                        unseen.setdefault(label, sentence.place(index))
-            if unseen:
-                listed = ", ".join(f"{label} ({place})" for label, place in unseen.items())
-                warn(f"{column.upper()} not seen in training, and so never predicted: {listed}")
+            if inventory in self.labels:
+                found = ((label, s.place(index)) for s in examples for index, label in enumerate(s.column(column)))
+                warn_of_unseen(column.upper(), [BLANK, *self.labels[inventory]], found)
 
     def score(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:
-        ud_scores.check_same_words(gold, system)
-        metrics = [metric for metric in self._metrics if ud_scores.count_gold(gold, metric)]
-        return {metric: ud_scores.accuracy(gold, system, metric) for metric in metrics}
-
-    # Training
-
-    def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
-        segments, cut = [], 0
-        for sentence, pieces in zip(examples, tokenizer.encode_words([s.words for s in examples]), strict=True):
-            windows = packing.windows(len(pieces.ids), row_length - 2)
-            gold = self._gold(sentence)
-            segments += [_segment(pieces, gold, window, tokenizer) for window in windows]
-            cut += len(windows) > 1
-        if cut:
-            message = f"{plural(cut, 'sentence')} longer than a row of {row_length} pieces will train as windows"
-            if self.parses:
-                kept = sum(int(np.sum(segment["gold_heads"] != IGNORE)) for segment in segments)
-                lost = ud_scores.count_gold(examples, "uas") - kept
-                message += f"; arcs that leave their window, and so add no loss: {lost:,}"
-            note(message)
-        return segments
-
-    def finish_row(self, row: Arrays, rng: np.random.Generator) -> Arrays:
-        return row
-
-    def init_head(self, config: EncoderConfig, key: Array) -> Params:
-        states, heads = np.zeros((1, 1, config.width), np.float32), np.zeros((1, 1), np.int32)
-        return jax.jit(self._head(config).init)(key, states, heads)["params"]
-
-    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
-        shapes = jax.eval_shape(lambda: self.init_head(config, jax.random.key(0)))
-        return 6 * sum(leaf.size for leaf in jax.tree.leaves(shapes))
-
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        states = encoder.hidden_states(config, params["encoder"], batch)[-1]
-        gold = dict(batch)
-        if self.parses:
-            gold["gold_heads"] = jnp.where(batch["gold_heads"] == IGNORE, IGNORE, _in_row(batch, "gold_heads"))
-        heads = jnp.maximum(gold.get("gold_heads", 0), 0)
-        logits = self._head(config).logits(params["head"], states, heads, batch.get("seeds"))
-
-        if self.parses:
-            segments = batch["segments"]
-            allowed = (segments[:, :, None] == segments[:, None, :]) & (batch["is_node"][:, None, :] == 1)
-            logits["heads"] = jnp.where(allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], EXCLUDED)
-        return {f"gold_{name}": summed_cross_entropy(logits[name], gold[f"gold_{name}"]) for name in logits}
-
-    # Prediction
-
-    def predict(self, runner: Runner, examples: Sequence[Sentence]) -> list[Sentence]:
-        vectors = runner.word_vectors([sentence.words for sentence in self._within_limit(examples)])
-        nodes = [{"states": states, "heads": np.zeros(len(states), np.int32)} for states in vectors]
-        head = functools.partial(_head_logits, self._head(runner.model.config), runner.model.params["head"])
-        columns: list[dict[str, list[str]]] = [{} for _ in examples]
-
-        first_pass = ("tags",) * self.tags + ("heads",) * self.parses
-        for index, row, span in runner.run_packed(functools.partial(head, first_pass), nodes):
-            if self.tags:
-                columns[index]["upos"] = [self.labels[TAGS][tag] for tag in row["tags"][span][1:].argmax(-1)]
-            if self.parses:
-                nodes[index]["heads"][1:] = trees.best_tree(row["heads"][span, span][1:])
-
-        if self.parses:
-            relations = self.labels["relations"]
-            at_root = np.isin(relations, self.labels["root_relations"])
-            elsewhere = ~np.isin(relations, self.labels["root_only_relations"])
-            for index, row, span in runner.run_packed(functools.partial(head, ("relations",)), nodes):
-                heads = nodes[index]["heads"][1:]
-                scores = np.where(
-                    np.where(heads[:, None] == 0, at_root, elsewhere), row["relations"][span][1:], -np.inf
-                )
-                columns[index]["head"] = [str(head) for head in heads]
-                columns[index]["deprel"] = [relations[relation] for relation in scores.argmax(-1)]
-        return [sentence.with_columns(filled) for sentence, filled in zip(examples, columns, strict=True)]
+        check_same_words(gold, system)
+        scores = {}
+        for metric, (column, *_) in ud_scores.COLUMNS.items():
+            if column in morphology.COLUMNS and not self.labels:
+                # With no model to say what was predicted, whatever the system's file has counts.
+                is_scored = self.tags and self.parses and ud_scores.count_gold(system, metric) > 0
+            else:
+                is_scored = self._predicts(column)
+            if is_scored and ud_scores.count_gold(gold, metric):
+                scores[metric] = ud_scores.accuracy(gold, system, metric)
+        return scores
 
     @property
-    def _metrics(self) -> list[str]:
+    def _main_metrics(self) -> list[str]:
         return ["upos"] * self.tags + ["uas", "las"] * self.parses
 
-    def _head(self, config: EncoderConfig) -> Head:
-        return Head(config, len(self.labels.get(TAGS, ())), len(self.labels.get("relations", ())), self.dropout)
+    @functools.cached_property
+    def _decoders(self) -> dict[str, morphology.Decoder]:
+        lexicon = self.tables.get("lexicon", {})
+        return {
+            column: morphology.Decoder(column, self.labels[column], lexicon.get(column, {}))
+            for column in morphology.COLUMNS
+            if column in self.labels
+        }
 
-    def _within_limit(self, sentences: Sequence[Sentence]) -> list[Sentence]:
-        for sentence in sentences:
-            if self.parses and len(sentence) > MAX_WORDS:
-                raise UserError(
-                    f"{sentence.place()}: a sentence of {len(sentence):,} words; the parser's limit is {MAX_WORDS:,}"
-                )
-        return list(sentences)
+    def _predicts(self, column: str) -> bool:
+        return column in self.labels if column in morphology.COLUMNS else self.tags if column == "upos" else self.parses
 
-    def _gold(self, sentence: Sentence) -> Arrays:
+    def _checked(self, sentence: Sentence, as_gold: bool) -> Sentence:
+        if self.parses and len(sentence) > limits.PARSED_WORDS:
+            raise UserError(
+                f"{sentence.place()}: a sentence of {len(sentence):,} words; "
+                f"the parser's limit is {limits.PARSED_WORDS:,}"
+            )
+        if self.parses and as_gold:
+            conllu.check_acyclic(sentence)
+        return sentence
+
+    def _gold(self, examples: Sequence[Sentence]) -> list[Arrays]:
         """The targets, by word."""
+        classes: dict[str, Sequence[Sequence[str | None]]] = {}
+        for name, column in ((TAGS, "upos"), ("relations", "deprel")):
+            if name in self.labels:
+                classes[name] = [[None if label == BLANK else label for label in s.column(column)] for s in examples]
+        classes |= {column: morphology.classes(examples, column) for column in self._decoders}
 
-        def indices(column: str, inventory: str) -> np.ndarray:
-            labels = self.labels[inventory]
-            return np.array([IGNORE if label == BLANK else labels.index(label) for label in sentence.column(column)])
-
-        gold = {}
-        if self.tags:
-            gold["gold_tags"] = indices("upos", TAGS)
+        gold: list[Arrays] = [{} for _ in examples]
+        for name, rows in classes.items():
+            for arrays, row in zip(gold, rows, strict=True):
+                targets = [IGNORE if label is None else self.indices[name][label] for label in row]
+                arrays[f"gold_{name}"] = np.array(targets, np.int32)
         if self.parses:
-            gold["gold_heads"] = np.array([IGNORE if head is None else head for head in sentence.heads])
-            gold["gold_relations"] = indices("deprel", "relations")
+            for arrays, sentence in zip(gold, examples, strict=True):
+                arrays["gold_heads"] = np.array([IGNORE if head is None else head for head in sentence.heads], np.int32)
         return gold
 
 
-def _segment(pieces: Pieces, gold: Arrays, window: packing.Window, tokenizer: Tokenizer) -> Arrays:
-    """One window of a sentence, with the targets of the words that it owns at their first pieces."""
-    starts = pieces.word_starts
-    visible = (window.start <= starts) & (starts < window.end)
-    owned = (window.own_start <= starts) & (starts < window.own_end)
-    places = np.where(visible, starts - window.start + 1, IGNORE)
-    segment = {"ids": packing.bounded(pieces.ids[window.start : window.end], tokenizer.cls_id, tokenizer.sep_id)}
-
-    if "gold_heads" in gold:
-        node_places = np.concatenate([[0], places])
-        heads = np.where(gold["gold_heads"] == IGNORE, IGNORE, node_places[gold["gold_heads"]])
-        gold = gold | {"gold_heads": heads, "gold_relations": np.where(heads == IGNORE, IGNORE, gold["gold_relations"])}
-        segment["is_node"] = np.isin(np.arange(len(segment["ids"])), node_places).astype(np.int32)
-    for name, values in gold.items():
-        segment[name] = np.full_like(segment["ids"], IGNORE)
-        segment[name][places[owned]] = values[owned]
-    return segment
-
-
-def _in_row(batch: Batch, name: str) -> Array:
-    """Positions within a segment, as indices into the row."""
-    return jnp.arange(batch["positions"].shape[1]) - batch["positions"] + batch[name]
-
-
-@functools.partial(jax.jit, static_argnums=(0, 2))
-def _head_logits(head: Head, params: Params, wanted: tuple[str, ...], batch: Batch) -> dict[str, Array]:
-    """The compiler removes what only the other logits need."""
-    logits = head.logits(params, batch["states"], _in_row(batch, "heads"))
-    return {name: logits[name] for name in wanted}
+def _attach(draft: _Draft, scores: np.ndarray) -> None:
+    """Fill in the best tree for `scores` [words, 1 + words] that has every given arc."""
+    scores = scores.astype(np.float64)
+    bonus = (np.ptp(scores) + 1) * len(scores)
+    for word, head in enumerate(draft.given("head")):
+        if head is not None:
+            scores[word, int(head)] += bonus
+    heads = trees.best_tree(scores)
+    np.fill_diagonal(scores[:, 1:], -np.inf)
+    draft.fill("head", list(map(str, heads)), scores, heads)

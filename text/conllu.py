@@ -5,14 +5,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from glossax.text import files
+from glossax.text import files, limits
 from glossax.text.messages import UserError, plural
+from glossax.text.splitting import Token
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 BLANK = "_"
 
+_NO_SPACE = "SpaceAfter=No"
 _NUMBER = re.compile(r"[0-9]{1,9}")
-_RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
+_RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]{1,9}[-.][0-9]{1,9}")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,23 @@ class Sentence:
             lines=lines, word_lines=tuple(range(len(words))), line_numbers=(line_number,) * len(words), path=path
         )
 
+    @classmethod
+    def from_tokens(cls, tokens: Sequence[Token], *, path: str, line_number: int) -> "Sentence":
+        text = "".join(token.form + " " * token.space_after for token in tokens).rstrip()
+        lines = [f"# text = {text}"]
+        word_lines: list[int] = []
+        for token in tokens:
+            misc = BLANK if token.space_after else _NO_SPACE
+            if len(token.words) > 1:
+                ids = f"{len(word_lines) + 1}-{len(word_lines) + len(token.words)}"
+                lines.append("\t".join([ids, token.form, *[BLANK] * 7, misc]))
+                misc = BLANK
+            for word in token.words:
+                word_lines.append(len(lines))
+                lines.append("\t".join([str(len(word_lines)), word, *[BLANK] * 7, misc]))
+        numbers = (line_number,) * len(word_lines)
+        return cls(lines=tuple(lines), word_lines=tuple(word_lines), line_numbers=numbers, path=path)
+
     def __len__(self) -> int:
         return len(self.word_lines)
 
@@ -47,6 +66,17 @@ class Sentence:
         """Each word's head, counting from 1; 0 is the root, and None is no annotation."""
         return [None if head == BLANK else int(head) for head in self.column("head")]
 
+    @property
+    def tokens(self) -> list[Token]:
+        """The sentence as it was written, with each multiword token in one piece."""
+        words, tokens, covered = self.words, [], 0
+        for fields in (line.split("\t") for line in self.lines if not _is_comment(line)):
+            first, _, last = fields[0].partition("-")
+            if first.isdecimal() and int(first) > covered:
+                covered = int(last or first)
+                tokens.append(Token(fields[1], words[int(first) - 1 : covered], _NO_SPACE not in fields[-1]))
+        return tokens
+
     def with_columns(self, columns: Mapping[str, Sequence[str]]) -> "Sentence":
         lines = list(self.lines)
         for word, index in enumerate(self.word_lines):
@@ -62,10 +92,15 @@ class Sentence:
 
 
 def read(path: Path) -> list[Sentence]:
-    sentences = [_parse(block, path) for block in _blocks(path)]
-    if not sentences:
+    return list(iterate(path))
+
+
+def iterate(path: Path) -> Iterator[Sentence]:
+    block = None
+    for block in _blocks(path):
+        yield _parse(block, path)
+    if block is None:
         raise UserError(f"{path}: no sentences")
-    return sentences
 
 
 def to_text(sentences: Iterable[Sentence]) -> str:
@@ -103,6 +138,7 @@ def _blocks(path: Path) -> Iterator[list[tuple[int, str]]]:
     for number, line in files.read_lines(path):
         if line.strip():
             block.append((number, line))
+            limits.check_words(len(block), f"{path}:{block[0][0]}")
             has_data = has_data or not _is_comment(line)
         elif has_data:
             yield block
@@ -160,6 +196,6 @@ def _split(line: str, place: str) -> list[str]:
     for name, field in zip(COLUMNS, fields, strict=True):
         if not field or (field.isspace() and name not in ("form", "lemma")):
             raise UserError(f"{place}: column {name.upper()} is empty; write {BLANK} where there is no value")
-        if name in ("upos", "deprel") and field != field.strip():
+        if name in ("upos", "xpos", "feats", "deprel") and field != field.strip():
             raise UserError(f"{place}: column {name.upper()} has an invisible space in {field!r}")
     return fields

@@ -8,11 +8,14 @@ import json
 import os
 import re
 import shutil
+import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from glossax.text import limits
 from glossax.text.messages import UserError
 
 
@@ -23,7 +26,7 @@ def local_path(name: str | os.PathLike[str]) -> Path:
     return Path(name).expanduser()
 
 
-def resolve(source: str, suffix: str = "") -> list[Path]:
+def resolve(source: str, suffix: str | tuple[str, ...] = "") -> list[Path]:
     """The files of a data source: a file, a folder, a glob, or a comma-separated list of these.
 
     A folder gives every visible file below it whose name, without `.gz`, ends in `suffix`.
@@ -50,7 +53,19 @@ def one_file(source: str) -> Path:
     return first
 
 
-def _files_at(path: Path, suffix: str) -> list[Path]:
+@contextlib.contextmanager
+def input_file(source: str) -> Iterator[Path]:
+    """One file, or for `-` a copy of standard input: readers look ahead, and check all of a file before they start."""
+    if source not in ("-", "/dev/stdin"):
+        yield one_file(source)
+        return
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+        with (path := Path(scratch) / "stdin").open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield path
+
+
+def _files_at(path: Path, suffix: str | tuple[str, ...]) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -58,7 +73,8 @@ def _files_at(path: Path, suffix: str) -> list[Path]:
     found = [path / name for name in sorted(glob.glob("**", root_dir=path, recursive=True))]  # noqa: PTH207
     files = [file for file in found if file.is_file() and plain_name(file).lower().endswith(suffix)]
     if not files:
-        raise UserError(f"{path}: this folder holds no {suffix or 'text'} files")
+        kinds = suffix if isinstance(suffix, str) else ", ".join(suffix)
+        raise UserError(f"{path}: this folder holds no {kinds or 'text'} files")
     return files
 
 
@@ -67,11 +83,13 @@ def plain_name(path: Path) -> str:
     return path.stem if path.suffix.lower() == ".gz" else path.name
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int, str]]:
     """Numbered lines of a UTF-8 file, without their ends. Only LF ends a line: U+2028 and its kin occur in words."""
     try:
         with gzip.open(path) if plain_name(path) != path.name else path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
+            for number, line in enumerate(iter(lambda: file.readline(limit + 1), b""), start=1):
+                if len(line) > limit:
+                    raise UserError(f"{path}:{number}: a line of more than {limit:,} bytes, which is the limit")
                 yield number, line.decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError as error:
         byte = error.object[error.start]

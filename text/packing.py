@@ -37,6 +37,25 @@ def windows(count: int, capacity: int) -> list[Window]:
     return [Window(start, start + capacity, cuts[i], cuts[i + 1]) for i, start in enumerate(starts)]
 
 
+def cut(segment: Arrays, window: Window) -> Arrays:
+    """A window of a segment, between the same boundary pieces. It keeps the targets of only the pieces that it owns."""
+    places = np.concatenate([[0], np.arange(window.start, window.end) + 1, [length_of(segment) - 1]])
+    foreign = (places <= window.own_start) | (places > window.own_end)
+    foreign[[0, -1]] = False
+    return {
+        name: np.where(foreign, IGNORE, values[places]) if is_target(name) else values[places]
+        for name, values in segment.items()
+    }
+
+
+def pair_windows(first: int, second: int, capacity: int) -> list[tuple[Window, Window]]:
+    """Windows over two texts that share `capacity` pieces. If both are long, their windows advance together."""
+    room = min(first, max(capacity // 2, capacity - second))
+    firsts, seconds = windows(first, max(room, 1)), windows(second, capacity - room)
+    count = max(len(firsts), len(seconds))
+    return [(firsts[i * len(firsts) // count], seconds[i * len(seconds) // count]) for i in range(count)]
+
+
 def bounded(values: np.ndarray, first: int, last: int) -> np.ndarray:
     """`values`, with entries for the two boundary pieces."""
     return np.concatenate([[first], values, [last]], dtype=np.int32)

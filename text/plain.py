@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glossax.text import conllu, files
+from glossax.text import conllu, files, limits, splitting
+from glossax.text.conllu import Sentence
 from glossax.text.messages import UserError
 
 
@@ -21,7 +22,7 @@ def read_paragraphs(paths: Sequence[Path]) -> Iterator[Paragraph]:
     for path in paths:
         lines: Iterable[str]
         if conllu.is_conllu(path):
-            lines = (" ".join(sentence.words) for sentence in conllu.read(path))
+            lines = (" ".join(sentence.words) for sentence in conllu.iterate(path))
         else:
             lines = (line for _, line in files.read_lines(path))
         for line in lines:
@@ -76,15 +77,30 @@ def _parts(paths: Sequence[Path], limit: int) -> Iterator[tuple[int, int, str]]:
         yield part, size, text
 
 
-def read_sentences(path: Path) -> list[conllu.Sentence]:
-    """CoNLL-U, or else one sentence a line with spaces between its words."""
+def read_sentences(path: Path, rules: splitting.Rules | None = None, whole_lines: bool = False) -> Iterator[Sentence]:
+    """CoNLL-U, or else text. Without `rules`, that has a sentence on each line and spaces between its words.
+
+    With them, each line is split into words, and unless `whole_lines` into sentences.
+    """
     if conllu.is_conllu(path):
-        return conllu.read(path)
-    sentences = [
-        conllu.Sentence.from_words(line.split(), path=str(path), line_number=number)
-        for number, line in files.read_lines(path)
-        if line.strip()
-    ]
-    if not sentences:
+        yield from conllu.iterate(path)
+        return
+    is_empty = True
+    for number, line in files.read_lines(path):
+        if line.strip():
+            is_empty = False
+            yield from split_line(line, str(path), number, rules, whole_lines)
+    if is_empty:
         raise UserError(f"{path}: no sentences")
-    return sentences
+
+
+def split_line(line: str, path: str, number: int, rules: splitting.Rules | None, whole: bool) -> Iterator[Sentence]:
+    if rules is None:
+        words = line.split(maxsplit=limits.WORDS)
+        limits.check_words(len(words), f"{path}:{number}")
+        yield Sentence.from_words(words, path=path, line_number=number)
+        return
+    tokens = splitting.split_tokens(line, rules)
+    for sentence in [tokens] if whole else splitting.split_sentences(tokens):
+        limits.check_words(len(sentence), f"{path}:{number}")
+        yield Sentence.from_tokens(sentence, path=path, line_number=number)

@@ -27,9 +27,10 @@ _USUAL_NAMES = {
 }
 
 # A word begins at a space, and at each letter of a script that is written without spaces.
-_WORD_BOUNDARY = regex.compile(
-    r"\s+|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Javanese}\p{Yi}]"
+UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Javanese}\p{Yi}]"
 )
+_WORD_BOUNDARY = regex.compile(rf"\s+|{UNSPACED.pattern}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,14 @@ class Pieces:
 
     ids: np.ndarray  # [pieces] int32
     word_starts: np.ndarray  # [words] index of each word's first piece
+
+
+@dataclasses.dataclass(frozen=True)
+class Located:
+    """The pieces of a text, and where in it each lies."""
+
+    ids: np.ndarray  # [pieces] int32
+    offsets: np.ndarray  # [pieces, 2] in code points, the end exclusive
 
 
 class Tokenizer:
@@ -59,12 +68,24 @@ class Tokenizer:
         self._control_ids = frozenset((self.cls_id, self.sep_id, self.pad_id, self.mask_id))
 
         # Byte-level vocabularies mark the start of a word by the space before it, and may not add one themselves.
-        self._word_prefix = (
-            " "
-            if isinstance(self._backend.decoder, tokenizers.decoders.ByteLevel)
-            or isinstance(self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
-            else ""
+        self._is_byte_level = isinstance(self._backend.decoder, tokenizers.decoders.ByteLevel) or isinstance(
+            self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
         )
+        self._word_prefix = " " if self._is_byte_level else ""
+        self.is_wordpiece = isinstance(self._backend.model, tokenizers.models.WordPiece)
+
+        # BERT puts one separator between two texts and gives the second its own type; RoBERTa puts two.
+        empty_pair = self._backend.encode("", "")
+        self.pair_gap: int = max(len(empty_pair.ids) - 2, 1)
+        self._second_type = max(empty_pair.type_ids, default=0)
+
+    @classmethod
+    def from_pieces(cls, pieces: Sequence[str]) -> "Tokenizer":
+        """A WordPiece tokenizer with the five special pieces and these."""
+        names = [*(usual[0] for usual in _USUAL_NAMES.values()), *pieces]
+        backend = tokenizers.Tokenizer(tokenizers.models.WordPiece({name: id_ for id_, name in enumerate(names)}))
+        backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        return cls({"tokenizer.json": backend.to_str().encode()})
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
@@ -112,22 +133,67 @@ class Tokenizer:
         for text, encoding in zip(paragraphs, encodings, strict=True):
             ids, offsets = self._as_text(encoding)
             boundaries = [match.start() for match in _WORD_BOUNDARY.finditer(text)]
-            words = np.searchsorted(boundaries, offsets, side="right")
+            words = np.searchsorted(boundaries, [start for start, _ in offsets], side="right")
             encoded.append(Pieces(np.array(ids, np.int32), np.flatnonzero(np.diff(words, prepend=-1))))
         return encoded
 
-    def _as_text(self, encoding: tokenizers.Encoding) -> tuple[list[int], list[int]]:
-        """Ids, and the offsets at which their pieces start, with any control piece spelled out by letter.
+    def locate(self, texts: Sequence[str]) -> list[Located]:
+        """Tokenise running text so that spans can be cut from it.
+
+        WordPiece makes one unknown piece of a whole line of Thai. Such a run is read again, a character at a time.
+        """
+        located = []
+        for text, encoding in zip(
+            texts, self._backend.encode_batch(list(texts), add_special_tokens=False), strict=True
+        ):
+            pieces = []
+            for id_, (start, end) in zip(*self._as_text(encoding), strict=True):
+                if id_ != self.unk_id or not UNSPACED.search(text, start, end):
+                    pieces.append((id_, start, end))
+                    continue
+                for index in range(start, end):
+                    alone = self._backend.encode(text[index], add_special_tokens=False).ids
+                    pieces.append((alone[-1] if alone else id_, index, index + 1))
+            table = np.array(pieces, np.int32).reshape(-1, 3)
+            located.append(Located(table[:, 0], table[:, 1:]))
+        return located
+
+    def pair(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
+        """The `ids` and `types` of a segment of two texts."""
+        ids = np.concatenate([[self.cls_id], first, [self.sep_id] * self.pair_gap, second, [self.sep_id]])
+        types = self._second_type * (np.arange(len(ids)) >= len(ids) - len(second) - 1)
+        return {"ids": ids.astype(np.int32), "types": types.astype(np.int32)}
+
+    def normalize(self, text: str) -> str:
+        """Text as the pieces spell it: for an uncased model, in lower case and without accents."""
+        normalizer = self._backend.normalizer
+        return " ".join((normalizer.normalize_str(text) if normalizer else text).replace("▁", " ").split())
+
+    def surfaces(self) -> dict[int, str]:
+        """What each ordinary piece spells, after a space if it starts a word."""
+        pieces = {id_: self._backend.id_to_token(id_) or "" for id_ in self.ordinary_ids().tolist()}
+        if self.is_wordpiece:
+            mark = self._backend.model.continuing_subword_prefix
+            return {
+                id_: text.removeprefix(mark) if text.startswith(mark) else f" {text}" for id_, text in pieces.items()
+            }
+        if self._is_byte_level:
+            decoder = tokenizers.decoders.ByteLevel()
+            return {id_: decoder.decode([text]) for id_, text in pieces.items()}
+        return {id_: text.replace("▁", " ") for id_, text in pieces.items()}
+
+    def _as_text(self, encoding: tokenizers.Encoding) -> tuple[list[int], list[tuple[int, int]]]:
+        """Ids, and the offsets of their pieces, with any control piece spelled out by letter.
 
         A unigram model matches `<s>` like any other piece of its vocabulary, whatever `encode_special_tokens` says.
         """
-        ids, starts = encoding.ids, [start for start, _ in encoding.offsets]
+        ids, offsets = encoding.ids, encoding.offsets
         if self._control_ids.isdisjoint(ids):
-            return ids, starts
+            return ids, offsets
         spelled = [self._spell(id_) if id_ in self._control_ids else [id_] for id_ in ids]
         return (
             [id_ for pieces in spelled for id_ in pieces],
-            [start for start, pieces in zip(starts, spelled, strict=True) for _ in pieces],
+            [span for span, pieces in zip(offsets, spelled, strict=True) for _ in pieces],
         )
 
     def _spell(self, id_: int) -> list[int]:

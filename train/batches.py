@@ -1,15 +1,16 @@
 """The batch of each step, as a pure function of the seed and the step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from glossax.tasks.task import Moment
 from glossax.text import packing
 from glossax.text.packing import Arrays
 
 # Independent streams of random numbers under one seed.
-_ORDER, _ROW = range(2)
+_ORDER, _ROW, _STEP, _TURNS = range(4)
 
 
 class Segments(Protocol):
@@ -35,7 +36,7 @@ class Batches:
         self,
         segments: Segments,
         lengths: np.ndarray,
-        finish_row: Callable[[Arrays, np.random.Generator], Arrays],
+        finish_row: Callable[[Arrays, np.random.Generator, Moment], Arrays],
         *,
         row_length: int,
         batch_size: int,
@@ -62,12 +63,14 @@ class Batches:
         rows = self._epoch.row_order[within * self.batch_size : (within + 1) * self.batch_size]
         return [self._epoch.stand_ins[self._plan[row]] for row in rows]
 
-    def at(self, step: int, row_count: int) -> Arrays:
+    def at(self, step: int, row_count: int, progress: float = 0.0) -> Arrays:
         """A step's batch, with a dropout seed for each row, filled to `row_count` with rows that add no loss."""
         rows = []
+        moment = Moment(progress, np.random.default_rng([self._seed, _STEP, step]).random())
         for index, members in enumerate(self.rows_at(step)):
             rng = np.random.default_rng([self._seed, _ROW, step, index])
-            row = self._finish_row(packing.fill_row([self.segments[i] for i in members], self.row_length), rng)
+            row = packing.fill_row([self.segments[i] for i in members], self.row_length)
+            row = self._finish_row(row, rng, moment)
             rows.append(row | {"seeds": np.array(rng.integers(2**32), np.uint32)})
         return packing.stack_rows(rows, row_count)
 
@@ -77,3 +80,22 @@ class Batches:
         stand_ins = np.empty_like(shuffled)
         stand_ins[np.argsort(self.lengths, kind="stable")] = shuffled[np.argsort(self.lengths[shuffled], kind="stable")]
         return _Epoch(number, rng.permutation(self.row_count), stand_ins)
+
+
+class Mixture:
+    """Several data sets that take turns, a step at a time. An epoch goes through each as many times as its weight."""
+
+    def __init__(self, parts: Sequence[Batches], weights: Sequence[float], seed: int) -> None:
+        self.parts, self._seed = parts, seed
+        self.turns = [max(round(w * part.steps_per_epoch), 1) for part, w in zip(parts, weights, strict=True)]
+        self.steps_per_epoch = sum(self.turns)
+
+    def at(self, step: int, row_count: int, progress: float = 0.0) -> Arrays:
+        if len(self.parts) == 1:
+            return self.parts[0].at(step, row_count, progress)
+        epoch, within = divmod(step - 1, self.steps_per_epoch)
+        rng = np.random.default_rng([self._seed, _TURNS, epoch])
+        order = rng.permutation(np.repeat(np.arange(len(self.parts)), self.turns))
+        part = order[within]
+        own_step = epoch * self.turns[part] + int(np.sum(order[: within + 1] == part))
+        return self.parts[part].at(own_step, row_count, progress)

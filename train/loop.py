@@ -22,7 +22,7 @@ from glossax.models.model import Model
 from glossax.text import packing
 from glossax.text.messages import note, plural
 from glossax.train import hardware, heap, sharding
-from glossax.train.batches import Batches
+from glossax.train.batches import Mixture
 from glossax.train.checkpoints import Checkpoints
 from glossax.train.log import Log
 from glossax.train.options import TrainOptions
@@ -35,7 +35,7 @@ class Job:
     """All that the loop knows of what it trains."""
 
     losses: Losses
-    batches: Batches
+    batches: Mixture
     take_params: Callable[[], Params]  # hands over the initial parameters, once
     to_model: Callable[[Params], Model]
     evaluate: Callable[[Model], dict[str, float]] | None  # on dev data
@@ -85,7 +85,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
         stepper = Stepper(job.losses, params, options, steps=plan.steps, passes=plan.passes, mesh=mesh)
         state = checkpoints.restore(step, stepper.abstract_state) if step else stepper.initial_state(params)
         del params
-        advance = stepper.compile(job.batches.at(1, plan.row_count))
+        advance = stepper.compile(*(part.at(1, plan.row_count) for part in job.batches.parts))
         best = run.read_best()
         memory = heap.Watcher()
         memory.check()
@@ -95,7 +95,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
             try:
                 while step < plan.steps and not _out_of_patience(step, best, plan, options):
                     step += 1
-                    batch = job.batches.at(step, plan.row_count)
+                    batch = job.batches.at(step, plan.row_count, (step - 1) / plan.steps)
                     state, metrics = advance(state, batch)
                     meter.submit(step, metrics, batch)
                     memory.check()
@@ -159,13 +159,14 @@ def _keep_if_best(
 
 
 def _announce(job: Job, plan: Plan, options: TrainOptions) -> None:
-    batches = job.batches
-    pieces = int(batches.lengths.sum())
+    mixture = job.batches
+    passes = [(part, turns / part.steps_per_epoch) for part, turns in zip(mixture.parts, mixture.turns, strict=True)]
+    pieces = round(sum(times * int(part.lengths.sum()) for part, times in passes))
+    rows, row_length = round(sum(times * part.row_count for part, times in passes)), mixture.parts[0].row_length
     note(
         f"{plural(plan.steps, 'step')} of {plural(options.batch_size, 'row')} come to "
-        f"{plan.steps / batches.steps_per_epoch:,.2f} epochs of {pieces:,} pieces "
-        f"({plural(batches.row_count, 'row')} of {batches.row_length}, "
-        f"{pieces / (batches.row_count * batches.row_length):.0%} full)"
+        f"{plan.steps / mixture.steps_per_epoch:,.2f} epochs of {pieces:,} pieces "
+        f"({plural(rows, 'row')} of {row_length}, {pieces / (rows * row_length):.0%} full)"
     )
     if plan.passes > 1:
         note(f"each step is accumulated over {plan.passes} passes")

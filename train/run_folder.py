@@ -5,14 +5,12 @@ import importlib.metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from glossax.models import huggingface
-from glossax.models.encoder import word_table
 from glossax.models.model import Model
 from glossax.text import files
 from glossax.text.messages import UserError
-from glossax.train import checkpoints, used_rows
+from glossax.train import checkpoints
+from glossax.train.trained import Trained
 
 FORMAT_VERSION = 1
 
@@ -88,13 +86,12 @@ class RunFolder:
         if taken := [path.name for path in ours if path.exists()]:
             raise UserError(f"{self.path} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
 
-    def start(self, record: dict[str, Any], initial: Model, trained_rows: np.ndarray | None) -> None:
+    def start(self, record: dict[str, Any], initial: Model, trained: Trained) -> None:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         files.write_json(self.config, {"format_version": FORMAT_VERSION, **record, "versions": versions})
         with files.replacing(self.initial) as draft:
             huggingface.save(initial, draft)
-            if trained_rows is not None:
-                files.write_json(draft / "trained_rows.json", trained_rows.tolist())
+            trained.save(draft)
 
     def remove_drafts(self) -> None:
         for folder in (self.path, self.model, self.checkpoints, self.predictions):
@@ -126,8 +123,7 @@ class RunFolder:
         model = huggingface.load(self.initial)
         if step == 0:
             return model
-        if not (path := self.initial / "trained_rows.json").exists():
-            return dataclasses.replace(model, params=checkpoints.read_params(self.checkpoints, step, model.params))
-        rows = np.array(files.read_json(path))
-        params = checkpoints.read_params(self.checkpoints, step, used_rows.narrow(model.params, rows))
-        return dataclasses.replace(model, params=used_rows.widen(params, rows, word_table(model.params["encoder"])))
+        trained = Trained.load(self.initial)
+        like, rest = trained.split(model.params)
+        params = checkpoints.read_params(self.checkpoints, step, like)
+        return dataclasses.replace(model, params=trained.join(params, rest))

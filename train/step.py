@@ -45,7 +45,7 @@ def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransform
 
     head_peak = options.learning_rate if options.head_learning_rate is None else options.head_learning_rate
     parts = {"encoder": adamw(options.learning_rate), "head": adamw(head_peak)}
-    return optax.partition(parts, {part: part for part in parts})
+    return optax.partition(parts, lambda params: {part: part for part in params})
 
 
 def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Array, Params]:
@@ -56,7 +56,7 @@ def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Ar
     def one_pass(params: Params, rows: Batch) -> Array:
         return jnp.sum(jnp.stack([total / counts[name] for name, total in losses(params, rows).items()]))
 
-    if len(batch["ids"]) == 1:
+    if len(next(iter(batch.values()))) == 1:
         return one_pass(params, {name: values[0] for name, values in batch.items()})
 
     def accumulate(totals: tuple[Array, Params], rows: Batch) -> tuple[tuple[Array, Params], None]:
@@ -84,11 +84,12 @@ class Stepper:
         params = jax.device_put(params, self._shardings.params)
         return State(params, jax.jit(self._optimizer.init, out_shardings=self._shardings.optimizer)(params))
 
-    def compile(self, example: Arrays) -> Callable[[State, Arrays], tuple[State, dict[str, Array]]]:
-        """The step for batches shaped like `example`. It consumes the state that it is given."""
+    def compile(self, *examples: Arrays) -> Callable[[State, Arrays], tuple[State, dict[str, Array]]]:
+        """The step for batches shaped like one of `examples`. It consumes the state that it is given."""
         step = jax.jit(self._step, donate_argnums=0, out_shardings=(self._shardings, None))
-        compiled = step.lower(self.abstract_state, self._place(example)).compile()
-        return lambda state, batch: compiled(state, self._place(batch))
+        kinds = {frozenset(example): example for example in examples}
+        compiled = {kind: step.lower(self.abstract_state, self._place(kinds[kind])).compile() for kind in kinds}
+        return lambda state, batch: compiled[frozenset(batch)](state, self._place(batch))
 
     def _place(self, batch: Arrays) -> Batch:
         split = {name: np.reshape(rows, (self._passes, -1, *rows.shape[1:])) for name, rows in batch.items()}

@@ -14,7 +14,8 @@ from glossax.workflows.predict import chunks, default_runner
 
 
 def embed(model: str, input: str, output: str, layers: Sequence[int] | None, pooling: str) -> None:
-    sentences = [sentence.words for sentence in plain.read_sentences(files.one_file(input))]
+    with files.input_file(input) as path:
+        sentences = [sentence.words for sentence in plain.read_sentences(path)]
     target = files.output_file(output)
     source = sources.find_model(model)
     _choose_layers(huggingface.load_config(source.folder), layers)
@@ -31,10 +32,13 @@ def word_vectors(
     if pooling not in ("mean", "first"):
         raise UserError(f"pooling must be mean or first, not {pooling!r}")
     chosen = _choose_layers(runner.model.config, layers)
-    return [vectors[1:] for chunk in chunks(sentences) for vectors in runner.word_vectors(chunk, chosen, pooling)]
+    in_chunks = chunks(sentences, lambda words: sum(map(len, words)), len(sentences))
+    return [vectors[1:] for chunk in in_chunks for vectors in runner.word_vectors(chunk, chosen, pooling)]
 
 
 def _choose_layers(config: EncoderConfig, layers: Sequence[int] | None) -> Sequence[int]:
+    if not config.layers:
+        raise UserError("this model has no encoder to take vectors from")
     if layers is None:
         return range(1, config.layers + 1)[-4:]
     if not len(layers) or not all(0 <= layer <= config.layers for layer in layers):

@@ -2,37 +2,38 @@
 
 from pathlib import Path
 
+from glossax.models.portable import MLM
 from glossax.tasks.mlm import MaskedLanguageModel
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Scores
 from glossax.text import corpus, files, plain
 from glossax.text.messages import UserError
 from glossax.workflows import sources
-from glossax.workflows.predict import default_runner, fitted_task, predict_all
+from glossax.workflows.predict import checked, choose_task, default_runner, predict_all
 
 # Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
 _MLM_ROW_LENGTH = 128
 
 
-def evaluate(model: str, input: str) -> dict[str, Scores]:
+def evaluate(model: str, input: str, head: str | None = None, columns: str | None = None) -> dict[str, Scores]:
     """Scores by file: those of the model's task, or for a masked language model its loss on raw text."""
     files.resolve(input)  # a missing file is found before any download
     source = sources.find_model(model)
-    if source.task in (None, MaskedLanguageModel.name):
+    if set(source.heads) <= {MLM}:
         return _evaluate_language_model(source, model, files.resolve(input))
 
-    reader = find_task(str(source.task))
-    gold = {str(path): reader.read(path) for path in files.resolve(input, reader.suffix)}
-    runner = default_runner(source.load())
-    task = fitted_task(runner.model, model)
+    head, task = choose_task(source.heads, model, head, columns)
+    gold = {str(path): task.read(path) for path in files.resolve(input, task.suffixes)}
     for name, examples in gold.items():
         task.review(examples, name)
+    runner = checked(default_runner(source.load()).with_head(head), task, model)
     return {name: task.score(examples, predict_all(task, runner, examples)) for name, examples in gold.items()}
 
 
-def score(task: str, gold: str, system: str) -> Scores:
-    scorer = find_task(task)
-    expected, found = scorer.read(files.one_file(gold)), scorer.read(files.one_file(system))
+def score(task: str, gold: str, system: str, columns: str | None = None) -> Scores:
+    scorer = find_task(task, columns)
+    with files.input_file(gold) as gold_path, files.input_file(system) as system_path:
+        expected, found = scorer.read(gold_path), scorer.read_system(system_path)
     scorer.review(expected, gold)
     return scorer.score(expected, found)
 
@@ -42,7 +43,7 @@ def _evaluate_language_model(source: sources.Source, name: str, paths: list[Path
         plain.check_text([path])
     runner = default_runner(source.load())
     model = runner.model
-    if model.task != MaskedLanguageModel.name:
+    if model.task != MLM:
         raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")
 
     task, row_length = MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)

@@ -1,6 +1,7 @@
 """Fine-tuning an encoder on annotated data."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,95 +10,140 @@ from ml_collections import ConfigDict
 
 from glossax.models import huggingface
 from glossax.models.inference import Runner
-from glossax.tasks.table import find_task
-from glossax.tasks.task import Scores, Task
+from glossax.models.model import NO_ENCODER
+from glossax.tasks.joint import Heads
+from glossax.tasks.task import Scores, Task, Trains
 from glossax.text import files, packing
-from glossax.text.messages import UserError, note, plural
-from glossax.workflows import splits
+from glossax.text.messages import UserError, note, warn
+from glossax.workflows import datasets
+from glossax.workflows.datasets import Dataset, joined
 from glossax.workflows.predict import predict_all
-from glossax.workflows.run import Results, Run
-from glossax.workflows.settings import Settings, read_settings
+from glossax.workflows.run import Feed, Results, Run
+from glossax.workflows.settings import read_settings
 
-ByFile = dict[Path, list[Any]]
+Tasks = dict[str, Task[Any]]  # by head
+
+_MEAN = "mean"  # of the main dev scores of several data sets
 
 
 def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     settings = read_settings(config, "finetune")
-    task = find_task(settings.values["task"])
-    run = Run(settings, workdir, task.suffix)
+    declared = datasets.declare(settings)
+    _check_heads(declared, settings.model)
+    run = Run(settings, workdir, {one.section: one.reader.suffixes for one in declared})
     if (results := run.finished_results()) is not None:
         return results
 
-    data = {split: {path: task.read(path) for path in paths} for split, paths in run.paths.items()}
-    # Labels come from all of data.train, so that every fold and every cap has the same head.
-    task = task.configured(task.learn_labels(_joined(data["train"])), settings.values["train.head_dropout"])
-    train, dev, test, notes = _divide(data, settings, task)
+    sets = [datasets.load(one, run.paths, settings) for one in declared]
+    tasks: Tasks = {}
+    for one in declared:
+        if one.head not in tasks:
+            given = [example for data in sets if data.declared.head == one.head for example in data.given]
+            tasks[one.head] = one.reader.but(labels=one.reader.learn_labels(given))
 
-    run.prepare(task.text(example) for example in train)
-    for message in notes:
-        note(message)
-    for path, examples in (*dev.items(), *test.items()):
-        task.review(examples, str(path))
-    segments = task.encode(train, run.tokenizer, settings.row_length)
+    run.prepare(data.declared.reader.text(example) for data in sets for example in data.train)
+    for data in sets:
+        _review(data, tasks[data.declared.head])
+    tasks = {head: _fitted(task, [d for d in sets if d.declared.head == head], run) for head, task in tasks.items()}
+    feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
 
     def evaluate(runner: Runner) -> Scores:
-        return task.score(_joined(dev), predict_all(task, runner, _joined(dev)))
+        return _dev_scores(sets, tasks, runner)
 
-    run.train(task, segments, np.array([packing.length_of(segment) for segment in segments]), evaluate if dev else None)
+    has_dev = any(data.dev for data in sets)
+    if not has_dev:
+        note("with no dev data, the last model will be kept")
+    run.train(Heads(tasks), feeds, evaluate if has_dev else None, _MEAN if len(sets) > 1 else declared[0].reader.metric)
 
-    runner = run.runner(huggingface.load(run.folder.model))
-    results = {}
-    for split, gold in (("dev", dev), ("test", test)):
-        if not gold:
-            continue
-        system = {path: predict_all(task, runner, examples) for path, examples in gold.items()}
-        for path, name in _prediction_names(split, list(gold)).items():
-            with files.replacing(run.folder.predictions / name) as draft:
-                draft.write_bytes(task.to_text(system[path]).encode())
-        results[split] = task.score(_joined(gold), _joined(system))
-        if len(gold) > 1:
-            results[f"{split}_by_file"] = {str(path): task.score(gold[path], system[path]) for path in gold}
+    runner, results = run.runner(huggingface.load(run.folder.model)), {}
+    for split in ("dev", "test"):
+        results |= _report(split, sets, tasks, runner, run.folder.predictions)
     return run.finish(results)
 
 
-def _divide(data: dict[str, ByFile], settings: Settings, task: Task) -> tuple[list[Any], ByFile, ByFile, list[str]]:
-    """Training examples, dev and test examples by file, and what the user should know of how they were chosen."""
-    train, dev, test = _joined(data["train"]), data["dev"], data["test"]
-    folds, fold, max_examples = (settings.values[f"data.{key}"] for key in ("folds", "fold", "max_examples"))
-    notes = []
-
-    if folds:
-        if test:
-            raise UserError("with data.folds, a fold of data.train is the test set; leave data.test out")
-        train, tested = splits.take_fold(train, folds, fold)
-        test = {Path(f"fold-{fold}{task.suffix}"): tested}
-        notes.append(f"testing on fold {fold} of {folds}: {plural(len(tested), 'example')}")
-    elif fold:
-        raise UserError("data.fold needs data.folds")
-
-    if dev and not task.can_score(_joined(dev)):
-        raise UserError(f"data.dev lacks the annotation for {task.metric}, which chooses the best model")
-    if not dev:
-        rest, held_out = splits.hold_out(train)
-        if task.can_score(held_out):
-            notes.append(f"no data.dev: holding out {len(held_out):,} of {plural(len(train), 'training example')}")
-            train, dev = rest, {Path(f"held-out{task.suffix}"): held_out}
-        else:
-            notes.append("no data.dev, and too few annotated examples to hold any out: the last model will be kept")
-
-    if max_examples:
-        notes.append(f"training on {min(max_examples, len(train)):,} of {plural(len(train), 'example')}")
-        train = splits.cap(train, max_examples, settings.seed)
-    return train, dev, test, notes
+def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
+    is_frozen = any(one.reader.trains == Trains.HEAD for one in declared)
+    if is_frozen and len({one.head for one in declared}) > 1:
+        raise UserError("several heads share only their encoder, which head.lstm freezes; train them in separate runs")
+    if model == NO_ENCODER and not is_frozen:
+        raise UserError(
+            f"model={NO_ENCODER} needs a BiLSTM in place of the encoder: use the preset ud_lstm or ner_lstm"
+        )
 
 
-def _joined(by_file: ByFile) -> list[Any]:
-    return [example for examples in by_file.values() for example in examples]
+def _review(data: Dataset, task: Task[Any]) -> None:
+    for message in data.notes:
+        note(message)
+    seen, section = set(map(task.text, data.train)), data.declared.section
+    for split, by_file in (("dev", data.dev), ("test", data.test)):
+        for path, examples in by_file.items():
+            task.review(examples, str(path))
+            if seen.issuperset(map(task.text, examples)):
+                warn(f"{path} is in both {section}.train and {section}.{split}, so its scores will flatter the model")
 
 
-def _prediction_names(split: str, paths: list[Path]) -> dict[Path, str]:
-    """`test-NAME`, or `test-2-NAME` if files in different folders share a name."""
+def _fitted(task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
+    train = [example for data in sets for example in data.train]
+    task = task.fit(train, run.tokenizer)
+    # A head from elsewhere may list the same labels in another order.
+    for other in run.source_heads():
+        if other.task == task.name and _as_sets(other.labels) == _as_sets(task.labels):
+            task = task.but(labels=other.labels)
+    dev = [example for data in sets for example in joined(data.dev)]
+    return task.precompute(lambda: run.runner(run.source_model()), train + dev)
+
+
+def _as_sets(labels: dict[str, list[str]]) -> dict[str, set[str]]:
+    return {name: set(listed) for name, listed in labels.items()}
+
+
+def _feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
+    segments = task.encode(data.train, run.tokenizer, run.settings.row_length)
+    if not segments:
+        raise UserError(f"{data.declared.section}.train has nothing to train on")
+    lengths = np.array([packing.length_of(segment) for segment in segments])
+    return Feed(data.declared.head, segments, lengths, data.declared.weight)
+
+
+def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, runner: Runner) -> Scores:
+    """All the scores of the main set; of each other one, its main score."""
+    scores: Scores = {}
+    mains = []
+    for data in sets:
+        if gold := joined(data.dev):
+            task = tasks[data.declared.head]
+            own = task.score(gold, predict_all(task, runner.with_head(data.declared.head), gold))
+            scores |= own if data is sets[0] else {f"{data.declared.name}_{task.metric}": own[task.metric]}
+            mains.append(own[task.metric])
+    return scores | {_MEAN: float(np.mean(mains))} if len(sets) > 1 else scores
+
+
+def _report(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, folder: Path) -> Results:
+    """Write the predictions for a split, and return its part of the results."""
+    by_task: dict[str, Scores] = {}
+    by_file: dict[str, Scores] = {}
+    for data in sets:
+        if not (gold := data.dev if split == "dev" else data.test):
+            continue
+        task, own_runner = tasks[data.declared.head], runner.with_head(data.declared.head)
+        system = {path: predict_all(task, own_runner, examples) for path, examples in gold.items()}
+        prefix = split if data is sets[0] else f"{data.declared.name}-{split}"
+        for path, name in zip(gold, _distinct_names(list(gold)), strict=True):
+            with files.replacing(folder / f"{prefix}-{task.output_name(name)}") as draft:
+                draft.write_bytes("".join(task.write(system[path])).encode())
+        by_task[data.declared.name] = task.score(joined(gold), joined(system))
+        if len(gold) > 1:
+            by_file |= {str(path): task.score(gold[path], system[path]) for path in gold}
+    results = {
+        split: by_task.get(sets[0].declared.name),
+        f"{split}_by_file": by_file,
+        f"{split}_by_task": by_task if len(sets) > 1 else None,
+    }
+    return {name: scores for name, scores in results.items() if scores}
+
+
+def _distinct_names(paths: list[Path]) -> list[str]:
+    """`NAME`, or `2-NAME` if files in different folders share a name."""
     names = [files.plain_name(path) for path in paths]
-    if len(set(names)) < len(names):
-        names = [f"{number}-{name}" for number, name in enumerate(names, start=1)]
-    return {path: f"{split}-{name}" for path, name in zip(paths, names, strict=True)}
+    is_ambiguous = len({Path(name).stem for name in names}) < len(names)
+    return [f"{number}-{name}" for number, name in enumerate(names, start=1)] if is_ambiguous else names

@@ -1,17 +1,16 @@
 """A model in the hands of a Python program."""
 
-import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from glossax.tasks.task import Task
-from glossax.text.conllu import BLANK, Sentence
+from glossax.models.inference import Runner
+from glossax.tasks.task import Request, Task
+from glossax.tasks.words import python_words
 from glossax.text.messages import UserError
 from glossax.workflows import embed, predict, sources
-
-Sentences = Iterable[str | Sequence[str]]
 
 
 class LoadedModel:
@@ -20,50 +19,36 @@ class LoadedModel:
     def __init__(self, source: str | os.PathLike[str]) -> None:
         self._name = os.fspath(source)
         self._runner = predict.default_runner(sources.find_model(self._name).load())
+        self._heads: dict[str | None, tuple[Task[Any], Runner]] = {}
 
-    def predict(self, sentences: Sentences) -> list[list[dict[str, str | int]]]:
-        """For each word, a dict of its `form` and whichever of `upos`, `head` and `deprel` the model predicts.
+    def predict(
+        self, inputs: Iterable[Any], *, task: str | None = None, confidence: bool = False, raw: bool = False
+    ) -> list[Any]:
+        """A prediction for each input: a sentence, a text, a pair of texts, or a question and its context.
 
-        Heads count from 1, and 0 is the root.
+        A sentence gets a dict for each word, and the others one dict; `docs/using-models.md` lists the keys. `task`
+        chooses among several heads. With `raw`, each string is one sentence that has yet to be split into words.
         """
-        task = self._task
-        examples = [
-            Sentence.from_words(words, path="sentence", line_number=number)
-            for number, words in enumerate(_split(sentences), start=1)
-        ]
-        return [_as_dicts(sentence) for sentence in predict.predict_all(task, self._runner, examples)]
+        if task not in self._heads:
+            head, chosen = predict.choose_task(self._runner.model.heads, self._name, task)
+            self._heads[task] = chosen, predict.checked(self._runner.with_head(head), chosen, self._name)
+        chosen, runner = self._heads[task]
+        request = Request(confidence=confidence, raw=raw)
+        examples = [chosen.from_python(item, number, request) for number, item in _numbered(inputs)]
+        return list(map(chosen.to_python, predict.predict_each(chosen, runner, examples, request, len(examples))))
 
     def embed(
-        self, sentences: Sentences, layers: Sequence[int] | None = None, pooling: str = "mean"
+        self, sentences: Iterable[str | Sequence[str]], layers: Sequence[int] | None = None, pooling: str = "mean"
     ) -> list[np.ndarray]:
         """For each sentence [words, width]: the mean of hidden states `layers`, by default the last four.
 
         `pooling` takes the `mean` of a word's pieces, or its `first`.
         """
-        return embed.word_vectors(self._runner, _split(sentences), layers, pooling)
-
-    @functools.cached_property
-    def _task(self) -> Task:
-        return predict.fitted_task(self._runner.model, self._name)
+        words = [python_words(item, number) for number, item in _numbered(sentences)]
+        return embed.word_vectors(self._runner, words, layers, pooling)
 
 
-def _split(sentences: Sentences) -> list[list[str]]:
-    if isinstance(sentences, str):
-        raise UserError("give a list of sentences, not one string")
-    split = [sentence.split() if isinstance(sentence, str) else list(sentence) for sentence in sentences]
-    for number, words in enumerate(split, start=1):
-        if not words:
-            raise UserError(f"sentence {number} has no words")
-        for word in words:
-            if not isinstance(word, str) or not word or "\t" in word or "\n" in word:
-                raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
-    return split
-
-
-def _as_dicts(sentence: Sentence) -> list[dict[str, str | int]]:
-    words: list[dict[str, str | int]] = [{"form": form} for form in sentence.words]
-    for column in ("upos", "head", "deprel"):
-        for word, value in zip(words, sentence.column(column), strict=True):
-            if value != BLANK:
-                word[column] = int(value) if column == "head" else value
-    return words
+def _numbered(inputs: Iterable[Any]) -> Iterable[tuple[int, Any]]:
+    if isinstance(inputs, str | Mapping):
+        raise UserError("give a list of inputs, even if there is only one")
+    return enumerate(inputs, start=1)

@@ -1,7 +1,7 @@
-"""Predicting with a fine-tuned model."""
+"""Predicting with a fine-tuned model, a chunk of the input at a time."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -10,62 +10,91 @@ from tqdm import tqdm
 from glossax.models import huggingface
 from glossax.models.encoder import default_dtype
 from glossax.models.inference import Runner
-from glossax.models.model import Model
+from glossax.models.model import HeadInfo, Model
+from glossax.models.portable import MLM
 from glossax.tasks.table import find_task
-from glossax.tasks.task import Task
+from glossax.tasks.task import Request, Task
 from glossax.text import files
-from glossax.text.messages import UserError
+from glossax.text.messages import UserError, note
 from glossax.train import sharding
 from glossax.workflows import sources
 from glossax.workflows.run import make_runner
 
-Example = TypeVar("Example")
+Item = TypeVar("Item")
 
-# Word vectors are held for this many examples at a time.
-_CHUNK = 1000
+# Vectors are held for this much of the input at a time.
+_CHUNK_ITEMS, _CHUNK_CHARACTERS = 1000, 100_000
 
 
-def predict(model: str, input: str, output: str | None) -> None:
-    path = files.one_file(input)
-    target = None if output is None else files.output_file(output)
-    source = sources.find_model(model)
-    examples = task_of(source.task, model).read_input(path)
+def predict(
+    model: str, input: str, output: str | None, request: Request, head: str | None = None, columns: str | None = None
+) -> None:
+    with files.input_file(input) as path:
+        target = None if output is None else files.output_file(output)
+        source = sources.find_model(model)
+        head, task = choose_task(source.heads, model, head, columns)
+        count = sum(1 for _ in task.read_input(path, request))  # finds a bad line before any work is done
 
-    runner = default_runner(source.load())
-    task = fitted_task(runner.model, model)
-    text = task.to_text(predict_all(task, runner, examples)).encode()
-    if target is None:
-        sys.stdout.buffer.write(text)
-    else:
-        with files.replacing(target) as draft:
-            draft.write_bytes(text)
+        runner = checked(default_runner(source.load()).with_head(head), task, model)
+        predicted = predict_each(task, runner, task.read_input(path, request), request, count)
+        encoded = (text.encode() for text in task.write(predicted))
+        if target is None:
+            sys.stdout.buffer.writelines(encoded)
+        else:
+            with files.replacing(target) as draft, draft.open("wb") as file:
+                file.writelines(encoded)
 
 
 def default_runner(model: Model) -> Runner:
     return make_runner(model, sharding.make_mesh(), default_dtype())
 
 
-def task_of(task: str | None, name: str) -> Task:
-    if task is None or task == huggingface.MLM:
-        raise UserError(f"{name} has no head that glossax can predict with; train one with `glossax finetune`")
-    return find_task(task)
+def choose_task(
+    heads: dict[str, HeadInfo], model: str, head: str | None, columns: str | None = None
+) -> tuple[str, Task[Any]]:
+    """The name of the wanted head, or else of the first, and its task."""
+    if set(heads) <= {MLM}:
+        raise UserError(f"{model} has no head that glossax can predict with; train one with `glossax finetune`")
+    if head is None:
+        head, *others = heads
+        if others:
+            note(f"using the head {head}; for {' or '.join(others)}, name it as the task")
+    # A head may also be asked for by its task.
+    names = [head] if head in heads else [name for name, info in heads.items() if info.task == head]
+    if len(names) != 1:
+        raise UserError(f"{model} has no single head called {head}; it has {', '.join(heads)}")
+    info = heads[names[0]]
+    return names[0], find_task(info.task, columns).but(labels=info.labels, options=info.options, tables=info.tables)
 
 
-def fitted_task(model: Model, name: str) -> Task:
-    """The task that the model was fine-tuned on, with its labels."""
-    task = task_of(model.task, name).configured(model.labels)
+def checked(runner: Runner, task: Task[Any], name: str) -> Runner:
+    model = runner.model
     expected = jax.eval_shape(lambda: task.init_head(model.config, jax.random.key(0)))
     if jax.tree.map(jax.numpy.shape, expected) != jax.tree.map(jax.numpy.shape, model.params.get("head")):
         raise UserError(f"{name}: the head's weights do not fit the task and labels in {huggingface.OURS}")
-    return task
+    return runner
 
 
-def predict_all(task: Task, runner: Runner, examples: Sequence[Any]) -> list[Any]:
-    return [predicted for chunk in chunks(examples) for predicted in task.predict(runner, chunk)]
+def predict_all(task: Task[Item], runner: Runner, examples: Sequence[Item]) -> list[Item]:
+    return list(predict_each(task, runner, examples, Request(), len(examples)))
 
 
-def chunks(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
-    with tqdm(total=len(examples), unit=" examples", leave=False, disable=len(examples) <= _CHUNK or None) as bar:
-        for start in range(0, len(examples), _CHUNK):
-            yield (chunk := examples[start : start + _CHUNK])
-            bar.update(len(chunk))
+def predict_each(
+    task: Task[Item], runner: Runner, examples: Iterable[Item], request: Request, count: int
+) -> Iterator[Item]:
+    for chunk in chunks(examples, lambda example: len(task.text(example)), count):
+        yield from task.predict(runner, chunk, request)
+
+
+def chunks(items: Iterable[Item], characters: Callable[[Item], int], count: int) -> Iterator[list[Item]]:
+    with tqdm(total=count, unit=" examples", leave=False, disable=None, delay=3) as bar:
+        chunk: list[Item] = []
+        size = 0
+        for item in items:
+            chunk.append(item)
+            if (size := size + characters(item)) >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_ITEMS:
+                yield chunk
+                bar.update(len(chunk))
+                chunk, size = [], 0
+        if chunk:
+            yield chunk

@@ -7,30 +7,39 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER
+from glossax.models.portable import MLM
+from glossax.tasks.joint import Heads
 from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
 from glossax.text import corpus, plain
 from glossax.text.corpus import Sequences
 from glossax.text.messages import UserError, note, plural, warn
-from glossax.workflows.run import Results, Run
+from glossax.workflows.run import SPLITS, Feed, Results, Run
 from glossax.workflows.settings import read_settings
 
 
 def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     settings = read_settings(config, "pretrain")
     values, row_length = settings.values, settings.row_length
-    if values["task"] != MaskedLanguageModel.name:
-        raise UserError(f"pretrain has only the task {MaskedLanguageModel.name}, not {values['task']}")
-    run = Run(settings, workdir)
+    if values["task"] != MLM:
+        raise UserError(f"pretrain has only the task {MLM}, not {values['task']}")
+    if settings.model == NO_ENCODER:
+        raise UserError(f"model={NO_ENCODER} leaves nothing to pretrain")
+    run = Run(settings, workdir, {"data": ""})
     if (results := run.finished_results()) is not None:
         return results
     for paths in filter(None, run.paths.values()):
         plain.check_text(paths)
 
     max_bytes = values["data.max_bytes"]
-    run.prepare(text for _, text in plain.sample_paragraphs(run.paths["train"], max_bytes, settings.seed))
+    run.prepare(text for _, text in plain.sample_paragraphs(run.paths["data.train"], max_bytes, settings.seed))
+    for key in ("data.dev", "data.test"):
+        for name, checksum in run.checksums[key].items():
+            if checksum in run.checksums["data.train"].values():
+                warn(f"{name} is in both data.train and {key}, so its scores will flatter the model")
     splits = {}
-    for split, paths in run.paths.items():
-        if paths:
+    for split in SPLITS:
+        if paths := run.paths[f"data.{split}"]:
             sample = max_bytes if split == "train" else None
             pieces = corpus.load_corpus(paths, run.tokenizer, max_bytes=sample, seed=settings.seed)
             splits[split] = corpus.cut_sequences(pieces, run.tokenizer, row_length)
@@ -47,7 +56,7 @@ def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
         piece_counts=counts,
     )
     dev = functools.partial(task.evaluate, sequences=splits["dev"], row_length=row_length) if "dev" in splits else None
-    run.train(task, train, train.lengths, dev)
+    run.train(Heads({MLM: task}), [Feed(MLM, train, train.lengths)], dev, "loss")
 
     results = {}
     if dev:

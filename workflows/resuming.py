@@ -13,9 +13,6 @@ from glossax.workflows.settings import Values, flatten, preset
 # These leave the result alone. So do the data's paths: files are compared by their contents.
 _FREE_KEYS = {
     "preset",
-    "data.train",
-    "data.dev",
-    "data.test",
     "mesh.fsdp",
     "mesh.tensor",
     "train.accumulation",
@@ -32,18 +29,18 @@ def check_same_run(
     # A key that is newer than the run had its default.
     stored = flatten(preset(record["config"]["preset"]).to_dict()) | flatten(record["config"])
     differences = [
-        f"{key}: was {stored[key]}, now {values[key]}"
-        for key in values
-        if key in stored and key not in _FREE_KEYS and not _same(key, stored[key], values[key])
+        f"{key}: was {stored.get(key)}, now {values.get(key)}"
+        for key in values | stored
+        if key not in _FREE_KEYS and key not in checksums and not _same(key, stored.get(key), values.get(key))
     ]
-    for split, now in checksums.items():
-        before = record["data_checksums"][split]
+    for key, now in checksums.items():
+        before = record["data_checksums"].get(key, {})
         if list(before.values()) == list(now.values()):
             continue
         if list(before) == list(now):
-            differences += [f"data.{split}: {name} has changed" for name in now if now[name] != before[name]]
+            differences += [f"{key}: {name} has changed" for name in now if now[name] != before[name]]
         else:
-            differences.append(f"data.{split}: was {_summary(before)}, now {_summary(now)}")
+            differences.append(f"{key}: was {_summary(before)}, now {_summary(now)}")
 
     if differences:
         listed = "".join(f"\n  {difference}" for difference in differences)
@@ -68,7 +65,7 @@ def _new_command(run: RunFolder, values: Values) -> str:
     defaults = flatten(preset(values["preset"]).to_dict())
     if run.model.exists():
         values = values | {"model": str(run.path.absolute()), "tokenizer": None}
-    changed = [f"--config.{key}={value}" for key, value in values.items() if value not in (None, defaults[key])]
+    changed = [f"--config.{key}={value}" for key, value in values.items() if value not in (None, defaults.get(key))]
     names = (f"{os.path.abspath(run.path)}-{number}" for number in itertools.count(2))  # noqa: PTH100
     workdir = next(name for name in names if not os.path.lexists(name))
     command = ["glossax", PRESETS[values["preset"]], f"--config={values['preset']}", *changed, f"--workdir={workdir}"]

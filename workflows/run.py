@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,16 +12,18 @@ from flax import traverse_util
 from jax.sharding import Mesh
 
 from glossax.models import huggingface
-from glossax.models.encoder import EncoderConfig, Params, default_dtype, word_table
+from glossax.models.encoder import EncoderConfig, default_dtype
 from glossax.models.inference import Runner
-from glossax.models.model import SIZES, Model, new_model
-from glossax.tasks.task import Objective, Scores
+from glossax.models.model import NO_ENCODER, SIZES, HeadInfo, Model, new_model
+from glossax.tasks.joint import Heads
+from glossax.tasks.task import Scores, Trains
 from glossax.text import files, vocabulary
-from glossax.text.messages import UserError, note, warn
+from glossax.text.messages import UserError, note
 from glossax.text.tokenizer import Tokenizer
-from glossax.train import hardware, heap, loop, sharding, used_rows
-from glossax.train.batches import Batches, Segments
+from glossax.train import hardware, heap, loop, sharding
+from glossax.train.batches import Batches, Mixture, Segments
 from glossax.train.run_folder import RunFolder
+from glossax.train.trained import Trained
 from glossax.workflows import resuming, sources
 from glossax.workflows.settings import Settings
 
@@ -29,17 +31,31 @@ Results = dict[str, Any]
 SPLITS = ("train", "dev", "test")
 
 
+class Feed(NamedTuple):
+    """A data set as the loop takes it."""
+
+    head: str
+    segments: Segments
+    lengths: np.ndarray
+    weight: float = 1.0
+
+
 class Run:
     """A run whose config and paths have been checked. Nothing is written before `train`."""
 
-    def __init__(self, settings: Settings, workdir: str | os.PathLike[str], suffix: str = "") -> None:
+    def __init__(
+        self, settings: Settings, workdir: str | os.PathLike[str], suffixes: dict[str, str | tuple[str, ...]]
+    ) -> None:
+        """`suffixes` has each section of the config that names data, and which files of a folder it means."""
         self.settings = settings
         self.folder = RunFolder(files.local_path(workdir))
-        given = {split: settings.values[f"data.{split}"] for split in SPLITS}
-        self.paths = {split: files.resolve(source, suffix) if source else [] for split, source in given.items()}
-        self._checksums = {
-            split: {str(path): files.checksum(path) for path in paths} for split, paths in self.paths.items()
+        self.paths = {
+            f"{section}.{split}": files.resolve(source, suffix) if source else []
+            for section, suffix in suffixes.items()
+            for split in SPLITS
+            for source in [settings.values[f"{section}.{split}"]]
         }
+        self.checksums = {key: {str(path): files.checksum(path) for path in paths} for key, paths in self.paths.items()}
         if settings.tokenizer and settings.model not in SIZES:
             raise UserError(f"the key tokenizer is for a new model ({', '.join(SIZES)}); {settings.model} has its own")
 
@@ -47,7 +63,7 @@ class Run:
         if self._record is None:
             self.folder.check_unused()
         else:
-            resuming.check_same_run(self.folder, self._record, settings.values, self._checksums)
+            resuming.check_same_run(self.folder, self._record, settings.values, self.checksums)
 
     def finished_results(self) -> Results | None:
         if not self.folder.results.exists():
@@ -65,6 +81,8 @@ class Run:
         tokenizer = None
         if self.folder.initial.exists():
             self._source = sources.Source(self.folder.initial)
+        elif settings.model == NO_ENCODER:
+            tokenizer = Tokenizer.from_pieces([])
         elif settings.model not in SIZES:
             self._source = sources.find_model(settings.model)
         elif settings.tokenizer:
@@ -75,41 +93,51 @@ class Run:
             if settings.row_length > (limit := config.max_length):
                 raise UserError(f"data.max_length is {settings.row_length}, but the model has only {limit} positions")
 
-        width = config.width if self._source else SIZES[settings.model][1]
+        width = config.width if self._source else SIZES[settings.model][1] if settings.model in SIZES else 0
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
-        for split in ("dev", "test"):
-            if shared := [
-                name for name, sum_ in self._checksums[split].items() if sum_ in self._checksums["train"].values()
-            ]:
-                warn(f"{shared[0]} is in both data.train and data.{split}, so its scores will flatter the model")
         self.tokenizer = tokenizer or vocabulary.train_tokenizer(text, settings.vocab, settings.seed)
 
+    def source_heads(self) -> list[HeadInfo]:
+        return list(self._source.heads.values()) if self._source else []
+
+    def source_model(self) -> Model:
+        """The model as it is before training, with whatever heads it came with."""
+        if self._source:
+            return self._source.load()
+        return new_model(self.settings.model, self.tokenizer, self.settings.row_length, self._keys[0])
+
     def train(
-        self,
-        objective: Objective,
-        segments: Segments,
-        lengths: np.ndarray,
-        evaluate: Callable[[Runner], Scores] | None,
+        self, heads: Heads, feeds: Sequence[Feed], evaluate: Callable[[Runner], Scores] | None, metric: str
     ) -> None:
+        """`metric` is the one of `evaluate`'s scores that chooses the best model."""
         settings = self.settings
-        rows = None
-        if not objective.is_tied:
-            segments, rows = _renumber(segments)
+        trained = Trained(encoder=heads.trains != Trains.HEAD)
+        if heads.trains == Trains.USED_ROWS:
+            listed = [[feed.segments[index] for index in range(len(feed.segments))] for feed in feeds]
+            trained = Trained.rows_of([segment for segments in listed for segment in segments])
+            feeds = [
+                feed._replace(segments=list(map(trained.renumber, segments)))
+                for feed, segments in zip(feeds, listed, strict=True)
+            ]
         if not self.folder.initial.exists():
-            self.folder.start(self._new_record(), self._initial_model(objective), rows)
+            self.folder.start(self._new_record(), self._initial_model(heads), trained)
         self.folder.remove_drafts()
 
-        batches = Batches(
-            segments,
-            lengths,
-            objective.finish_row,
-            row_length=settings.row_length,
-            batch_size=settings.train.batch_size,
-            seed=settings.seed,
-        )
+        parts = [
+            Batches(
+                feed.segments,
+                feed.lengths,
+                functools.partial(heads.finish_row, feed.head),
+                row_length=settings.row_length,
+                batch_size=settings.train.batch_size,
+                seed=settings.seed + (index << 32),
+            )
+            for index, feed in enumerate(feeds)
+        ]
+        batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
         dev = None if evaluate is None else lambda model: evaluate(self.runner(model))
-        loop.train(self._job(objective, batches, rows, dev), settings.train, self.folder, self.mesh)
+        loop.train(self._job(heads, batches, trained, dev, metric), settings.train, self.folder, self.mesh)
         heap.release()
 
     def runner(self, model: Model) -> Runner:
@@ -127,54 +155,43 @@ class Run:
             "config": traverse_util.unflatten_dict(self.settings.values, sep="."),
             "model_revision": self._source and self._source.revision,
             "precision": self.dtype,
-            "data_checksums": self._checksums,
+            "data_checksums": self.checksums,
         }
 
-    def _initial_model(self, objective: Objective) -> Model:
-        settings = self.settings
-        encoder_key, head_key = jax.random.split(jax.random.key(settings.seed))
-        if self._source:
-            model = self._source.load()
-        else:
-            model = new_model(settings.model, self.tokenizer, settings.row_length, encoder_key)
+    @property
+    def _keys(self) -> jax.Array:
+        """For a new encoder, and for new heads."""
+        return jax.random.split(jax.random.key(self.settings.seed))
 
-        if (model.task, model.labels) == (objective.name, objective.labels):
-            head = model.params["head"]
-        else:
-            head = jax.device_get(objective.init_head(model.config, head_key))
-            if self._source and (objective.is_tied or model.task not in (None, huggingface.MLM)):
-                note(f"{settings.model} has no {objective.name} head for this data, so the head starts afresh")
-        model = huggingface.with_head(model, objective.name, objective.labels, head)
-        return dataclasses.replace(model, trained_length=max(model.max_length, settings.row_length))
+    def _initial_model(self, heads: Heads) -> Model:
+        model = self.source_model()
+        params = heads.initial_params(model, self._keys[1], self.settings.model if self._source else None)
+        model = huggingface.with_heads(model, heads.infos, params)
+        if heads.trains == Trains.HEAD:
+            return model
+        return dataclasses.replace(model, trained_length=max(model.max_length, self.settings.row_length))
 
     def _job(
-        self, objective: Objective, batches: Batches, rows: np.ndarray | None, dev: Callable[[Model], Scores] | None
+        self, heads: Heads, batches: Mixture, trained: Trained, dev: Callable[[Model], Scores] | None, metric: str
     ) -> loop.Job:
-        model = huggingface.load(self.folder.initial)
+        model, row_length = huggingface.load(self.folder.initial), self.settings.row_length
         config = self._training_config(model.config)
-        flops = config.training_flops(batches.row_length) + objective.head_flops(config, batches.row_length)
+        flops = float(np.mean([objective.head_flops(config, row_length) for objective in heads.objectives.values()]))
+        if trained.rows is not None:
+            config = dataclasses.replace(config, vocab_size=len(trained.rows))
 
         # The loop takes the parameters out of this list, so that the host does not keep a second copy of them.
-        initial = [model.params]
-        table = None
-        if rows is not None:
-            table, initial = word_table(model.params["encoder"]), [used_rows.narrow(model.params, rows)]
-            config = dataclasses.replace(config, vocab_size=len(rows))
+        *initial, rest = trained.split(model.params)
         model = dataclasses.replace(model, params={})
-
-        def to_model(params: Params) -> Model:
-            whole = params if rows is None or table is None else used_rows.widen(params, rows, table)
-            return dataclasses.replace(model, params=whole)
-
         return loop.Job(
-            losses=functools.partial(objective.losses, config),
+            losses=functools.partial(heads.losses, config),
             batches=batches,
             take_params=initial.pop,
-            to_model=to_model,
+            to_model=lambda params: dataclasses.replace(model, params=trained.join(params, rest)),
             evaluate=dev,
-            metric=objective.metric,
-            flops_per_piece=flops,
-            rows_per_pass=hardware.rows_per_pass(config, batches.row_length),
+            metric=metric,
+            flops_per_piece=flops + trained.encoder * config.training_flops(row_length),
+            rows_per_pass=hardware.rows_per_pass(config, row_length) if trained.encoder else 64,
         )
 
     def _training_config(self, config: EncoderConfig) -> EncoderConfig:
@@ -188,10 +205,3 @@ def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:
     config = dataclasses.replace(model.config, dtype=dtype)
     placed = dataclasses.replace(model, config=config, params=sharding.place(model.params, mesh))
     return Runner(placed, sharding.row_sharding(mesh))
-
-
-def _renumber(segments: Segments) -> tuple[Segments, np.ndarray]:
-    """The segments with ids that index only the embedding rows in use, and those rows."""
-    listed = [segments[index] for index in range(len(segments))]
-    rows = np.unique(np.concatenate([segment["ids"] for segment in listed]))
-    return [segment | {"ids": np.searchsorted(rows, segment["ids"]).astype(np.int32)} for segment in listed], rows

@@ -4,12 +4,13 @@ import dataclasses
 import difflib
 import importlib
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from glossax.configs import PRESETS
+from glossax.configs import PRESETS, common
 from glossax.text.messages import UserError
 from glossax.text.vocabulary import VocabularyOptions
 from glossax.train.options import TrainOptions
@@ -47,6 +48,9 @@ _RULES: dict[str, _Rule] = {
     "vocab.coverage": (lambda value: 0.98 <= value <= 1, "from 0.98 to 1"),
     "vocab.sample_lines": _POSITIVE,
     "masking.rate": (lambda value: 0 < value < 1, "between 0 and 1"),
+    "head.alignment": (lambda value: value in ("parallel", "independent"), "parallel or independent"),
+    "head.input_masking": _BELOW_ONE,
+    "joint.weight": _POSITIVE,
     "train.batch_size": _POSITIVE,
     "train.steps": _POSITIVE,
     "train.epochs": _POSITIVE,
@@ -83,7 +87,15 @@ _OPTIONAL = {
 def preset(name: str) -> ConfigDict:
     if name not in PRESETS:
         raise UserError(f"unknown preset {name!r}; the presets are {', '.join(PRESETS)}")
-    return importlib.import_module(f"glossax.configs.{name}").get_config().lock()
+    config = importlib.import_module(f"glossax.configs.{name}").get_config().lock()
+    if "joint" in config:
+        config.joint.unlock()  # its sections are the user's to name
+    return config
+
+
+def joint_names(keys: Iterable[str]) -> list[str]:
+    """The NAME of each `joint.NAME.key`, sorted."""
+    return sorted({match[1] for key in keys if (match := re.fullmatch(r"joint\.([A-Za-z]\w*)\.\w+", key))})
 
 
 def flatten(nested: dict[str, Any], prefix: str = "") -> Values:
@@ -91,6 +103,10 @@ def flatten(nested: dict[str, Any], prefix: str = "") -> Values:
     for key, value in nested.items():
         values |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return values
+
+
+def section_of(values: Values, name: str) -> Values:
+    return {key.removeprefix(f"{name}."): value for key, value in values.items() if key.startswith(f"{name}.")}
 
 
 def unknown_key(key: str, known: Values) -> UserError:
@@ -107,13 +123,18 @@ def read_settings(config: ConfigDict, command: str) -> Settings:
     if PRESETS[values["preset"]] != command:
         raise UserError(f"the preset {values['preset']} is for `glossax {PRESETS[values['preset']]}`, not {command}")
 
+    if command == "finetune":
+        for name in joint_names(values):
+            blank = flatten(common.joint_section().to_dict(), f"joint.{name}.")
+            defaults, values = defaults | blank, values | blank | values
     for key, value in values.items():
         if key not in defaults:
             raise unknown_key(key, defaults)
         if value in (None, "") and defaults[key] is not None and key not in _OPTIONAL:
             raise UserError(f"{key} needs a value")
-        if value is not None and key in _RULES and not _RULES[key][0](value):
-            raise UserError(f"{key} must be {_RULES[key][1]}, not {value}")
+        rule = _RULES.get(re.sub(r"^joint\.\w+", "joint", key))
+        if value is not None and rule and not rule[0](value):
+            raise UserError(f"{key} must be {rule[1]}, not {value}")
     if missing := defaults.keys() - values.keys():
         raise UserError(f"the config lacks {', '.join(sorted(missing))}")
     if not values["data.train"]:

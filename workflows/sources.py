@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from glossax.models import hub, huggingface
-from glossax.models.model import SIZES, Model
+from glossax.models.model import SIZES, HeadInfo, Model
 from glossax.text import files
 from glossax.text.messages import UserError, warn
 from glossax.text.tokenizer import Tokenizer
@@ -20,9 +20,8 @@ class Source:
     checkpoint: tuple[RunFolder, int] | None = None
 
     @property
-    def task(self) -> str | None:
-        """The task that glossax last trained it on, if any."""
-        return huggingface.read_ours(self.folder).get("task")
+    def heads(self) -> dict[str, HeadInfo]:
+        return huggingface.read_heads(self.folder)
 
     def load(self) -> Model:
         if self.checkpoint:

@@ -1,0 +1,17 @@
+"""A label for each text, or for each pair of texts.
+
+glossax finetune --config=classify --config.data.train=reviews.csv --workdir=runs/classify
+"""
+
+from ml_collections import ConfigDict
+
+from glossax.configs import common
+
+
+def get_config() -> ConfigDict:
+    config = common.finetuning("classify")
+    config.train.epochs = 3
+    config.train.learning_rate = 5e-5
+    config.train.head_learning_rate = 2e-4
+    config.train.head_dropout = 0.1
+    return config

@@ -1,0 +1,15 @@
+"""Named entities. Scores and times are in `docs/results.md`.
+
+glossax finetune --config=ner --config.data.train=train.txt --config.data.dev=dev.txt --workdir=runs/ner
+"""
+
+from ml_collections import ConfigDict
+
+from glossax.configs import common
+
+
+def get_config() -> ConfigDict:
+    config = common.finetuning("ner", crf=False, lstm=False)
+    config.train.epochs = 5
+    config.train.learning_rate = 6e-5
+    return config

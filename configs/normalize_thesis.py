@@ -1,0 +1,17 @@
+"""Lexical normalisation as in chapter 6 of the thesis. Scores and times are in `docs/results.md`.
+
+glossax finetune --config=normalize_thesis --config.data.train=train.norm --workdir=runs/normalize_thesis
+"""
+
+from ml_collections import ConfigDict
+
+from glossax.configs import common
+
+
+def get_config() -> ConfigDict:
+    config = common.finetuning("normalize_thesis", alignment="parallel", input_masking=0.1, noise_focus=True)
+    config.train.epochs = 5
+    config.train.learning_rate = 1e-4
+    config.train.head_learning_rate = 2e-4
+    config.train.head_dropout = 0.0
+    return config

@@ -1,0 +1,19 @@
+"""Extractive question answering. Scores and times are in `docs/results.md`.
+
+glossax finetune --config=qa --config.data.train=train.json --config.data.dev=dev.json --workdir=runs/qa
+"""
+
+from ml_collections import ConfigDict
+
+from glossax.configs import common
+
+
+def get_config() -> ConfigDict:
+    config = common.finetuning("qa")
+    config.data.max_length = 384
+    config.train.batch_size = 3
+    config.train.epochs = 2
+    config.train.learning_rate = 7e-5
+    config.train.head_learning_rate = 5e-4
+    config.train.head_dropout = 0.0
+    return config

@@ -1,0 +1,65 @@
+"""The heads that transformers has too, and how they correspond to ours."""
+
+from typing import Any
+
+from glossax.models.families import Family
+from glossax.models.model import HeadInfo
+from glossax.text import spans
+
+MLM, QA = "mlm", "qa"
+
+# Our modules, and the labels that index them: a tagger of words, a classifier of texts, and the ends of an answer.
+TAGGER, TAGS = "tagger", "tags"
+POOLER, CLASSIFIER, CLASSES = "pooler", "classifier", "classes"
+ENDS = "ends"
+
+_MASKED, _WORDS, _TEXTS, _ANSWERS = "MaskedLM", "TokenClassification", "SequenceClassification", "QuestionAnswering"
+_MODULES = {_WORDS: [TAGGER], _TEXTS: [POOLER, CLASSIFIER], _ANSWERS: [ENDS]}
+
+
+def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
+    """The head of a model that was fine-tuned elsewhere, unless it is for regression or for several labels at once."""
+    kind = (hf_config.get("architectures") or [""])[0].partition("For")[2]
+    by_id = hf_config.get("id2label") or {id_: f"LABEL_{id_}" for id_ in range(hf_config.get("num_labels", 2))}
+    labels = [str(label) for _, label in sorted((int(id_), label) for id_, label in by_id.items())]
+    if kind == _ANSWERS:
+        return HeadInfo(task=QA)
+    if kind == _WORDS:
+        return HeadInfo(task="ner" if all(map(spans.is_tag, labels)) else "pos", labels={TAGS: labels})
+    if kind == _TEXTS and len(labels) > 1 and hf_config.get("problem_type") in (None, "single_label_classification"):
+        task = "nli" if "entailment" in map(str.lower, labels) else "classify"
+        return HeadInfo(task=task, labels={CLASSES: labels})
+    return None
+
+
+def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
+    """What `config.json` says of the head."""
+    if (kind := _kind(head)) is None:
+        return {}
+    config: dict[str, Any] = {"architectures": [f"{class_name}For{kind}"]}
+    if labels := head.labels.get(TAGS) or head.labels.get(CLASSES):
+        config |= {"id2label": dict(enumerate(labels)), "label2id": {label: id_ for id_, label in enumerate(labels)}}
+    return config
+
+
+def module_names(head: HeadInfo, family: Family) -> dict[tuple[str, ...], str]:
+    """The transformers name of each of the head's modules that has one."""
+    kind = _kind(head)
+    if kind == _MASKED:
+        return {(ours,) if ours else (): theirs for ours, theirs in family.mlm_modules.items()}
+    names = {TAGGER: "classifier", ENDS: "qa_outputs", **family.text_modules}
+    return {(module,): names[module] for module in _MODULES.get(kind or "", [])}
+
+
+def weight_paths(head: HeadInfo) -> list[str]:
+    if (kind := _kind(head)) == _MASKED:
+        return ["bias", "norm/bias", "norm/scale", "transform/bias", "transform/kernel"]
+    return [f"{module}/{leaf}" for module in _MODULES.get(kind or "", []) for leaf in ("bias", "kernel")]
+
+
+def _kind(head: HeadInfo) -> str | None:
+    if "lstm" in head.layers:
+        return None  # its tagger reads the LSTM, not the encoder
+    if head.task in (MLM, QA):
+        return _MASKED if head.task == MLM else _ANSWERS
+    return _WORDS if TAGS in head.labels else _TEXTS if CLASSES in head.labels else None

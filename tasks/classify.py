@@ -1,0 +1,229 @@
+"""A label for a text or a pair of texts, read from the opening piece. Natural language inference is a case of it."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.models import encoder, huggingface
+from glossax.models.dropout import Dropout
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.model import Labels, Model
+from glossax.models.portable import CLASSES, CLASSIFIER, POOLER
+from glossax.tasks import task
+from glossax.tasks.comparing import percent, precision_recall_f1, usual_spellings
+from glossax.tasks.task import Moment, Request, Scores, Task, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.text import cells, packing, tables
+from glossax.text.messages import UserError, note, plural, warn
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.tables import Row
+from glossax.text.tokenizer import Tokenizer
+
+_SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "dev": ("dev", "trial", "val", "valid", "validation"),
+    "test": ("test",),
+}
+
+
+class Classifier(nn.Module):
+    config: EncoderConfig
+    class_count: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, states: Array, seeds: Array | None = None) -> dict[str, Array]:
+        config = self.config
+        pooled = encoder.ACTIVATIONS[config.pooler_activation](encoder.dense(config, config.width, POOLER)(states))
+        pooled = Dropout(self.dropout, name="drop")(pooled, seeds)
+        return {CLASSES: encoder.dense(config, self.class_count, CLASSIFIER)(pooled).astype(jnp.float32)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Classification(Task[Row]):
+    is_nli: bool = False
+
+    suffixes: ClassVar[tuple[str, ...]] = (".tsv", ".csv", ".jsonl", ".json", ".txt")
+    has_columns: ClassVar[bool] = True
+
+    @property
+    def metric(self) -> str:
+        return "accuracy"
+
+    # Files
+
+    def read(self, path: Path, split: str | None = None) -> list[Row]:
+        rows = list(self._rows(path, gold=True))
+        if len(splits := {row.split for row in rows}) > 1:
+            if chosen := [row for row in rows if row.split in _SPLIT_NAMES.get(split or "", ())]:
+                note(f"{path} holds several splits: taking its {plural(len(chosen), 'row')} of {chosen[0].split}")
+                rows = chosen
+            else:
+                warn(f"{path} holds several splits ({', '.join(sorted(splits)):.80}), and all are used")
+        if unlabelled := [row for row in rows if row.label is None]:
+            note(
+                f"skipping {len(unlabelled):,} of {plural(len(rows), 'row')} with no label, first {unlabelled[0].place}"
+            )
+        return rows
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Row]:
+        return self._rows(path, gold=False)
+
+    def write(self, examples: Iterable[Row]) -> Iterator[str]:
+        return tables.write(examples)
+
+    def from_python(self, item: Any, number: int, request: Request) -> Row:
+        texts = [item] if isinstance(item, str) else item
+        if not isinstance(texts, list | tuple) or not 1 + self.is_nli <= len(texts) <= 2:
+            raise UserError(f"example {number} must be {'' if self.is_nli else 'a string or '}a pair of strings")
+        return Row.from_texts(texts, f"example {number}")
+
+    def to_python(self, example: Row) -> dict[str, Any]:
+        return {"label": example.label} | ({} if example.confidence is None else {"confidence": example.confidence})
+
+    def text(self, example: Row) -> str:
+        return " ".join(example.texts)
+
+    # Training
+
+    def learn_labels(self, examples: Sequence[Row]) -> Labels:
+        classes = usual_spellings(row.label for row in examples if row.label is not None)
+        if len(classes) < 2:
+            raise UserError(f"{examples[0].place}: training needs two or more labels, and found {classes or 'none'}")
+        if len(examples) >= 20 and len(classes) > 0.9 * len(examples):
+            raise UserError(
+                f"{examples[0].place}: {len(classes):,} labels for {len(examples):,} examples, such as "
+                f"{classes[0]!r:.40}; if that is the wrong column, name the columns in data.columns"
+            )
+        return {CLASSES: classes}
+
+    def fit(self, examples: Sequence[Row], tokenizer: Tokenizer) -> Self:
+        return self.but(tables={"columns": [] if cells.column_numbers(self.columns) else list(self.columns)})
+
+    def encode(self, examples: Sequence[Row], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        indices = {label.casefold(): index for index, label in enumerate(self.labels[CLASSES])}
+        labelled = [row for row in examples if row.label is not None]
+        windows = _windows(labelled, tokenizer, row_length)
+        if long := sum(len(segments) > 1 for segments in windows):
+            note(f"{plural(long, 'example')} longer than a row of {row_length} will train as windows, each labelled")
+        for row, segments in zip(labelled, windows, strict=True):
+            for segment in segments:
+                segment["gold_classes"] = np.full_like(segment["ids"], IGNORE)
+                segment["gold_classes"][0] = indices[str(row.label).casefold()]
+        return [segment for segments in windows for segment in segments]
+
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+        """The head runs only where a segment can open, and a segment has two pieces or more."""
+        openings = np.flatnonzero(row["gold_classes"] != IGNORE).astype(np.int32)
+        picked = {"openings": openings, "gold_classes": row["gold_classes"][openings]}
+        return row | packing.pad(picked, len(row["ids"]) // 2)
+
+    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+        return task.init(self._head(config), key, np.zeros((1, config.width), np.float32))
+
+    def start_from(self, model: Model, head: Params) -> Params:
+        return head | {POOLER: huggingface.pretrained_pooler(model) or head[POOLER]}
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+        openings = jnp.take_along_axis(states, batch["openings"][..., None], axis=1)
+        logits = task.apply(self._head(config), params["head"], openings, batch.get("seeds"))[CLASSES]
+        return {"gold_classes": summed_cross_entropy(logits, batch["gold_classes"])}
+
+    # Prediction and scores
+
+    def logits(self, runner: Runner, examples: Sequence[Row]) -> np.ndarray:
+        """[examples, classes]: the mean over each example's windows."""
+        model = runner.model
+        windows = _windows(examples, model.tokenizer, model.max_length)
+        owners = [index for index, segments in enumerate(windows) for _ in segments]
+        run = functools.partial(_logits, self._head(model.config), model.params)
+        logits = np.zeros((len(examples), len(self.labels[CLASSES])))
+        for index, row, span in runner.run_packed(run, [one for many in windows for one in many], model.max_length):
+            logits[owners[index]] += row[span.start] / len(windows[owners[index]])
+        return logits
+
+    def predict(self, runner: Runner, examples: Sequence[Row], request: Request) -> list[Row]:
+        predicted = []
+        for row, shares in zip(examples, softmax(self.logits(runner, examples)), strict=True):
+            label, confidence = self.labels[CLASSES][shares.argmax()], float(shares.max())
+            if request.complete and row.label is not None:
+                label, confidence = row.label, 1.0
+            predicted.append(
+                dataclasses.replace(row, label=label, confidence=confidence if request.confidence else None)
+            )
+        return predicted
+
+    def can_score(self, examples: Sequence[Row]) -> bool:
+        return any(row.label is not None for row in examples)
+
+    def review(self, examples: Sequence[Row], name: str) -> None:
+        if not self.can_score(examples):
+            raise UserError(f"{name}: no example has a gold label")
+        if self.labels:
+            found = ((row.label.casefold(), row.place) for row in examples if row.label is not None)
+            warn_of_unseen("labels", map(str.casefold, self.labels[CLASSES]), found)
+
+    def score(self, gold: Sequence[Row], system: Sequence[Row]) -> Scores:
+        """Accuracy, and the mean of the labels' F1."""
+        for answer, guess in zip(gold, system, strict=False):
+            if list(answer.texts) != list(guess.texts):
+                raise UserError(
+                    f"{guess.place} has the text {guess.texts!r:.80}, but {answer.place} {answer.texts!r:.80}"
+                )
+        if len(gold) != len(system):
+            raise UserError(f"the system has {plural(len(system), 'example')}, but the gold has {len(gold):,}")
+        pairs = [
+            (answer.label.casefold(), (guess.label or "").casefold())
+            for answer, guess in zip(gold, system, strict=True)
+            if answer.label is not None
+        ]
+        right = Counter(answer for answer, guess in pairs if answer == guess)
+        expected, predicted = Counter(answer for answer, _ in pairs), Counter(guess for _, guess in pairs if guess)
+        by_label = [precision_recall_f1(right[x], predicted[x], expected[x])["f1"] for x in expected | predicted]
+        return {"accuracy": percent(right.total(), len(pairs)), "f1": float(np.mean(by_label))}
+
+    def _head(self, config: EncoderConfig) -> Classifier:
+        return Classifier(config, len(self.labels[CLASSES]), self.dropout)
+
+    def _rows(self, path: Path, gold: bool) -> Iterator[Row]:
+        wanted = tables.Wanted(self.is_nli, gold, self.columns, self.tables.get("columns", ()))
+        for row in tables.iterate(path, wanted):
+            # SNLI writes `-`, and the datasets library -1, where the annotators disagreed. XNLI has two spellings.
+            if self.is_nli and row.label in ("-", "-1", "_"):
+                row = dataclasses.replace(row, label=None)
+            elif self.is_nli and (row.label or "").casefold() == "contradictory":
+                row = dataclasses.replace(row, label="contradiction")
+            yield row
+
+
+def _windows(examples: Sequence[Row], tokenizer: Tokenizer, row_length: int) -> list[list[Arrays]]:
+    """The segments of each example."""
+    encoded = iter(tokenizer.encode_text([text for row in examples for text in row.texts]))
+    windows = []
+    for row in examples:
+        first = next(encoded).ids
+        if len(row.texts) == 1:
+            whole = {"ids": packing.bounded(first, tokenizer.cls_id, tokenizer.sep_id)}
+            whole["types"] = np.zeros_like(whole["ids"])
+            windows.append([packing.cut(whole, window) for window in packing.windows(len(first), row_length - 2)])
+        else:
+            second = next(encoded).ids
+            pairs = packing.pair_windows(len(first), len(second), row_length - 2 - tokenizer.pair_gap)
+            windows.append([tokenizer.pair(first[a.start : a.end], second[b.start : b.end]) for a, b in pairs])
+    return windows
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _logits(head: Classifier, params: Params, batch: Batch) -> Array:
+    states = encoder.hidden_states(head.config, params["encoder"], batch)[-1]
+    return task.apply(head, params["head"], states)[CLASSES]

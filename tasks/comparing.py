@@ -1,0 +1,53 @@
+"""What scorers share: checking that two files hold the same text, and precision and recall."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from glossax.text.messages import UserError, plural
+
+
+class Words(Protocol):
+    @property
+    def words(self) -> Sequence[str]: ...
+
+    @property
+    def path(self) -> str: ...
+
+    def place(self, word: int = 0) -> str: ...
+
+
+def check_same_words(gold: Sequence[Words], system: Sequence[Words]) -> None:
+    for expected, found in zip(gold, system, strict=False):
+        for index, (word, other) in enumerate(zip(expected.words, found.words, strict=False)):
+            if word != other:
+                raise UserError(
+                    f"{found.place(index)} has the word {other!r} where {expected.place(index)} has {word!r}"
+                )
+        if len(expected.words) != len(found.words):
+            raise UserError(
+                f"the sentence at {found.place()} has {plural(len(found.words), 'word')}, "
+                f"but the one at {expected.place()} has {len(expected.words)}"
+            )
+    if len(gold) != len(system):
+        raise UserError(f"{system[0].path} has {plural(len(system), 'sentence')}, but {gold[0].path} has {len(gold):,}")
+
+
+def percent(part: float, whole: float) -> float:
+    return 100 * part / whole if whole else 0.0
+
+
+def precision_recall_f1(right: int, predicted: int, expected: int) -> dict[str, float]:
+    return {
+        "precision": percent(right, predicted),
+        "recall": percent(right, expected),
+        "f1": percent(2 * right, predicted + expected),
+    }
+
+
+def usual_spellings(labels: Iterable[str]) -> list[str]:
+    """Labels that differ only in letter case are one label, spelled as it most often is."""
+    spellings: dict[str, str] = {}
+    for label, _ in Counter(labels).most_common():
+        spellings.setdefault(label.casefold(), label)
+    return sorted(spellings.values())

@@ -1,0 +1,61 @@
+"""Lemmas as classes: each is a script that edits the two ends of a word (after Straka 2018)."""
+
+import difflib
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Script(NamedTuple):
+    casing: str  # "lower" lower-cases the word first, and "keep" does not
+    old_start: str
+    new_start: str
+    old_end: str
+    new_end: str
+
+    def __str__(self) -> str:
+        return "\t".join(self)
+
+    def fits(self, form: str) -> bool:
+        form = self._cased(form)
+        stem = len(form) - len(self.old_start) - len(self.old_end)
+        is_empty = stem == 0 and not (self.new_start or self.new_end)
+        return stem >= 0 and not is_empty and form.startswith(self.old_start) and form.endswith(self.old_end)
+
+    def apply(self, form: str) -> str:
+        form = self._cased(form)
+        return self.new_start + form[len(self.old_start) : len(form) - len(self.old_end)] + self.new_end
+
+    def _cased(self, form: str) -> str:
+        return form.lower() if self.casing == "lower" else form
+
+
+COPY = Script("keep", "", "", "", "")
+
+
+@functools.lru_cache(2**16)
+def script_for(form: str, lemma: str) -> Script:
+    """The script that keeps the longest stretch that the word and its lemma share."""
+    casing = "lower" if lemma == lemma.lower() else "keep"
+    form = form.lower() if casing == "lower" else form
+    start, lemma_start, size = difflib.SequenceMatcher(None, form, lemma).find_longest_match()
+    return Script(casing, form[:start], lemma[:lemma_start], form[start + size :], lemma[lemma_start + size :])
+
+
+class Scripts:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.scripts = [Script(*label.split("\t")) for label in labels]
+        self._by_end: dict[str, list[int]] = defaultdict(list)
+        for index, script in enumerate(self.scripts):
+            self._by_end[script.old_end[-2:]].append(index)
+
+    def fitting(self, form: str) -> np.ndarray:
+        """Whether each script can be applied to the word."""
+        fits = np.zeros(len(self.scripts), bool)
+        for end in {"", form[-1:], form[-2:], form.lower()[-1:], form.lower()[-2:]}:
+            for index in self._by_end.get(end, ()):
+                fits[index] = self.scripts[index].fits(form)
+        return fits

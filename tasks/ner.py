@@ -1,0 +1,183 @@
+"""Named entities, by a linear layer or a CRF (thesis 5.3). A sentence lies between two words tagged `O`."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.models import encoder
+from glossax.models.dropout import Dropout
+from glossax.models.encoder import EXCLUDED, Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.model import Labels
+from glossax.models.portable import TAGGER, TAGS
+from glossax.tasks import crf
+from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
+from glossax.tasks.task import Request, Scores, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, entities, plain, spans
+from glossax.text.conllu import BLANK
+from glossax.text.entities import Tagged
+from glossax.text.messages import UserError, note
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.spans import OUTSIDE
+from glossax.text.tokenizer import Tokenizer
+
+
+class Transitions(nn.Module):
+    @nn.compact
+    def __call__(self, count: int) -> Array:
+        return self.param("transitions", nn.initializers.zeros, (count, count))
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+    tag_count: int
+    has_crf: bool
+    dropout: float
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        states = Dropout(self.dropout, name="drop")(batch["states"], batch.get("seeds"))
+        logits = {TAGS: encoder.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
+        return logits | {"transitions": Transitions(name="crf")(self.tag_count)} if self.has_crf else logits
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entities(WordTask[Tagged]):
+    suffixes: ClassVar[tuple[str, ...]] = (".txt", ".tsv", ".csv", ".conll", ".iob", ".iob2", ".bio")
+    has_columns: ClassVar[bool] = True
+
+    @property
+    def metric(self) -> str:
+        return "f1"
+
+    # Files
+
+    def read(self, path: Path, split: str | None = None) -> list[Tagged]:
+        return entities.read(path, self.columns)
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Tagged]:
+        layout = None if request.raw else entities.find_layout(path, self.columns)
+        if layout is None or layout.width == len(conllu.COLUMNS):
+            layout = None if request.raw or conllu.is_conllu(path) else layout or entities.untagged_layout(path)
+        if layout:
+            return entities.iterate(path, layout, gold=False)
+        sentences = plain.read_sentences(path, self.splitting_rules(request))
+        return (Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers) for sentence in sentences)
+
+    def write(self, examples: Iterable[Tagged]) -> Iterator[str]:
+        return entities.write(examples)
+
+    def from_python(self, item: Any, number: int, request: Request) -> Tagged:
+        sentence = self.python_sentence(item, number, request)
+        return Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers)
+
+    def to_python(self, example: Tagged) -> list[dict[str, Any]]:
+        words: list[dict[str, Any]] = [{"form": f, "tag": t} for f, t in zip(example.words, example.tags, strict=True)]
+        for word, confidence in zip(words, example.confidences, strict=False):
+            word["confidence"] = confidence
+        return words
+
+    # Training
+
+    def learn_labels(self, examples: Sequence[Tagged]) -> Labels:
+        kinds = usual_spellings(tag[2:] for sentence in examples for tag in sentence.tags if tag[2:])
+        if not kinds:
+            raise UserError(f"{examples[0].path}: no entities to train on")
+        return {TAGS: [OUTSIDE, *(f"{prefix}-{kind}" for kind in kinds for prefix in "BI")]}
+
+    def fit(self, examples: Sequence[Tagged], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {"scheme": "IOB2"})
+
+    def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        gold = [{"gold_tags": self._targets(sentence)} for sentence in examples]
+        segments = [segment for segment, _ in self.cuts(examples, gold, tokenizer, row_length)]
+        for segment in segments:
+            segment["is_edge"] = np.zeros_like(segment["is_word"])
+            segment["is_edge"][[0, -1]] = 1
+        return segments
+
+    def top(self, config: EncoderConfig) -> Top:
+        return Top(config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout)
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        logits, gold = self.logits(config, params, batch), batch["gold_tags"]
+        if "transitions" not in logits:
+            return {"gold_tags": summed_cross_entropy(logits[TAGS], gold)}
+
+        # A row is one chain, whose sentences are independent because their edges are fixed. A word with no gold tag may
+        # take any, in the gold paths too.
+        tags, is_edge = jnp.arange(len(self.labels[TAGS])), batch["is_edge"] == 1
+        free = jnp.where(is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, EXCLUDED), logits[TAGS])
+        agreeing = jnp.where((gold[..., None] == IGNORE) | (gold[..., None] == tags), free, EXCLUDED)
+        is_node = is_edge | (batch["is_word"] == 1)
+        all_paths, gold_paths = (crf.log_partition(x, logits["transitions"], is_node) for x in (free, agreeing))
+        return {"gold_tags": jnp.sum(all_paths - gold_paths)}
+
+    # Prediction and scores
+
+    def predict(self, runner: Runner, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
+        labels = self.labels[TAGS]
+        transitions = np.zeros((len(labels), len(labels)))
+        if "crf" in runner.model.params["head"]:
+            transitions += np.asarray(runner.model.params["head"]["crf"]["transitions"])
+        # A model from elsewhere may follow any scheme, so its tags are read as conlleval would read them.
+        if self.tables.get("scheme") == "IOB2":
+            transitions[np.array([[b[0] == "I" and a[2:] != b[2:] for b in labels] for a in labels])] = -np.inf
+        edge = np.where([label == OUTSIDE or OUTSIDE not in labels for label in labels], 0, -np.inf)
+
+        predicted = list(examples)
+        for index, row, span in self.run_top(runner, self.nodes(runner, examples), TAGS):
+            sentence = examples[index]
+            emissions = np.vstack([edge, row[TAGS][span][1:], edge])
+            given = sentence.tags if request.complete else [BLANK] * len(sentence.words)
+            if request.complete:
+                targets = self._targets(sentence)[:, None]
+                emissions[1:-1][(targets != IGNORE) & (targets != np.arange(len(labels)))] -= 1e6
+            path = crf.best_path(emissions, transitions)[1:-1]
+            tags = [labels[tag] if kept == BLANK else kept for tag, kept in zip(path, given, strict=True)]
+            confidences = []
+            if request.confidence:
+                shares = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
+                confidences = np.where(np.array(given) == BLANK, shares, 1).tolist()
+            predicted[index] = dataclasses.replace(sentence, tags=spans.to_iob2(tags), confidences=confidences)
+        return predicted
+
+    def can_score(self, examples: Sequence[Tagged]) -> bool:
+        return any(tag[2:] for sentence in examples for tag in sentence.tags)
+
+    def review(self, examples: Sequence[Tagged], name: str) -> None:
+        tags = [tag for sentence in examples for tag in sentence.tags]
+        if set(tags) == {BLANK}:
+            raise UserError(f"{name}: no word has a gold tag")
+        if blanks := tags.count(BLANK):
+            note(f"{name} is partly annotated: scored {len(tags) - blanks} of its {len(tags)} words")
+        if self.labels:
+            found = ((tag[2:].upper(), s.place(index)) for s in examples for index, tag in enumerate(s.tags))
+            warn_of_unseen("entity types", ["", *(tag[2:].upper() for tag in self.labels[TAGS])], found)
+
+    def score(self, gold: Sequence[Tagged], system: Sequence[Tagged]) -> Scores:
+        """Micro-averaged over spans, and then F1 for each type."""
+        check_same_words(gold, system)
+        right, predicted, expected = Counter[str](), Counter[str](), Counter[str]()
+        for answer, guess in zip(gold, system, strict=True):
+            guessed = [BLANK if tag == BLANK else other for tag, other in zip(answer.tags, guess.tags, strict=True)]
+            wanted, found = (set(spans.find([tag.upper() for tag in tags])) for tags in (answer.tags, guessed))
+            for counts, chosen in ((right, wanted & found), (predicted, found), (expected, wanted)):
+                counts.update(span.kind.lower() for span in chosen)
+        scores = precision_recall_f1(right.total(), predicted.total(), expected.total())
+        for kind in sorted(expected | predicted):
+            scores[f"f1_{kind}"] = precision_recall_f1(right[kind], predicted[kind], expected[kind])["f1"]
+        return scores
+
+    def _targets(self, sentence: Tagged) -> np.ndarray:
+        indices = {label.casefold(): index for index, label in enumerate(self.labels[TAGS])}
+        return np.array([indices.get(tag.casefold(), IGNORE) for tag in sentence.tags], np.int32)

@@ -1,0 +1,131 @@
+"""What the two lexical normalisers share: their files, the words that they leave alone, and their scores."""
+
+import dataclasses
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from glossax.models.model import Labels
+from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
+from glossax.tasks.task import Request, Scores
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, lexnorm, plain
+from glossax.text.lexnorm import Post
+from glossax.text.messages import UserError, note, plural
+from glossax.text.tokenizer import Tokenizer
+
+_COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
+
+Seen = dict[str, dict[str, int]]  # how often each word had each normal form
+
+
+def is_copied(word: str) -> bool:
+    """Whether it is a mention, a hashtag or a URL."""
+    return bool(_COPIED.match(word))
+
+
+def count_replacements(posts: Iterable[Post]) -> Seen:
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for post in posts:
+        for source, target in zip(post.sources, post.targets, strict=True):
+            if target is not None and not is_copied(source):
+                seen[source][target] += 1
+    return {source: dict(counts) for source, counts in seen.items()}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Normalization(WordTask[Post]):
+    suffixes: ClassVar[tuple[str, ...]] = (".norm", ".json")
+
+    @property
+    def metric(self) -> str:
+        return "f1"
+
+    def read(self, path: Path, split: str | None = None) -> list[Post]:
+        posts = list(lexnorm.iterate(path))
+        if not any(target is not None for post in posts for target in post.targets):
+            raise UserError(f"{path}: no word has a normal form, after a tab or in the JSON key output")
+        if blanks := [post.place(i) for post in posts for i, target in enumerate(post.targets) if target is None]:
+            note(
+                f"no normal form, and so no loss or score, for {plural(len(blanks), 'word')}, first at {blanks[0]} "
+                "(a word that joins the one before has a tab and then nothing)"
+            )
+        return posts
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Post]:
+        if not request.raw and not conllu.is_conllu(path) and lexnorm.has_a_word_a_line(path):
+            return lexnorm.iterate(path)
+        sentences = plain.read_sentences(path, self.splitting_rules(request), whole_lines=True)
+        return (Post.from_words(sentence.words, sentence.path, sentence.line_numbers) for sentence in sentences)
+
+    def write(self, examples: Iterable[Post]) -> Iterator[str]:
+        return lexnorm.write(examples)
+
+    def from_python(self, item: Any, number: int, request: Request) -> Post:
+        sentence = self.python_sentence(item, number, request)
+        return Post.from_words(sentence.words, sentence.path, sentence.line_numbers)
+
+    def to_python(self, example: Post) -> list[dict[str, Any]]:
+        pairs = zip(example.words, example.targets, strict=True)
+        words: list[dict[str, Any]] = [{"form": form, "normal": normal} for form, normal in pairs]
+        for word, confidence in zip(words, example.confidences, strict=False):
+            word["confidence"] = confidence
+        return words
+
+    def words(self, example: Post) -> Sequence[str]:
+        """A word that is only ever copied would take many pieces, and its first few letters say enough."""
+        return [match[0].lower() if (match := _COPIED.match(word)) else word for word in example.words]
+
+    def learn_labels(self, examples: Sequence[Post]) -> Labels:
+        if not self.can_score(examples):
+            raise UserError(f"{examples[0].path}: no word to train on differs from its normal form")
+        return {}
+
+    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+        fitted, seen = super().fit(examples, tokenizer), count_replacements(examples)
+        ignores_case = all(source == source.lower() for source in seen)
+        return fitted.but(tables=fitted.tables | {"seen": seen, "ignores_case": ignores_case})
+
+    def keys(self, post: Post) -> Sequence[str]:
+        """The words as the training data would have them."""
+        return [word.lower() for word in post.words] if self.tables["ignores_case"] else post.sources
+
+    def answered(self, post: Post, changes: Sequence[str | None], shares: Sequence[float], request: Request) -> Post:
+        """The post with a prediction for each word, where None is no change."""
+        targets, confidences = [], []
+        for source, given, change, share in zip(post.sources, post.targets, changes, shares, strict=True):
+            is_kept = request.complete and given is not None
+            targets.append(given if is_kept else source if change is None else change)
+            confidences.append(1.0 if is_kept else float(share))
+        return dataclasses.replace(post, targets=targets, confidences=confidences if request.confidence else ())
+
+    def can_score(self, examples: Sequence[Post]) -> bool:
+        pairs = (pair for post in examples for pair in zip(post.sources, post.targets, strict=True))
+        return any(target not in (None, source) for source, target in pairs)
+
+    def score(self, gold: Sequence[Post], system: Sequence[Post]) -> Scores:
+        """Thesis 3.3.4, and MultiLexNorm's error reduction rate. Only a model knows which words it has seen."""
+        check_same_words(gold, system)
+        counts = Counter[str]()
+        for post, predicted in zip(gold, system, strict=True):
+            for source, answer, guess in zip(post.sources, post.targets, predicted.targets, strict=True):
+                if answer is None:
+                    continue
+                guess = source if guess is None else guess if post.record is None else guess.lower()
+                counts.update(words=1, right=guess == answer, changed=guess != source)
+                if answer != source:
+                    key = source.lower() if self.tables.get("ignores_case") else source
+                    kind = "seen" if key in self.tables.get("seen", ()) else "unseen"
+                    counts.update({kind: 1, f"mended_{kind}": guess == answer})
+
+        noisy, mended = counts["seen"] + counts["unseen"], counts["mended_seen"] + counts["mended_unseen"]
+        scores = precision_recall_f1(mended, counts["changed"], noisy)
+        scores["accuracy"] = percent(counts["right"], counts["words"])
+        scores["err"] = percent(counts["right"] - (counts["words"] - noisy), noisy)
+        if "seen" in self.tables:
+            scores |= {
+                f"recall_{k}": percent(counts[f"mended_{k}"], counts[k]) for k in ("seen", "unseen") if counts[k]
+            }
+        return scores

@@ -1,0 +1,225 @@
+"""What tasks that annotate words share: from words to states, by the encoder itself or by a BiLSTM over it.
+
+In a segment a word is its first piece, and the opening piece stands for the sentence. Under a BiLSTM every word is one
+piece.
+"""
+
+import abc
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax import Array
+
+from glossax.models import encoder, lstm
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.tasks import task
+from glossax.tasks.comparing import Words
+from glossax.tasks.task import Moment, Request, Task, Trains
+from glossax.text import limits, packing, plain, records, splitting
+from glossax.text.conllu import Sentence
+from glossax.text.messages import UserError, note, plural
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.splitting import Token
+from glossax.text.tokenizer import Tokenizer
+
+Example = TypeVar("Example", bound=Words)
+
+# The BiLSTM's words and letters come after these.
+_PADDING, _UNKNOWN, _OPENING, _CLOSING, _FIRST_KNOWN = range(5)
+_WORD_DROPOUT = 0.2
+
+
+class Cut(NamedTuple):
+    """A window of a sentence."""
+
+    segment: Arrays
+    places: np.ndarray  # [words] where in the segment each word is, or IGNORE
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WordTask(Task[Example]):
+    # The frozen encoder's vectors for the training and dev sentences.
+    vectors: dict[tuple[str, ...], np.ndarray] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+
+    @abc.abstractmethod
+    def top(self, config: EncoderConfig) -> nn.Module:
+        """The head, less any BiLSTM. It takes a batch that has `states`, and returns a dict of logits."""
+
+    def top_inputs(self, config: EncoderConfig) -> Arrays:
+        """What `top` reads besides `states`, for one row of one piece."""
+        return {}
+
+    def tokens(self, example: Example) -> Sequence[Token]:
+        return [Token(word, [word]) for word in example.words]
+
+    def words(self, example: Example) -> Sequence[str]:
+        """What the encoder reads."""
+        return example.words
+
+    @property
+    def trains(self) -> Trains:
+        return Trains.HEAD if self._has_lstm else Trains.USED_ROWS
+
+    def text(self, example: Example) -> str:
+        return " ".join(example.words)
+
+    def splitting_rules(self, request: Request) -> splitting.Rules | None:
+        return self.tables.get("splitting", {}) if request.raw else None
+
+    def python_sentence(self, item: Any, number: int, request: Request) -> Sentence:
+        if request.raw and isinstance(item, str) and item.strip():
+            text = records.text(item, "the text", f"sentence {number}")
+            return next(plain.split_line(text, "sentence", number, self.splitting_rules(request), whole=True))
+        return Sentence.from_words(python_words(item, number), path="sentence", line_number=number)
+
+    # Training
+
+    def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
+        fitted = self.but(tables={"splitting": splitting.learn(map(self.tokens, examples))})
+        if not self._has_lstm:
+            return fitted
+        words = [word for example in examples for word in self.words(example)]
+        known = sorted(word for word, count in Counter(map(str.lower, words)).items() if count > 1)
+        return fitted.but(labels=self.labels | {"words": known, "letters": sorted(set("".join(words)))})
+
+    def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
+        if not self._has_lstm or not (runner := load()).model.config.layers:
+            return self
+        sentences = sorted({tuple(self.words(example)) for example in examples})
+        note(f"computing the frozen encoder's vectors for {plural(len(sentences), 'sentence')}")
+        vectors: dict[tuple[str, ...], np.ndarray] = {}
+        for start in range(0, len(sentences), 1000):
+            chunk = sentences[start : start + 1000]
+            vectors.update(zip(chunk, _frozen_vectors(runner, chunk), strict=True))
+        return self.but(vectors=vectors)
+
+    def cuts(
+        self, examples: Sequence[Example], by_word: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+    ) -> Iterator[Cut]:
+        """Each window of each sentence, with the arrays of `by_word` at the words' places."""
+        sentences = [self.words(example) for example in examples]
+        if self._has_lstm:
+            inputs = [
+                (self._spelled(words, self.vectors.get(tuple(words))), np.arange(len(words))) for words in sentences
+            ]
+        else:
+            inputs = [
+                ({"ids": packing.bounded(pieces.ids, tokenizer.cls_id, tokenizer.sep_id)}, pieces.word_starts)
+                for pieces in tokenizer.encode_words(sentences)
+            ]
+        if long := sum(packing.length_of(whole) > row_length for whole, _ in inputs):
+            note(f"{plural(long, 'sentence')} longer than a row of {row_length} will train as windows")
+
+        for (whole, starts), arrays in zip(inputs, by_word, strict=True):
+            length = packing.length_of(whole)
+            for name, values in (arrays | {"is_word": np.ones(len(starts), np.int32)}).items():
+                whole[name] = packing.pad({name: values[:0]}, length)[name]
+                whole[name][1 + starts] = values
+            for window in packing.windows(length - 2, row_length - 2):
+                visible = (window.start <= starts) & (starts < window.end)
+                yield Cut(packing.cut(whole, window), np.where(visible, 1 + starts - window.start, IGNORE))
+
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+        if not self._has_lstm:
+            return row
+        dropped = (row["is_word"] == 1) & (rng.random(len(row["words"])) < _WORD_DROPOUT)
+        return row | {"words": np.where(dropped, _UNKNOWN, row["words"])}
+
+    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+        place = {"segments": np.ones((1, 1), np.int32), "positions": np.zeros((1, 1), np.int32)}
+        states = np.zeros((1, 1, lstm.WIDTH if self._has_lstm else config.width), np.float32)
+        head = task.init(self.top(config), key, place | self.top_inputs(config) | {"states": states})
+        if self._has_lstm:
+            vectors = np.zeros((1, config.width), np.float32) if config.layers else None
+            row = packing.stack_rows([packing.fill_row([self._spelled([], vectors)], 2)], 1)
+            head["lstm"] = task.init(self._lstm, jax.random.fold_in(key, 1), row)
+        return head
+
+    def logits(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        """For a training batch."""
+        if self._has_lstm:
+            states = _lstm_states(self._lstm, params["head"]["lstm"], batch)
+        else:
+            states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+        return task.apply(self.top(config), params["head"], {**batch, "states": states})
+
+    # Prediction
+
+    def nodes(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
+        """For each sentence, a segment whose `states` are those of its opening piece and its words."""
+        sentences = [tuple(self.words(example)) for example in examples]
+        if not self._has_lstm:
+            return [{"states": states} for states in runner.word_vectors(sentences)]
+
+        vectors = {words: self.vectors[words] for words in sentences if words in self.vectors}
+        if runner.model.config.layers and (missing := [words for words in sentences if words not in vectors]):
+            vectors.update(zip(missing, _frozen_vectors(runner, missing), strict=True))
+        read = functools.partial(_lstm_states, self._lstm, runner.model.params["head"]["lstm"])
+        nodes: list[Arrays] = [{} for _ in sentences]
+        for index, row, span in runner.run_packed(read, [self._spelled(s, vectors.get(s)) for s in sentences]):
+            nodes[index]["states"] = row[span][:-1]
+        return nodes
+
+    def run_top(self, runner: Runner, nodes: Sequence[Arrays], *wanted: str) -> Iterator[tuple[int, Any, slice]]:
+        top = self.top(runner.model.config)
+        return runner.run_packed(functools.partial(task.outputs, top, runner.model.params["head"], wanted), nodes)
+
+    @property
+    def _has_lstm(self) -> bool:
+        return bool(self.options.get("lstm"))
+
+    @property
+    def _lstm(self) -> lstm.BiLstm:
+        words, letters = (_FIRST_KNOWN + len(self.labels[name]) for name in ("words", "letters"))
+        return lstm.BiLstm(words, letters, self.dropout)
+
+    @functools.cached_property
+    def indices(self) -> dict[str, dict[str, int]]:
+        """Each label's place in its list."""
+        return {name: {label: index for index, label in enumerate(labels)} for name, labels in self.labels.items()}
+
+    def _spelled(self, words: Sequence[str], vectors: np.ndarray | None) -> Arrays:
+        """The BiLSTM's segment for a sentence, given its frozen `vectors` [1 + words, width] if there are any."""
+
+        def number(item: str, inventory: str) -> int:
+            return _FIRST_KNOWN + self.indices[inventory].get(item, _UNKNOWN - _FIRST_KNOWN)
+
+        letters = np.full((len(words) + 2, 2, lstm.LETTERS), _PADDING, np.int32)
+        for index, word in enumerate(words, start=1):
+            for side, reading in enumerate((word[-lstm.LETTERS :], word[: lstm.LETTERS][::-1])):
+                letters[index, side, -len(reading) :] = [number(letter, "letters") for letter in reading]
+        known = np.array([number(word.lower(), "words") for word in words], np.int32)
+        segment = {"words": packing.bounded(known, _OPENING, _CLOSING), "letters": letters}
+        return segment if vectors is None else segment | {"vectors": np.pad(vectors, ((0, 1), (0, 0)))}
+
+
+def python_words(item: Any, number: int) -> list[str]:
+    """The words of a sentence that a program has given as a list, or as a string with spaces between them."""
+    if not isinstance(item, str | Sequence | np.ndarray):
+        raise UserError(f"sentence {number} must be a string or a list of words, not {item!r:.40}")
+    words = item.split() if isinstance(item, str) else list(item)
+    if not words:
+        raise UserError(f"sentence {number} has no words")
+    limits.check_words(len(words), f"sentence {number}")
+    for word in words:
+        if not isinstance(word, str) or not word or "\t" in word or "\n" in word:
+            raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
+        records.text(word, "a word", f"sentence {number}")
+    return words
+
+
+def _frozen_vectors(runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
+    """The mean of the last four layers, and then of a word's pieces."""
+    return runner.word_vectors(sentences, range(1, runner.model.config.layers + 1)[-4:], "mean")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _lstm_states(module: lstm.BiLstm, params: Params, batch: Batch) -> Array:
+    return cast(Array, module.apply({"params": params}, batch))

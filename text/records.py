@@ -1,0 +1,82 @@
+"""JSON and JSON Lines."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from glossax.text import files, limits
+from glossax.text.messages import UserError
+
+
+def is_json(path: Path) -> bool:
+    if files.plain_name(path).lower().endswith((".json", ".jsonl", ".ndjson")):
+        return True
+    start = "".join(line[:100].strip() for line in itertools.islice(_filled_lines(path), 3))
+    return start.replace(" ", "").startswith(('{"', '[{"'))
+
+
+def read(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object of JSON Lines, of a JSON list, or the one object of a document, with its place for messages."""
+    for place, value in _values(path):
+        items = enumerate(value, start=1) if isinstance(value, list) else [(0, value)]
+        for number, item in items:
+            where = f"{path}, item {number}" if number else place
+            if not isinstance(item, dict):
+                raise UserError(f"{where}: expected a JSON object, found {json.dumps(item)[:40]}")
+            yield where, item
+
+
+def text(value: Any, name: str, place: str) -> str:
+    """A value that has to be a string that UTF-8 can hold."""
+    if not isinstance(value, str):
+        raise UserError(f"{place}: {name} " + ("is missing" if value is None else f"must be text, not {value!r:.40}"))
+    limits.check_characters(value, place)
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{place}: {name} has half of a surrogate pair, as where an emoji was cut in two") from None
+    return value
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _filled_lines(path: Path) -> Iterator[str]:
+    return (line for _, line in files.read_lines(path, limits.JSON_BYTES) if line.strip())
+
+
+def _values(path: Path) -> Iterator[tuple[str, Any]]:
+    lines = files.read_lines(path, limits.JSON_BYTES)
+    is_first = True
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            value = json.loads(line)
+        except (ValueError, RecursionError):
+            # Either this value goes on over the remaining lines, or the line is at fault.
+            value = _parse([line, *_rest(lines, path)] if is_first else [line], number, path)
+        yield f"{path}:{number}", value
+        is_first = False
+
+
+def _rest(lines: Iterator[tuple[int, str]], path: Path) -> Iterator[str]:
+    size = 0
+    for _, line in lines:
+        if max(size := size + len(line), path.stat().st_size) > limits.JSON_BYTES:
+            raise UserError(f"{path}: the limit for one JSON document is {limits.JSON_BYTES:,} bytes; use JSON Lines")
+        yield line
+
+
+def _parse(lines: list[str], first_number: int, path: Path) -> Any:
+    try:
+        return json.loads("\n".join(lines))
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"{path}:{first_number + error.lineno - 1}: not JSON: {error.msg} (column {error.colno})"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}:{first_number}: not JSON: {error}") from None

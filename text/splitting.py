@@ -1,0 +1,122 @@
+"""Splitting running text into sentences and words, as the training data does.
+
+Unicode's word boundaries (UAX 29, from the regex library) propose the cuts, along with both sides of each apostrophe.
+Where the training data has a like place, its majority decides. Tokens that it mostly has as several words are expanded.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import regex
+
+Rules = dict[str, Any]  # "cuts": {context: bool}, and "words": {token: its words}
+
+_BOUNDARY = regex.compile(r"(?V1w)\b")
+_APOSTROPHE = regex.compile(r"['’]")
+_WHOLE = regex.compile(r"(?:https?://|www\.)\S*[\w/]|\w[\w.+-]{0,63}@\w[\w.-]*\w|(?<!\w)[@#]\w+")
+_LETTER, _DIGIT = regex.compile(r"[\p{L}\p{M}]"), regex.compile(r"\p{N}")
+_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}+")
+_CLOSING = regex.compile(r"[\p{Pe}\p{Pf}]+")
+
+
+class Token(NamedTuple):
+    form: str
+    words: Sequence[str]  # more than one in a multiword token
+    space_after: bool = True
+
+
+def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
+    sentences = list(sentences)
+    has_spacing = any(not token.space_after for sentence in sentences for token in sentence)
+    votes: dict[str, int] = defaultdict(int)
+    readings: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for sentence in sentences:
+        for token in sentence:
+            readings[token.form.lower()][tuple(word.lower() for word in token.words)] += 1
+        for forms in _runs(sentence, has_spacing):
+            ends = set(itertools.accumulate(map(len, forms)))
+            for offset, contexts, _ in _places("".join(forms)):
+                for context in contexts:
+                    votes[context] += 1 if offset in ends else -1
+    usual = {form: counts.most_common(1)[0][0] for form, counts in readings.items()}
+    return {
+        "cuts": {context: vote > 0 for context, vote in sorted(votes.items()) if vote},
+        "words": {form: list(words) for form, words in sorted(usual.items()) if len(words) > 1},
+    }
+
+
+def split_tokens(text: str, rules: Rules) -> list[Token]:
+    cuts, expansions = rules.get("cuts", {}), rules.get("words", {})
+    tokens = []
+    for run in text.split():
+        offsets = [
+            offset
+            for offset, contexts, default in _places(run)
+            if next((cuts[context] for context in contexts if context in cuts), default)
+        ]
+        for start, end in itertools.pairwise([0, *offsets, len(run)]):
+            form = run[start:end]
+            words = list(expansions.get(form.lower(), [form]))
+            if len(words) > 1 and form[0].isupper():
+                words = [word.upper() for word in words] if form.isupper() else [words[0].capitalize(), *words[1:]]
+            tokens.append(Token(form, words, end == len(run)))
+    return tokens
+
+
+def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    """A sentence ends at a full stop or its like, and any closing marks, unless a lower-case letter follows."""
+    start, ended = 0, False
+    for index, (token, following) in enumerate(itertools.pairwise(tokens), start=1):
+        closes = _CLOSING.fullmatch(token.form) or token.form in "\"'"
+        ended = bool(_SENTENCE_END.fullmatch(token.form) or (ended and closes))
+        is_free = token.space_after or (not token.form.isascii() and following.form[0].isalnum())
+        if ended and is_free and not (following.form[0].islower() or _CLOSING.match(following.form)):
+            yield tokens[start:index]
+            start, ended = index, False
+    yield tokens[start:]
+
+
+def _runs(tokens: Sequence[Token], has_spacing: bool) -> Iterator[list[str]]:
+    """Tokens with no space between them. Data that does not say is taken to have none beside punctuation."""
+    run: list[str] = []
+    for token, following in itertools.zip_longest(tokens, tokens[1:]):
+        run.append(token.form)
+        if has_spacing:
+            is_last = token.space_after or following is None
+        else:
+            is_last = following is None or all(_kind(letter) in "a0" for letter in (token.form[-1], following.form[0]))
+        if is_last:
+            yield run
+            run = []
+
+
+def _places(run: str) -> Iterator[tuple[int, list[str], bool]]:
+    """Where text without spaces might be cut: the offset, its contexts from narrow to broad, and Unicode's answer."""
+    if run.isascii() and run.isalnum():
+        return
+    unicode_cuts = {match.start() for match in _BOUNDARY.finditer(run)}
+    offsets = unicode_cuts | {edge for match in _APOSTROPHE.finditer(run) for edge in match.span()}
+    for match in _WHOLE.finditer(run):
+        offsets.difference_update(range(match.start() + 1, match.end()))
+    edges = sorted(offsets | {0, len(run)})
+    atoms = [run[start:end].lower().replace("’", "'") for start, end in itertools.pairwise(edges)]
+    for index in range(1, len(atoms)):
+        left, right = atoms[max(index - 2, 0) : index], atoms[index : index + 2]
+        # A mark counts together with the word beyond it, which tells l'|homme from aujourd'hui.
+        near_left = "".join(left if _kind(left[-1][-1]) not in "a0" else left[-1:])
+        near_right = "".join(right if _kind(right[0][0]) not in "a0" else right[:1])
+        kinds_left, kinds_right = "".join(_kind(atom[-1]) for atom in left), "".join(_kind(atom[0]) for atom in right)
+        contexts = [
+            f"1 {near_left} {near_right}",
+            f"2 {near_left} {kinds_right}",
+            f"3 {kinds_left} {near_right}",
+            f"4 {kinds_left} {kinds_right}",
+            f"5 {kinds_left[-1]} {kinds_right[0]}",
+        ]
+        yield edges[index], contexts, edges[index] in unicode_cuts
+
+
+def _kind(character: str) -> str:
+    return "a" if _LETTER.match(character) else "0" if _DIGIT.match(character) else character
