@@ -138,7 +138,7 @@ class Answering(Task[Question]):
         return task.init(Ends(config), key, np.zeros((1, config.width), np.float32))
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        logits = _logits(config, params, batch)
+        logits = end_logits(config, params, batch)
         openings = in_row(batch, 0)
         rivals = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
         losses = {}
@@ -155,7 +155,7 @@ class Answering(Task[Question]):
         views = [(owner, view) for owner, (_, many) in enumerate(read) for view in many]
         guesses: list[list[_Guess]] = [[] for _ in examples]
         refusals: list[list[_Guess]] = [[] for _ in examples]
-        run = functools.partial(_logits, model.config, model.params)
+        run = functools.partial(end_logits, model.config, model.params)
         for index, row, span in runner.run_packed(run, [view.segment for _, view in views], model.max_length):
             owner, view = views[index]
             logits = np.concatenate([row[span][:1], row[span][view.context]]).T
@@ -241,6 +241,6 @@ def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, 
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
+def end_logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
     """[rows, length, 2], for the start and the end."""
     return task.apply(Ends(config), params["head"], encoder.hidden_states(config, params["encoder"], batch)[-1])[ENDS]

@@ -1,4 +1,5 @@
 import atexit
+import functools
 import os
 import shutil
 import tempfile
@@ -15,7 +16,7 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 from glossax.cli import main  # noqa: E402
 from glossax.text.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
-from tests import samples  # noqa: E402
+from tests import made_up, samples  # noqa: E402
 
 
 class Outcome(NamedTuple):
@@ -59,4 +60,23 @@ def pretrained(tmp_path_factory):
 def finetuned(pretrained):
     run = pretrained.parent / "finetuned"
     assert main(samples.finetune_command(pretrained, run)) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """The train and dev files of each task."""
+    return made_up.write_all(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def trained(pretrained, data):
+    """Gives the finished run of a preset, which is made the first time."""
+
+    @functools.cache
+    def run(preset):
+        folder = pretrained.parent / preset
+        assert main(made_up.command(preset, pretrained, data, folder)) == 0
+        return folder
+
     return run

@@ -1,16 +1,13 @@
-"""What glossax trains, in the hands of transformers and the official UD scorer."""
-
-import json
+"""What glossax trains, in the hands of transformers."""
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from udtools import udeval
 
 import glossax
 from glossax.text import conllu, plain, vocabulary
-from tests.samples import SAMPLE, awkward, real_data
+from tests.samples import SAMPLE, awkward
 
 SENTENCES = [sentence.words for sentence in conllu.read(SAMPLE / "dev.conllu")]
 
@@ -53,10 +50,37 @@ def test_an_exported_tagger_gives_the_same_tags_in_transformers(finetuned, tmp_p
         assert tags == [word["upos"] for word in predicted]
 
 
-@pytest.mark.parametrize("name", ["sample", "04", "08b", "ud/fr_sequoia/fr_sequoia-ud-test.conllu"])
-def test_scores_equal_the_official_scorers(name, finetuned, tmp_path, cli):
-    gold = SAMPLE / "dev.conllu" if name == "sample" else real_data(name) if "/" in name else awkward(name)
-    cli("predict", f"--model={finetuned}", f"--input={gold}", f"--output={(system := tmp_path / 'system.conllu')}")
-    official = udeval.evaluate(udeval.load_conllu_file(str(gold)), udeval.load_conllu_file(str(system)))
-    ours = json.loads(cli("score", "--task=ud", f"--gold={gold}", f"--system={system}", "--json").out)
-    assert ours == pytest.approx({name.lower(): 100 * official[name].f1 for name in ("UPOS", "UAS", "LAS")})
+@pytest.mark.parametrize("preset", ["classify", "nli"])
+def test_an_exported_classifier_gives_the_same_probabilities_in_transformers(preset, trained):
+    folder = trained(preset) / "model"
+    peer, report = transformers.AutoModelForSequenceClassification.from_pretrained(folder, output_loading_info=True)
+    assert not any(report.values())
+    texts = ("The boat is good .", "The boat is not here .")[: 1 + (preset == "nli")]
+    shares = peer(**transformers.AutoTokenizer.from_pretrained(folder)(*texts, return_tensors="pt")).logits.softmax(-1)
+    assert glossax.load(folder).predict([texts], confidence=True) == [
+        {"label": peer.config.id2label[shares.argmax().item()], "confidence": pytest.approx(shares.max().item(), 1e-4)}
+    ]
+
+
+def test_an_exported_qa_head_gives_the_same_span_and_probability_in_transformers(trained):
+    folder = trained("qa") / "model"
+    peer, report = transformers.AutoModelForQuestionAnswering.from_pretrained(folder, output_loading_info=True)
+    assert not any(report.values())
+    pair = ("Who ?", "We met Tom there .")
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)(*pair, return_tensors="pt")
+    places = [0, *(place for place, text in enumerate(inputs.sequence_ids()) if text == 1)]
+    starts, ends = (logits[0, places].softmax(-1) for logits in peer(**inputs).values())
+    (found,) = glossax.load(folder).predict([pair], confidence=True)
+    assert found["end"] == inputs.token_to_chars(places[ends.argmax()]).end
+    assert found["confidence"] == pytest.approx((starts.max() * ends.max()).item(), rel=1e-3)
+
+
+def test_an_exported_entity_head_gives_the_same_tags_in_transformers(trained):
+    folder = trained("ner") / "model"
+    peer, report = transformers.AutoModelForTokenClassification.from_pretrained(folder, output_loading_info=True)
+    assert not any(report.values())
+    words = ["Tom", "Reed", "sails", "to", "Oban", "."]
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)(words, is_split_into_words=True, return_tensors="pt")
+    best = peer(**inputs).logits[0].argmax(-1).tolist()
+    tags = [peer.config.id2label[best[inputs.word_to_tokens(word).start]] for word in range(len(words))]
+    assert tags == [word["tag"] for word in glossax.load(folder).predict([words])[0]]

@@ -9,6 +9,7 @@ import torch
 import transformers
 from safetensors.numpy import load_file
 
+import glossax
 from glossax.models import huggingface
 from glossax.models.encoder import Encoder
 from glossax.tasks.mlm import MaskedLanguageModel
@@ -69,7 +70,10 @@ def test_outputs_and_gradients_match(family, tokenizer, tmp_path):
     [
         *((family, transformers.AutoModelForMaskedLM, {}) for family in CONFIGS),
         ("bert", transformers.AutoModel, {}),
-        ("bert", transformers.AutoModelForSequenceClassification, {}),
+        *((family, transformers.AutoModelForSequenceClassification, {}) for family in CONFIGS),
+        ("bert", transformers.AutoModelForSequenceClassification, {"num_labels": 1}),
+        ("bert", transformers.AutoModelForTokenClassification, {}),
+        ("distilbert", transformers.AutoModelForQuestionAnswering, {}),
         ("roberta", transformers.AutoModelForMaskedLM, {"tie_word_embeddings": False}),
     ],
 )
@@ -81,3 +85,14 @@ def test_a_model_is_exported_back_unchanged(family, kind, changes, tokenizer, tm
     ids = torch.tensor(IDS[0])[None]
     for before, after in zip(peer(ids).values(), again(ids).values(), strict=True):
         assert torch.equal(before, after)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
+def test_a_classifier_from_elsewhere_gives_the_same_probabilities(family, tokenizer, tmp_path):
+    names = {"id2label": {0: "no", 1: "yes", 2: "maybe"}}
+    peer = random_model(family, transformers.AutoModelForSequenceClassification, tokenizer, tmp_path, **names)
+    ids = [tokenizer.cls_id, *tokenizer.encode_text(["The boat leaves."])[0].ids, tokenizer.sep_id]
+    shares = peer(torch.tensor([ids])).logits.softmax(-1)
+    assert glossax.load(tmp_path).predict(["The boat leaves."], confidence=True) == [
+        {"label": peer.config.id2label[shares.argmax().item()], "confidence": pytest.approx(shares.max().item(), 1e-4)}
+    ]

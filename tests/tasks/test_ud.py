@@ -8,6 +8,7 @@ import pytest
 from glossax import UserError
 from glossax.models.model import new_model
 from glossax.tasks.table import TASKS
+from glossax.tasks.task import Request
 from glossax.text import conllu, packing
 from tests.samples import SAMPLE, awkward
 
@@ -15,7 +16,7 @@ UD = TASKS["ud"]
 
 
 def fitted(sentences):
-    return UD.configured(UD.learn_labels(sentences))
+    return UD.but(labels=UD.learn_labels(sentences))
 
 
 @pytest.fixture(scope="module")
@@ -103,4 +104,4 @@ def test_any_label_set_serves():
 def test_a_sentence_past_the_limit_is_refused(tmp_path):
     (path := tmp_path / "a.txt").write_text("a\n" + "a " * 5001)
     with pytest.raises(UserError, match=r"a.txt:2: a sentence of 5,001 words; the parser's limit is 5,000"):
-        UD.read_input(path)
+        list(UD.read_input(path, Request()))

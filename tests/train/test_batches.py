@@ -1,6 +1,6 @@
 import numpy as np
 
-from glossax.train.batches import Batches
+from glossax.train.batches import Batches, Mixture
 
 LENGTHS = np.random.default_rng(0).integers(3, 20, 203)
 SEGMENTS = [
@@ -9,7 +9,7 @@ SEGMENTS = [
 
 
 def make(seed=0):
-    return Batches(SEGMENTS, LENGTHS, lambda row, rng: row, row_length=32, batch_size=7, seed=seed)
+    return Batches(SEGMENTS, LENGTHS, lambda row, rng, moment: row, row_length=32, batch_size=7, seed=seed)
 
 
 def test_each_example_is_seen_once_an_epoch_with_new_neighbours():
@@ -31,3 +31,18 @@ def test_a_batch_depends_only_on_seed_and_step():
     with_more_padding = make().at(30, 16)
     assert all((with_more_padding[name][:7] == expected[name]).all() for name in expected)
     assert (make(seed=1).at(30, 7)["ids"] != expected["ids"]).any()
+
+
+def test_an_epoch_of_a_mixture_goes_through_each_set_as_often_as_its_weight():
+    lengths = np.full(14, 32)
+    others = [{"ids": np.full(32, 1000 + index)} for index in range(14)]
+    small = Batches(others, lengths, lambda row, rng, moment: row, row_length=32, batch_size=7, seed=1)
+    mixture = Mixture([make(), small], [1, 3], seed=0)
+    for epoch in range(2):
+        first = 1 + epoch * mixture.steps_per_epoch
+        steps = [mixture.at(step, 7)["ids"] for step in range(first, first + mixture.steps_per_epoch)]
+        counts = np.bincount(np.ravel(steps))
+        assert counts[1:204].tolist() == LENGTHS.tolist()
+        assert counts[1000:].tolist() == [3 * 32] * 14
+        is_small = [ids.max() >= 1000 for ids in steps]
+        assert is_small != sorted(is_small)

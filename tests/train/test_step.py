@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import glossax
-from glossax.train import sharding, used_rows
+from glossax.train import sharding
 from glossax.train.step import Stepper, loss_and_gradients, schedule
+from glossax.train.trained import Trained
 from glossax.workflows.settings import read_settings
 
 
@@ -45,7 +46,8 @@ def test_training_only_the_rows_in_use_equals_training_all():
     table, rows = np.random.default_rng(0).normal(size=(9, 4)).astype("f"), np.array([2, 7])
     params = {"encoder": {"embeddings": {"words": {"embedding": table}}}, "head": {"kernel": np.ones((4, 1), "f")}}
     whole = trained(jax.tree.map(np.copy, params), [7, 2, 7])
-    narrow = used_rows.widen(trained(used_rows.narrow(params, rows), [1, 0, 1]), rows, table.copy())
+    part, rest = Trained(rows=rows).split(jax.tree.map(np.copy, params))
+    narrow = Trained(rows=rows).join(trained(part, [1, 0, 1]), rest)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), whole, narrow)
     assert np.flatnonzero((whole["encoder"]["embeddings"]["words"]["embedding"] != table).any(axis=1)).tolist() == [
         2,

@@ -1,0 +1,33 @@
+import dataclasses
+
+import pytest
+
+from glossax.tasks.table import TASKS
+from glossax.text import packing
+from tests.samples import awkward
+
+NLI = TASKS["nli"]
+
+
+def test_quotes_are_text_and_a_dash_is_no_label(tokenizer, capsys):
+    rows = NLI.read(awkward("12"))
+    assert [row.label and row.label[0] for row in rows] == ["e", "c", None, "n", "c", "e"]
+    assert (rows[0].texts[0], rows[5].texts[1]) == ('"Hold the rope, said the skipper.', "None")
+    assert f"skipping 1 of 6 rows with no label, first {awkward('12')}:4" in capsys.readouterr().err
+    labels = NLI.learn_labels(rows)
+    assert labels == {"classes": ["contradiction", "entailment", "neutral"]}
+    assert len(NLI.but(labels=labels).encode(rows, tokenizer, 128)) == 5
+
+
+def test_scores_of_a_worked_example():
+    gold = NLI.read(awkward("12"))
+    system = [dataclasses.replace(row, label="ENTAILMENT") for row in gold]
+    assert NLI.score(gold, system) == pytest.approx({"accuracy": 40, "f1": 400 / 7 / 3})
+
+
+@pytest.mark.parametrize(("first", "second"), [(0, 0), (3, 40), (40, 3), (25, 60), (5, 5), (0, 30), (30, 0)])
+def test_the_windows_of_a_pair_fit_a_row_and_leave_nothing_out(first, second):
+    pairs = packing.pair_windows(first, second, 10)
+    assert all(a.end - a.start + b.end - b.start <= 10 for a, b in pairs)
+    for side, count in enumerate((first, second)):
+        assert {piece for pair in pairs for piece in range(pair[side].start, pair[side].end)} == set(range(count))

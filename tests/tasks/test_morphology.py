@@ -1,0 +1,30 @@
+import random
+
+import pytest
+
+from glossax.tasks import lemmas
+from glossax.tasks.table import TASKS
+from glossax.text import conllu
+
+
+def test_a_script_gives_back_its_lemma():
+    rng = random.Random(0)
+    for _ in range(2000):
+        form, lemma = ("".join(rng.choices("abABİß ", k=rng.randint(1, 5))) for _ in range(2))
+        script = lemmas.script_for(form, lemma)
+        scripts = lemmas.Scripts([str(script)])
+        assert scripts.fitting(form).all()
+        assert scripts.scripts[0].apply(form) == lemma
+
+
+def test_a_script_carries_over_to_words_that_end_alike():
+    script = lemmas.script_for("Carries", "carry")
+    assert script.apply("Ferries") == "ferry"
+    assert not script.fits("boats")
+
+
+def test_no_features_is_a_value_only_on_a_tagged_word():
+    words = conllu.Sentence.from_words(["a", "b", "c", "d"], path="", line_number=1)
+    gold = words.with_columns({"upos": ["X", "X", "X", "_"], "feats": ["Case=Nom|Local=1", "_", "_", "_"]})
+    system = gold.with_columns({"feats": ["Case=Nom", "_", "Case=Acc", "Case=Acc"]})
+    assert TASKS["ud"].score([gold], [system]) == pytest.approx({"upos": 100, "ufeats": 200 / 3})

@@ -1,0 +1,73 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+from glossax import UserError
+from glossax.tasks import qa, qa_scores
+from glossax.tasks.table import TASKS
+from tests.samples import awkward
+
+QA = TASKS["qa"]
+
+
+def test_offsets_count_code_points():
+    spans = {q.id: (q.answers[0].start, q.answers[0].start + len(q.answers[0].text)) for q in QA.read(awkward("13"))}
+    assert spans == {"zh": (10, 14), "th": (26, 37), "shift": (46, 49), "far": (3710, 3730)}
+
+
+def test_scripts_without_spaces_are_scored_by_character():
+    assert qa_scores.f1(["青石码头"], "码头") == pytest.approx(2 / 3)
+    assert qa_scores.f1(["the old quay", "a pier"], "The quay!") == pytest.approx(2 / 3)
+    assert (qa_scores.exact_match([], ""), qa_scores.f1([], "pier"), qa_scores.f1(["pier"], "")) == (1, 0, 0)
+
+
+def test_only_windows_that_hold_the_answer_point_at_it(tokenizer):
+    far = QA.read(awkward("13"))[3]
+    segments = QA.encode([far], tokenizer, 64)
+    ends = [[int(segment[name].argmax()) for name in ("gold_starts", "gold_ends")] for segment in segments]
+    assert ends[:-2] == [[0, 0]] * (len(segments) - 2)
+    expected = tokenizer.encode_text(["behind the barometer"])[0].ids
+    assert segments[-1]["ids"][ends[-1][0] : ends[-1][1] + 1].tolist() == expected.tolist()
+
+
+def test_the_best_span_equals_brute_force():
+    rng = np.random.default_rng(0)
+    for count, longest in itertools.product((1, 2, 9), (1, 3, 30)):
+        starts, ends = rng.normal(size=(2, count))
+        allowed = [(a, b) for a in range(count) for b in range(a, min(a + longest, count))]
+        assert qa.best_span(starts, ends, longest) == max(allowed, key=lambda span: starts[span[0]] + ends[span[1]])
+
+
+def test_squad_2_and_the_layout_of_the_datasets_library_are_alike(tmp_path):
+    asked = [
+        {"id": "a", "question": "Who?", "answers": [{"text": "Ann", "answer_start": 3}], "is_impossible": False},
+        {"id": "b", "question": "Why?", "answers": [], "is_impossible": True, "plausible_answers": []},
+    ]
+    (nested := tmp_path / "a.json").write_text(
+        json.dumps({"data": [{"paragraphs": [{"context": "By Ann", "qas": asked}]}]})
+    )
+    columns = [{"text": ["Ann"], "answer_start": [3]}, {"text": [], "answer_start": []}]
+    lines = [json.dumps(one | {"context": "By Ann", "answers": a}) for one, a in zip(asked, columns, strict=True)]
+    (flat := tmp_path / "a.jsonl").write_text("\n".join(lines))
+    for path in (nested, flat):
+        assert [(question.id, question.answers) for question in QA.read(path)] == [("a", [("Ann", 3)]), ("b", [])]
+
+    (system := tmp_path / "answers.json").write_text('{"b": "Ann", "a": "by Ann"}')
+    assert QA.score(QA.read(flat), QA.read_system(system)) == pytest.approx({"exact_match": 0, "f1": 100 / 3})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (('"answer_start": 46', '"answer_start": 47'), "question 'shift': at answer_start 47 the context has 'ed '"),
+        (('"id": "th"', '"id": "zh"'), "an earlier question has the same id"),
+        (('"question": "What', '"query": "What'), "question 'shift': question is missing"),
+        (('"title": "harbour",', '"title": "harbour"'), ":6: not JSON"),
+    ],
+)
+def test_a_malformed_file_is_explained(change, message, tmp_path):
+    (path := tmp_path / "a.json").write_text(awkward("13").read_text().replace(*change))
+    with pytest.raises(UserError, match=message):
+        QA.read(path)

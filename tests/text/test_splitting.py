@@ -1,0 +1,46 @@
+import pytest
+
+from glossax.text import conllu, splitting
+from glossax.text.splitting import Token
+from tests.samples import awkward
+
+
+def tokens(text):
+    """`|` parts tokens with no space between them, and `=` gives a token's words."""
+    found = []
+    for run in text.split():
+        for index, part in enumerate(parts := run.split("|"), start=1):
+            form, _, words = part.partition("=")
+            found.append(Token(form, words.split("+") if words else [form], index == len(parts)))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("training", "expected"),
+    [
+        ("", "I don't know|, see https://a.org/b?c or @me|."),
+        ("l'|eau d'|ici aujourd'hui l'|air du=de+le port", "L'|homme Du=De+le jour d’|aujourd'hui"),
+        ("we do|n't go", "I do|n't know"),
+        ("il-|kelb u l-|qattus", "id-|dar"),
+        ("a well-known boat", "an ill-made net"),
+    ],
+)
+def test_text_is_split_as_the_training_data_is(training, expected):
+    wanted = tokens(expected)
+    text = "".join(token.form + " " * token.space_after for token in wanted)
+    assert splitting.split_tokens(text, splitting.learn([tokens(training)])) == wanted
+
+
+@pytest.mark.parametrize(
+    "sentences", [['He said "Go."', "It cost 3.5 pounds, etc. or so!", "Why?"], ["渡船走了。", "他来了。"]]
+)
+def test_sentences_end_at_their_marks(sentences):
+    text = (" " if sentences[0].isascii() else "").join(sentences)
+    found = splitting.split_sentences(splitting.split_tokens(text, {}))
+    assert ["".join(token.form + " " * token.space_after for token in one).strip() for one in found] == sentences
+
+
+def test_tokens_go_to_conllu_and_back():
+    for sentence in conllu.read(awkward("04")):
+        again = conllu.Sentence.from_tokens(sentence.tokens, path="", line_number=1)
+        assert (again.words, again.tokens) == (sentence.words, sentence.tokens)
