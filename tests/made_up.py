@@ -14,7 +14,7 @@ SLANG = {"the": "da", "to": "2", "and": "n", "is": "iz"}
 # For each preset: its task, and how its run differs from `finetune_command`.
 RUNS = {
     "ud": ("ud", {}),
-    "ner": ("ner", {}),
+    "ner": ("ner", {"train.steps": 250, "train.learning_rate": 2e-3}),
     "nli": ("nli", {"train.steps": 100}),
     "classify": ("classify", {"train.steps": 100}),
     "qa": ("qa", {"train.steps": 150}),

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import regex
 
-Rules = dict[str, Any]  # "cuts": {context: bool}, and "words": {token: its words}
+Rules = dict[str, Any]  # "cuts": {context: bool}, "words": {token: its words}, and "endings" such as n't
 
 _BOUNDARY = regex.compile(r"(?V1w)\b")
 _APOSTROPHE = regex.compile(r"['’]")
+_ENDING = regex.compile(r"\p{L}+['’]\p{L}+")
 _WHOLE = regex.compile(r"(?:https?://|www\.)\S*[\w/]|\w[\w.+-]{0,63}@\w[\w.-]*\w|(?<!\w)[@#]\w+")
 _LETTER, _DIGIT = regex.compile(r"[\p{L}\p{M}]"), regex.compile(r"\p{N}")
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}+")
@@ -32,9 +33,13 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
     has_spacing = any(not token.space_after for sentence in sentences for token in sentence)
     votes: dict[str, int] = defaultdict(int)
     readings: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    endings = Counter[str]()
     for sentence in sentences:
+        for before, token in itertools.pairwise(sentence):
+            if _ENDING.fullmatch(token.form):
+                endings[_plain(token.form)] += 1 if not before.space_after and before.form[-1].isalpha() else -1
         for token in sentence:
-            readings[token.form.lower()][tuple(word.lower() for word in token.words)] += 1
+            readings[_plain(token.form)][tuple(word.lower() for word in token.words)] += 1
         for forms in _runs(sentence, has_spacing):
             ends = set(itertools.accumulate(map(len, forms)))
             for offset, contexts, _ in _places("".join(forms)):
@@ -44,6 +49,7 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
     return {
         "cuts": {context: vote > 0 for context, vote in sorted(votes.items()) if vote},
         "words": {form: list(words) for form, words in sorted(usual.items()) if len(words) > 1},
+        "endings": sorted(+endings),
     }
 
 
@@ -57,8 +63,13 @@ def split_tokens(text: str, rules: Rules) -> list[Token]:
             if next((cuts[context] for context in contexts if context in cuts), default)
         ]
         for start, end in itertools.pairwise([0, *offsets, len(run)]):
+            form = _plain(run[start:end])
+            fitting = [ending for ending in rules.get("endings", ()) if form != ending and form.endswith(ending)]
+            if fitting and form not in expansions:
+                offsets.append(end - max(map(len, fitting)))
+        for start, end in itertools.pairwise([0, *sorted(offsets), len(run)]):
             form = run[start:end]
-            words = list(expansions.get(form.lower(), [form]))
+            words = list(expansions.get(_plain(form), [form]))
             if len(words) > 1 and form[0].isupper():
                 words = [word.upper() for word in words] if form.isupper() else [words[0].capitalize(), *words[1:]]
             tokens.append(Token(form, words, end == len(run)))
@@ -101,7 +112,7 @@ def _places(run: str) -> Iterator[tuple[int, list[str], bool]]:
     for match in _WHOLE.finditer(run):
         offsets.difference_update(range(match.start() + 1, match.end()))
     edges = sorted(offsets | {0, len(run)})
-    atoms = [run[start:end].lower().replace("’", "'") for start, end in itertools.pairwise(edges)]
+    atoms = [_plain(run[start:end]) for start, end in itertools.pairwise(edges)]
     for index in range(1, len(atoms)):
         left, right = atoms[max(index - 2, 0) : index], atoms[index : index + 2]
         # A mark counts together with the word beyond it, which tells l'|homme from aujourd'hui.
@@ -116,6 +127,10 @@ def _places(run: str) -> Iterator[tuple[int, list[str], bool]]:
             f"5 {kinds_left[-1]} {kinds_right[0]}",
         ]
         yield edges[index], contexts, edges[index] in unicode_cuts
+
+
+def _plain(text: str) -> str:
+    return text.lower().replace("’", "'")
 
 
 def _kind(character: str) -> str:

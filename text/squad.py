@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glossax.text import records
-from glossax.text.messages import UserError
+from glossax.text.messages import UserError, warn
 
 
 class Answer(NamedTuple):
@@ -28,13 +28,18 @@ class Question:
 def iterate(path: Path) -> Iterator[Question]:
     # Hashes take less room than ids, for files that do not fit in memory.
     seen: set[int] = set()
+    count = 0
     for place, record in records.read(path):
         for entry, context, where in _entries(record, place, str(path)):
-            question = _question(entry, context, where, default_id=len(seen) + 1)
+            question = _question(entry, context, where, default_id=(count := count + 1))
             if hash(question.id) in seen:
-                raise UserError(f"{question.place}: an earlier question has the same id")
-            seen.add(hash(question.id))
-            yield question
+                # Some copies of TyDi QA number the questions of each paragraph.
+                if count == len(seen) + 1:
+                    warn(f"{question.place}: ids repeat, so each repeat gets #N, its place in the file")
+                yield dataclasses.replace(question, id=f"{question.id}#{count}")
+            else:
+                seen.add(hash(question.id))
+                yield question
     if not seen:
         raise UserError(f"{path}: no questions")
 

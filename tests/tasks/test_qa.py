@@ -62,7 +62,6 @@ def test_squad_2_and_the_layout_of_the_datasets_library_are_alike(tmp_path):
     ("change", "message"),
     [
         (('"answer_start": 46', '"answer_start": 47'), "question 'shift': at answer_start 47 the context has 'ed '"),
-        (('"id": "th"', '"id": "zh"'), "an earlier question has the same id"),
         (('"question": "What', '"query": "What'), "question 'shift': question is missing"),
         (('"title": "harbour",', '"title": "harbour"'), ":6: not JSON"),
     ],
@@ -71,3 +70,9 @@ def test_a_malformed_file_is_explained(change, message, tmp_path):
     (path := tmp_path / "a.json").write_text(awkward("13").read_text().replace(*change))
     with pytest.raises(UserError, match=message):
         QA.read(path)
+
+
+def test_questions_that_share_an_id_each_keep_their_answer(tmp_path, capsys):
+    (path := tmp_path / "a.json").write_text(awkward("13").read_text().replace('"th"', '"zh"').replace('"far"', '"zh"'))
+    assert list(json.loads("".join(QA.write(QA.read(path))))) == ["zh", "zh#2", "shift", "zh#4"]
+    assert capsys.readouterr().err.count("ids repeat") == 1

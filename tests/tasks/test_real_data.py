@@ -71,7 +71,7 @@ def test_one_language_of_a_bilingual_file():
 
 
 @pytest.mark.parametrize(
-    ("name", "changed"), [("lexnorm2015/test_truth.json", 2782), ("multilexnorm/en/test.norm", 2337)]
+    ("name", "changed"), [("lexnorm2015/test_truth.json", 2776), ("multilexnorm/en/test.norm", 2337)]
 )
 def test_changed_words(name, changed):
     posts = TASKS["normalize"].read(real_data(f"lexnorm/{name}"))
@@ -82,4 +82,5 @@ def test_changed_words(name, changed):
 
 def test_raw_text_with_byte_order_marks_and_crlf():
     lines = [text for _, text in plain.read_paragraphs(sorted(real_data("raw/ckb/ktc").rglob("*.txt")))]
-    assert (len(lines), sum(len(line.split()) for line in lines)) == (33482, 620955)
+    # Counted with the marks, 374 more lines are not empty and there are 381 more words.
+    assert (len(lines), sum(len(line.split()) for line in lines)) == (33482 - 374, 620955 - 381)

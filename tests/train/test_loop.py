@@ -74,11 +74,11 @@ def test_a_run_killed_several_times_ends_like_an_unbroken_one(pretrained, finetu
 
 
 def test_ctrl_c_saves_and_the_same_command_goes_on(pretrained, tmp_path, cli, monkeypatch):
-    command = pretrain_command(run := tmp_path / "run")
+    command, handler = pretrain_command(run := tmp_path / "run"), signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch:
         at_step(patch, 27, lambda state: signal.raise_signal(signal.SIGINT))
         assert "saved step 27" in cli(*command, status=130).err
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     assert "resuming from step 27" in cli(*command, "--config.train.checkpoint_every=50").err
     assert_same_run(run, pretrained)
 

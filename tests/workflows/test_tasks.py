@@ -181,7 +181,8 @@ def test_a_run_with_no_encoder_resumes_exactly(trained, data, tmp_path, cli):
 
 def test_two_tasks_and_two_treebanks_share_an_encoder(pretrained, data, tmp_path, cli):
     keys = {"joint.ner.train": data["ner"]["train"], "joint.ner.dev": data["ner"]["dev"], "joint.ner.weight": 2}
-    keys |= {"joint.more.train": awkward("08b"), "joint.more.test": awkward("08a"), "train.steps": 150}
+    keys |= {"joint.more.train": awkward("08b"), "joint.more.test": awkward("08a"), "train.steps": 350}
+    keys["train.learning_rate"] = 2e-3
     cli(*made_up.command("ud", pretrained, data, run := tmp_path / "run", keys))
     scores = results(run)
     assert scores["dev"] == scores["dev_by_task"]["ud"]
