@@ -18,4 +18,11 @@ PRESETS = {
     "normalize_thesis": "finetune",
     "ud_lstm": "finetune",
     "ner_lstm": "finetune",
+    "pos_probe": "finetune",
+    "grid": "study",
+    "transfer": "study",
+    "random_init": "study",
+    "checkpoints": "study",
+    "probe": "study",
+    "chapter7": "study",
 }

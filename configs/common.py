@@ -1,5 +1,7 @@
 """The keys that presets share. `docs/configuration.md` describes each."""
 
+from collections.abc import Callable
+
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
@@ -13,6 +15,7 @@ def _run(preset: str, task: str) -> ConfigDict:
             "task": task,
             "model": MBERT,
             "tokenizer": placeholder(str),
+            "random_init": placeholder(str),
             "seed": 0,
             "data": {"train": placeholder(str), "dev": placeholder(str), "test": placeholder(str), "max_length": 128},
             "vocab": {"size": 4000, "algorithm": "bpe", "coverage": 1.0, "sample_lines": 1_000_000},
@@ -76,7 +79,15 @@ def recurrent(config: ConfigDict) -> ConfigDict:
     return config
 
 
-def joint_section() -> ConfigDict:
-    """The keys under `joint.NAME`."""
-    strings = {key: placeholder(str) for key in ("task", "train", "dev", "test", "columns")}
-    return ConfigDict({**strings, "weight": 1.0, "own_head": False})
+def _strings(*keys: str) -> dict[str, object]:
+    return {key: placeholder(str) for key in keys}
+
+
+# The sections whose parts the user names, and the keys under each `SECTION.NAME`.
+NAMED: dict[str, Callable[[], ConfigDict]] = {
+    "joint": lambda: ConfigDict(
+        _strings("task", "train", "dev", "test", "columns") | {"weight": 1.0, "own_head": False}
+    ),
+    "sources": lambda: ConfigDict(_strings("task", "train", "dev", "test", "columns", "language", "parallel")),
+    "targets": lambda: ConfigDict(_strings("task", "test", "columns", "language", "parallel")),
+}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from glossax.workflows.loaded import LoadedModel
 
-__all__ = ["UserError", "config", "finetune", "load", "pretrain"]
+__all__ = ["UserError", "config", "finetune", "load", "pretrain", "study"]
 
 
 def config(preset: str) -> ConfigDict:
@@ -37,6 +37,13 @@ def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, A
     from glossax.workflows import finetune
 
     return finetune.finetune(config, workdir)
+
+
+def study(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
+    """Run, resume or extend `glossax study`, and return the contents of `results.json`."""
+    from glossax.studies import study
+
+    return study.study(config, workdir)
 
 
 def load(source: str | os.PathLike[str]) -> LoadedModel:

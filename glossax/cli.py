@@ -63,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in (
         ("pretrain", "train a masked language model, or continue one on new text"),
         ("finetune", "train a model for a task, on annotated data"),
+        ("study", "compare many runs: grids, transfer, RANDOM-INIT, checkpoints and probes"),
     ):
         presets = ", ".join(preset for preset, owner in PRESETS.items() if owner == name)
         workdir = "the run folder; the same command resumes it"
@@ -71,6 +72,10 @@ def _parser() -> argparse.ArgumentParser:
             "Set any key with --config.KEY=VALUE. The usual ones: model, seed, data.train, data.dev, data.test, "
             "data.max_length, train.batch_size, train.steps or train.epochs, train.learning_rate."
         )
+    sub.set_defaults(run=_study)
+    sub.epilog += " A study also has task, seeds, vary.KEY=A,B and tune.KEY=A,B."
+    sub.add_argument("--dry_run", action="store_true", help="check the config and list the runs")
+    sub.add_argument("--shard", type=_shard, default=(0, 1), metavar="I/N", help="run every Nth cell, from I (0 up)")
 
     predict = command("predict", _predict, "annotate a file", model=_MODEL, input="a file, or - for standard input")
     predict.add_argument("--output", type=_not_empty, help="a file in the task's format (default: standard output)")
@@ -97,6 +102,29 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--pooling", choices=("mean", "first"), default="mean", help="over a word's pieces")
 
     command("export", _export, "write a model in Hugging Face format", model=_MODEL, output="a folder")
+
+    sub = command(
+        "similarity",
+        _similarity,
+        "compare sentences with their translations at each layer",
+        model=f"{_MODEL}; or several, with commas between",
+        source=_SENTENCES,
+        target="files parallel to the source",
+    )
+    sub.add_argument("--limit", type=int, help="use only the first N sentences")
+    sub.add_argument("--kernel", choices=("linear", "rbf"), default="linear", help="of CKA")
+    sub.add_argument("--output", type=_not_empty, help="a folder for the figures and their report")
+    sub.add_argument("--json", action="store_true", help="print CKA as JSON")
+    sub.add_argument("--retrieval", action="store_true", help="print retrieval accuracy, not CKA, in the JSON")
+
+    sub = command("inspect", _inspect, "describe a data set", input="files of any task, or text")
+    sub.add_argument("--model", type=_not_empty, help="also say how well its tokenizer reads the data")
+    sub.add_argument("--against", type=_not_empty, help="also say how far the data is from these files")
+    sub.add_argument("--task", type=_not_empty, help="read the input as that of this task, or as text")
+    sub.add_argument("--columns", type=_not_empty, help="the text and label columns, by name or number: A,B")
+    sub.add_argument("--json", action="store_true", help="print JSON")
+
+    command("report", _report, "draw report.html again", workdir="the folder of a run or a study, finished or not")
     return parser
 
 
@@ -111,6 +139,13 @@ def _numbers(text: str) -> list[int]:
         return [int(number) for number in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a comma-separated list of numbers") from None
+
+
+def _shard(text: str) -> tuple[int, int]:
+    number, _, count = text.partition("/")
+    if not (number.isdecimal() and count.isdecimal() and int(number) < int(count)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N-1")
+    return int(number), int(count)
 
 
 def _print_scores(by_name: Mapping[str, Any]) -> None:
@@ -169,3 +204,30 @@ def _export(args: argparse.Namespace) -> None:
     from glossax.workflows.export import export
 
     export(args.model, args.output)
+
+
+def _study(args: argparse.Namespace) -> None:
+    from glossax.config_flags import parse_config
+    from glossax.studies.study import run_command
+
+    run_command(parse_config(args.config, args.overrides), args.workdir, args.shard, args.dry_run)
+
+
+def _similarity(args: argparse.Namespace) -> None:
+    from glossax.workflows.similarity import describe, similarity
+
+    results = similarity(args.model, args.source, args.target, args.limit, args.kernel, args.output)
+    print(describe(results, args.json and ("retrieval" if args.retrieval else "cka")))
+
+
+def _inspect(args: argparse.Namespace) -> None:
+    from glossax.workflows.inspection import describe, inspect
+
+    found = inspect(args.input, args.model, args.against, args.task, args.columns)
+    print(json.dumps(found) if args.json else "\n".join(describe(found)))
+
+
+def _report(args: argparse.Namespace) -> None:
+    from glossax.studies.reporting import report
+
+    print(report(args.workdir))

@@ -14,13 +14,13 @@ from glossax.workflows import settings
 
 def parse_config(name: str, overrides: Sequence[str]) -> ConfigDict:
     config = _from_file(name) if name.endswith(".py") else settings.preset(name)
-    if "joint" in config:
-        keys = [argument.partition("=")[0].partition(".")[2] for argument in overrides]
-        for name in settings.joint_names([*keys, *settings.flatten(config.to_dict())]):
-            section = common.joint_section()
-            section.update(config.joint.get(name, {}))
+    keys = [argument.partition("=")[0].partition(".")[2] for argument in overrides]
+    for section in filter(config.__contains__, common.NAMED):
+        for name in settings.names([*keys, *settings.flatten(config.to_dict())], section):
+            part = common.NAMED[section]()
+            part.update(config[section].get(name, {}))
             with config.unlocked():
-                config.joint[name] = section
+                config[section][name] = part
     known = settings.flatten(config.to_dict())
     for argument in overrides:
         if not argument.startswith("--"):

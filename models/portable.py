@@ -58,8 +58,8 @@ def weight_paths(head: HeadInfo) -> list[str]:
 
 
 def _kind(head: HeadInfo) -> str | None:
-    if "lstm" in head.layers:
-        return None  # its tagger reads the LSTM, not the encoder
+    if "lstm" in head.layers or "layer" in head.options:
+        return None  # its tagger does not read the encoder's output
     if head.task in (MLM, QA):
         return _MASKED if head.task == MLM else _ANSWERS
     return _WORDS if TAGS in head.labels else _TEXTS if CLASSES in head.labels else None

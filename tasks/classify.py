@@ -20,8 +20,8 @@ from glossax.models.inference import Runner
 from glossax.models.model import Labels, Model
 from glossax.models.portable import CLASSES, CLASSIFIER, POOLER
 from glossax.tasks import task
-from glossax.tasks.comparing import percent, precision_recall_f1, usual_spellings
-from glossax.tasks.task import Moment, Request, Scores, Task, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.comparing import percent, precision_recall_f1, shortened, usual_spellings
+from glossax.tasks.task import Comparison, Moment, Request, Scores, Task, softmax, summed_cross_entropy, warn_of_unseen
 from glossax.text import cells, packing, tables
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.text.packing import IGNORE, Arrays
@@ -191,6 +191,22 @@ class Classification(Task[Row]):
         expected, predicted = Counter(answer for answer, _ in pairs), Counter(guess for _, guess in pairs if guess)
         by_label = [precision_recall_f1(right[x], predicted[x], expected[x])["f1"] for x in expected | predicted]
         return {"accuracy": percent(right.total(), len(pairs)), "f1": float(np.mean(by_label))}
+
+    def compare(self, gold: Row, system: Row) -> Comparison:
+        if gold.label is None:
+            return Comparison(tallies={"accuracy": (0, 0)})
+        answer, guess = gold.label.casefold(), (system.label or "").casefold()
+        fields = [("text", shortened(text), False) for text in gold.texts]
+        fields += [("gold", gold.label, False), ("system", system.label or "", answer != guess)]
+        return Comparison(
+            tallies={"accuracy": (int(answer == guess), 1)},
+            labels={"Labels": [(answer, guess)]},
+            view={"fields": fields},
+        )
+
+    def baseline(self, gold: Sequence[Row]) -> tuple[str, list[Row]]:
+        ((label, _),) = Counter(row.label.casefold() for row in gold if row.label is not None).most_common(1)
+        return "the majority label", [dataclasses.replace(row, label=label) for row in gold]
 
     def _head(self, config: EncoderConfig) -> Classifier:
         return Classifier(config, len(self.labels[CLASSES]), self.dropout)

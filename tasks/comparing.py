@@ -51,3 +51,9 @@ def usual_spellings(labels: Iterable[str]) -> list[str]:
     for label, _ in Counter(labels).most_common():
         spellings.setdefault(label.casefold(), label)
     return sorted(spellings.values())
+
+
+def shortened(text: str, around: int = 0) -> str:
+    """As much of a text as a report shows."""
+    start = max(around - 300, 0)
+    return "… " * (start > 0) + text[start : start + 700] + " …" * (start + 700 < len(text))

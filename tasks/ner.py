@@ -19,7 +19,7 @@ from glossax.models.model import Labels
 from glossax.models.portable import TAGGER, TAGS
 from glossax.tasks import crf
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
-from glossax.tasks.task import Request, Scores, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.task import Comparison, Request, Scores, summed_cross_entropy, warn_of_unseen
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, entities, plain, spans
 from glossax.text.conllu import BLANK
@@ -169,8 +169,7 @@ class Entities(WordTask[Tagged]):
         check_same_words(gold, system)
         right, predicted, expected = Counter[str](), Counter[str](), Counter[str]()
         for answer, guess in zip(gold, system, strict=True):
-            guessed = [BLANK if tag == BLANK else other for tag, other in zip(answer.tags, guess.tags, strict=True)]
-            wanted, found = (set(spans.find([tag.upper() for tag in tags])) for tags in (answer.tags, guessed))
+            wanted, found = _spans(answer, guess)
             for counts, chosen in ((right, wanted & found), (predicted, found), (expected, wanted)):
                 counts.update(span.kind.lower() for span in chosen)
         scores = precision_recall_f1(right.total(), predicted.total(), expected.total())
@@ -178,6 +177,25 @@ class Entities(WordTask[Tagged]):
             scores[f"f1_{kind}"] = precision_recall_f1(right[kind], predicted[kind], expected[kind])["f1"]
         return scores
 
+    def compare(self, gold: Tagged, system: Tagged) -> Comparison:
+        wanted, found = _spans(gold, system)
+        answers, guesses = ({span[:2]: span.kind for span in chosen} for chosen in (wanted, found))
+        return Comparison(
+            tallies={"f1": (2 * len(wanted & found), len(wanted) + len(found))},
+            labels={"Entities": [(answers.get(place), guesses.get(place)) for place in sorted(answers | guesses)]},
+            view={"words": list(gold.words), "spans": [sorted(wanted), sorted(found)]},
+        )
+
+    def baseline(self, gold: Sequence[Tagged]) -> tuple[str, list[Tagged]]:
+        return "finding no entity", [dataclasses.replace(one, tags=[OUTSIDE] * len(one.words)) for one in gold]
+
     def _targets(self, sentence: Tagged) -> np.ndarray:
         indices = {label.casefold(): index for index, label in enumerate(self.labels[TAGS])}
         return np.array([indices.get(tag.casefold(), IGNORE) for tag in sentence.tags], np.int32)
+
+
+def _spans(gold: Tagged, system: Tagged) -> tuple[set[spans.Span], set[spans.Span]]:
+    """Those of each, over the words that have a gold tag."""
+    guessed = [BLANK if tag == BLANK else other for tag, other in zip(gold.tags, system.tags, strict=True)]
+    wanted, found = (set(spans.find([tag.upper() for tag in tags])) for tags in (gold.tags, guessed))
+    return wanted, found

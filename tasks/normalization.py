@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from glossax.models.model import Labels
 from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
-from glossax.tasks.task import Request, Scores
+from glossax.tasks.task import Comparison, Request, Scores
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, lexnorm, plain
 from glossax.text.lexnorm import Post
@@ -110,10 +110,7 @@ class Normalization(WordTask[Post]):
         check_same_words(gold, system)
         counts = Counter[str]()
         for post, predicted in zip(gold, system, strict=True):
-            for source, answer, guess in zip(post.sources, post.targets, predicted.targets, strict=True):
-                if answer is None:
-                    continue
-                guess = source if guess is None else guess if post.record is None else guess.lower()
+            for source, answer, guess in _triples(post, predicted):
                 counts.update(words=1, right=guess == answer, changed=guess != source)
                 if answer != source:
                     key = source.lower() if self.tables.get("ignores_case") else source
@@ -129,3 +126,29 @@ class Normalization(WordTask[Post]):
                 f"recall_{k}": percent(counts[f"mended_{k}"], counts[k]) for k in ("seen", "unseen") if counts[k]
             }
         return scores
+
+    def compare(self, gold: Post, system: Post) -> Comparison:
+        triples = list(_triples(gold, system))
+        mended = sum(source != answer == guess for source, answer, guess in triples)
+        changes = sum((answer != source) + (guess != source) for source, answer, guess in triples)
+        edits = [(_edit(source, answer), _edit(source, guess)) for source, answer, guess in triples]
+        tags = [(None, None) if s == a == g else (a or "(merged)", g or "(merged)") for s, a, g in triples]
+        return Comparison(
+            tallies={"f1": (2 * mended, changes)},
+            labels={"Edits": edits},
+            view={"words": [source for source, _, _ in triples], "tags": tags},
+        )
+
+    def baseline(self, gold: Sequence[Post]) -> tuple[str, list[Post]]:
+        return "changing nothing", [dataclasses.replace(post, targets=post.sources) for post in gold]
+
+
+def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
+    """Each annotated word, its normal form, and the system's."""
+    for source, answer, guess in zip(gold.sources, gold.targets, system.targets, strict=True):
+        if answer is not None:
+            yield source, answer, source if guess is None else guess if gold.record is None else guess.lower()
+
+
+def _edit(source: str, target: str) -> str:
+    return "kept" if target == source else "merged" if not target else "split" if " " in target else "replaced"

@@ -18,7 +18,8 @@ from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.models.portable import ENDS
 from glossax.tasks import qa_scores, task
-from glossax.tasks.task import Request, Scores, Task, in_row, softmax
+from glossax.tasks.comparing import shortened
+from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, softmax
 from glossax.text import packing, records, squad
 from glossax.text.messages import UserError, note, plural
 from glossax.text.packing import IGNORE, Arrays
@@ -205,6 +206,30 @@ class Answering(Task[Question]):
         ]
         measures = {"exact_match": qa_scores.exact_match, "f1": qa_scores.f1}
         return {name: 100 * float(np.mean([measure(*pair) for pair in pairs])) for name, measure in measures.items()}
+
+    def compare(self, gold: Question, system: Question) -> Comparison:
+        if gold.answers is None:
+            return Comparison(tallies={"f1": (0, 0), "exact_match": (0, 0)})
+        answers, guess = [answer.text for answer in gold.answers], system.answers[0].text if system.answers else ""
+        is_right = qa_scores.exact_match(answers, guess)
+        fields = [
+            ("question", shortened(gold.question), False),
+            ("context", shortened(gold.context, (gold.answers[0].start or 0) if answers else 0), False),
+            ("gold", " | ".join(dict.fromkeys(answers)) or "(no answer)", False),
+            ("system", guess or "(no answer)", not is_right),
+        ]
+        tallies: dict[str, tuple[float, float]] = {
+            "f1": (qa_scores.f1(answers, guess), 1),
+            "exact_match": (is_right, 1),
+        }
+        return Comparison(tallies=tallies, view={"fields": fields})
+
+    def baseline(self, gold: Sequence[Question]) -> tuple[str, list[Question]]:
+        if any(question.answers is not None and not question.answers for question in gold):
+            return "never answering", [dataclasses.replace(question, answers=[]) for question in gold]
+        return "the first 50 characters of the context", [
+            dataclasses.replace(question, answers=[Answer(question.context[:50], 0)]) for question in gold
+        ]
 
 
 def views_of(examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[tuple[Located, list[View]]]:

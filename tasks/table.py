@@ -6,6 +6,7 @@ from glossax.tasks.classify import Classification
 from glossax.tasks.ner import Entities
 from glossax.tasks.normalize import Ranker
 from glossax.tasks.normalize_thesis import Rewriter
+from glossax.tasks.probe import Probe
 from glossax.tasks.qa import Answering
 from glossax.tasks.task import Task
 from glossax.tasks.ud import Treebank
@@ -17,6 +18,7 @@ TASKS: dict[str, Task[Any]] = {
         Treebank(name="pos", tags=True, parses=False),
         Treebank(name="parse", tags=False, parses=True),
         Treebank(name="ud", tags=True, parses=True),
+        Probe(name="pos_probe"),
         Entities(name="ner"),
         Classification(name="nli", is_nli=True),
         Classification(name="classify"),

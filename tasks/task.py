@@ -49,6 +49,19 @@ class Request:
     raw: bool = False  # the input is running text, not yet split into words
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """How a system did on one example, for reports."""
+
+    # What it adds to the numerator and the denominator of each score that can be resampled.
+    tallies: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    # For each kind of label, pairs of gold and predicted ones. None is no label.
+    labels: dict[str, Sequence[tuple[str | None, str | None]]] = dataclasses.field(default_factory=dict)
+    # What to draw: `fields`, or `words` with their `spans`, or with their `tags` and perhaps `arcs`.
+    view: dict[str, Any] = dataclasses.field(default_factory=dict)
+    languages: Sequence[str] = ()  # of its words, where the data says
+
+
 class Objective(Protocol):
     """Something to train on."""
 
@@ -181,6 +194,19 @@ class Task(abc.ABC, Generic[Example]):
 
     @abc.abstractmethod
     def score(self, gold: Sequence[Example], system: Sequence[Example]) -> Scores: ...
+
+    # Reports
+
+    def answers(self, examples: Sequence[Example]) -> Sequence[Example]:
+        """The examples with the annotation that counts as right."""
+        return examples
+
+    def compare(self, gold: Example, system: Example) -> Comparison:
+        return Comparison()
+
+    def baseline(self, gold: Sequence[Example]) -> tuple[str, list[Example]] | None:
+        """The name and the predictions of a system that has learned nothing."""
+        return None
 
 
 def summed_cross_entropy(logits: Array, targets: Array) -> Array:

@@ -20,7 +20,7 @@ from glossax.models.portable import TAGGER, TAGS
 from glossax.tasks import morphology, trees, ud_scores
 from glossax.tasks.biaffine import Parser
 from glossax.tasks.comparing import check_same_words
-from glossax.tasks.task import Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.task import Comparison, Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, limits, plain
 from glossax.text.conllu import BLANK, Sentence
@@ -247,6 +247,13 @@ class Treebank(WordTask[Sentence]):
             if is_scored and ud_scores.count_gold(gold, metric):
                 scores[metric] = ud_scores.accuracy(gold, system, metric)
         return scores
+
+    def compare(self, gold: Sentence, system: Sentence) -> Comparison:
+        return ud_scores.compare(gold, system, self._main_metrics)
+
+    def baseline(self, gold: Sequence[Sentence]) -> tuple[str, list[Sentence]]:
+        names = ["the majority tag"] * self.tags + ["the word to the left as head"] * self.parses
+        return " and ".join(names), ud_scores.baseline(gold)
 
     @property
     def _main_metrics(self) -> list[str]:

@@ -1,7 +1,7 @@
 """What tasks that annotate words share: from words to states, by the encoder itself or by a BiLSTM over it.
 
-In a segment a word is its first piece, and the opening piece stands for the sentence. Under a BiLSTM every word is one
-piece.
+In a segment a word is its first piece, and the opening piece stands for the sentence. Over a frozen encoder every word
+is one piece.
 """
 
 import abc
@@ -65,7 +65,15 @@ class WordTask(Task[Example]):
 
     @property
     def trains(self) -> Trains:
-        return Trains.HEAD if self._has_lstm else Trains.USED_ROWS
+        return Trains.HEAD if self.is_frozen else Trains.USED_ROWS
+
+    @property
+    def is_frozen(self) -> bool:
+        return self._has_lstm
+
+    def frozen_vectors(self, runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """The mean of the last four layers, and then of a word's pieces."""
+        return runner.word_vectors(sentences, range(1, runner.model.config.layers + 1)[-4:], "mean")
 
     def text(self, example: Example) -> str:
         return " ".join(example.words)
@@ -90,14 +98,14 @@ class WordTask(Task[Example]):
         return fitted.but(labels=self.labels | {"words": known, "letters": sorted(set("".join(words)))})
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
-        if not self._has_lstm or not (runner := load()).model.config.layers:
+        if not self.is_frozen or not (runner := load()).model.config.layers:
             return self
         sentences = sorted({tuple(self.words(example)) for example in examples})
         note(f"computing the frozen encoder's vectors for {plural(len(sentences), 'sentence')}")
         vectors: dict[tuple[str, ...], np.ndarray] = {}
         for start in range(0, len(sentences), 1000):
             chunk = sentences[start : start + 1000]
-            vectors.update(zip(chunk, _frozen_vectors(runner, chunk), strict=True))
+            vectors.update(zip(chunk, self.frozen_vectors(runner, chunk), strict=True))
         return self.but(vectors=vectors)
 
     def cuts(
@@ -109,6 +117,9 @@ class WordTask(Task[Example]):
             inputs = [
                 (self._spelled(words, self.vectors.get(tuple(words))), np.arange(len(words))) for words in sentences
             ]
+        elif self.is_frozen:
+            padded = [np.pad(self.vectors[tuple(words)], ((0, 1), (0, 0))) for words in sentences]
+            inputs = [({"states": states}, np.arange(len(states) - 2)) for states in padded]
         else:
             inputs = [
                 ({"ids": packing.bounded(pieces.ids, tokenizer.cls_id, tokenizer.sep_id)}, pieces.word_starts)
@@ -146,6 +157,8 @@ class WordTask(Task[Example]):
         """For a training batch."""
         if self._has_lstm:
             states = _lstm_states(self._lstm, params["head"]["lstm"], batch)
+        elif self.is_frozen:
+            states = batch["states"]
         else:
             states = encoder.hidden_states(config, params["encoder"], batch)[-1]
         return task.apply(self.top(config), params["head"], {**batch, "states": states})
@@ -155,12 +168,14 @@ class WordTask(Task[Example]):
     def nodes(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
         """For each sentence, a segment whose `states` are those of its opening piece and its words."""
         sentences = [tuple(self.words(example)) for example in examples]
-        if not self._has_lstm:
+        if not self.is_frozen:
             return [{"states": states} for states in runner.word_vectors(sentences)]
 
         vectors = {words: self.vectors[words] for words in sentences if words in self.vectors}
         if runner.model.config.layers and (missing := [words for words in sentences if words not in vectors]):
-            vectors.update(zip(missing, _frozen_vectors(runner, missing), strict=True))
+            vectors.update(zip(missing, self.frozen_vectors(runner, missing), strict=True))
+        if not self._has_lstm:
+            return [{"states": vectors[words]} for words in sentences]
         read = functools.partial(_lstm_states, self._lstm, runner.model.params["head"]["lstm"])
         nodes: list[Arrays] = [{} for _ in sentences]
         for index, row, span in runner.run_packed(read, [self._spelled(s, vectors.get(s)) for s in sentences]):
@@ -213,11 +228,6 @@ def python_words(item: Any, number: int) -> list[str]:
             raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
         records.text(word, "a word", f"sentence {number}")
     return words
-
-
-def _frozen_vectors(runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-    """The mean of the last four layers, and then of a word's pieces."""
-    return runner.word_vectors(sentences, range(1, runner.model.config.layers + 1)[-4:], "mean")
 
 
 @functools.partial(jax.jit, static_argnums=0)

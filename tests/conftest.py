@@ -15,6 +15,7 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SCRATCH}/jax")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 from glossax.cli import main  # noqa: E402
+from glossax.studies import worker  # noqa: E402
 from glossax.text.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from tests import made_up, samples  # noqa: E402
 
@@ -78,5 +79,16 @@ def trained(pretrained, data):
         folder = pretrained.parent / preset
         assert main(made_up.command(preset, pretrained, data, folder)) == 0
         return folder
+
+    return run
+
+
+@pytest.fixture
+def study(cli, monkeypatch):
+    """Runs a study with its cells in this process, which spares each from importing JAX again."""
+    monkeypatch.setattr(worker, "launch", lambda job, lock: worker.execute(job))
+
+    def run(preset, workdir, keys, *flags, status=0):
+        return cli(*samples.study_command(preset, workdir, keys), *flags, status=status)
 
     return run

@@ -74,6 +74,19 @@ def finetune_command(model, workdir, changes=(), preset="ud"):
     return command("finetune", preset, workdir, keys | dict(changes))
 
 
+def study_command(preset, workdir, changes):
+    keys = {
+        "data.train": SAMPLE / "train.conllu",
+        "data.dev": SAMPLE / "dev.conllu",
+        "data.max_length": 32,
+        "train.batch_size": 8,
+        "train.steps": 60,
+        "train.learning_rate": 1e-3,
+        "train.eval_every": 60,
+    }
+    return command("study", preset, workdir, keys | dict(changes))
+
+
 def metrics(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 

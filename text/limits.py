@@ -7,6 +7,7 @@ JSON_BYTES = 2**30  # a JSON document is read whole
 WORDS = 100_000  # of a sentence, whose vectors are all held at once
 PARSED_WORDS = 5000  # parsing takes time and memory in the square of this
 CHARACTERS = 1_000_000  # of a text to classify, a question or its context
+PARALLEL_SENTENCES = 10_000  # each is compared with every other
 
 
 def check_words(count: int, place: str) -> None:

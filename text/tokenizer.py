@@ -158,6 +158,14 @@ class Tokenizer:
             located.append(Located(table[:, 0], table[:, 1:]))
         return located
 
+    def locate_words(self, words: Sequence[str]) -> list[Located]:
+        """The pieces of each word alone, of which there may be none."""
+        encodings = self._backend.encode_batch([self._word_prefix + word for word in words], add_special_tokens=False)
+        return [
+            Located(np.array(ids, np.int32), np.array(offsets, np.int32).reshape(-1, 2))
+            for ids, offsets in map(self._as_text, encodings)
+        ]
+
     def pair(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
         """The `ids` and `types` of a segment of two texts."""
         ids = np.concatenate([[self.cls_id], first, [self.sep_id] * self.pair_gap, second, [self.sep_id]])

@@ -247,22 +247,23 @@ class _Meter:
 
 @contextlib.contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event, so that the step can end and be saved. A second acts at once."""
+    """Turn Ctrl-C or SIGTERM into an event, so that the step can end and be saved. A second Ctrl-C acts at once.
+
+    SIGTERM often comes twice: from a scheduler to every process, and from a parent that passes it on.
+    """
     event = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
 
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def defer(*_: object) -> None:
+    def defer(number: int, _: object) -> None:
         event.set()
-        restore()
+        if number == signal.SIGINT:
+            signal.signal(number, previous[signal.SIGINT])
 
     for number in previous:
         signal.signal(number, defer)
     try:
         yield event
     finally:
-        restore()
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -64,6 +64,12 @@ class RunFolder:
 
     def read_record(self) -> dict[str, Any] | None:
         """The contents of `config.json`, or None if this is not a run folder."""
+        if (record := self.read_any_record()) and "study" in record:
+            raise UserError(f"{self.path} holds a study; each of its runs is a folder in {self.path / 'cells'}")
+        return record
+
+    def read_any_record(self) -> dict[str, Any] | None:
+        """That of a run or of a study."""
         record = files.read_json(self.config) if self.config.is_file() else None
         if not isinstance(record, dict) or "format_version" not in record:
             return None
@@ -83,7 +89,8 @@ class RunFolder:
             self.model,
             self.checkpoints,
         )
-        if taken := [path.name for path in ours if path.exists()]:
+        reports = (self.path / name for name in ("report.html", "report", "findings.json"))
+        if taken := [path.name for path in (*ours, *reports) if path.exists()]:
             raise UserError(f"{self.path} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
 
     def start(self, record: dict[str, Any], initial: Model, trained: Trained) -> None:

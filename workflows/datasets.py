@@ -9,7 +9,7 @@ from glossax.tasks.task import Task
 from glossax.text import files
 from glossax.text.messages import UserError, plural
 from glossax.workflows import splits
-from glossax.workflows.settings import Settings, flatten, joint_names, preset, section_of
+from glossax.workflows.settings import Settings, flatten, names, preset, section_of
 
 ByFile = dict[Path, list[Any]]
 
@@ -47,7 +47,7 @@ def declare(settings: Settings) -> list[Declared]:
 
     main = values["task"]
     declared = [Declared(main, "data", main, reader(main, values["data.columns"]), 1.0)]
-    for name in joint_names(values):
+    for name in names(values, "joint"):
         keys = section_of(values, section := f"joint.{name}")
         task = keys["task"] or (name if name in TASKS else main)
         if name == main:
@@ -79,7 +79,10 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
         raise UserError("data.fold needs data.folds")
 
     if dev and not task.can_score(joined(dev)):
-        raise UserError(f"{section}.dev lacks the annotation for {task.metric}, which chooses the best model")
+        raise UserError(
+            f"{section}.dev lacks the annotation for {task.metric}, which chooses the best model: "
+            f"{next(iter(dev))}, read for the task {task.name}"
+        )
     if not dev:
         rest, held_out = splits.hold_out(train)
         if task.can_score(held_out):
@@ -99,4 +102,4 @@ def joined(by_file: ByFile) -> list[Any]:
 
 
 def _own(values: dict[str, Any]) -> set[str]:
-    return {name for name in joint_names(values) if values[f"joint.{name}.own_head"]}
+    return {name for name in names(values, "joint") if values[f"joint.{name}.own_head"]}

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from glossax.report import page
 from glossax.text import files
 from glossax.text.messages import format_scores, note
 from glossax.workflows.finetune import finetune
@@ -22,14 +23,7 @@ glossax finetune --config=ud --workdir=runs/ud \\
 
 
 def demo(workdir: str | None) -> None:
-    if workdir is None:
-        with tempfile.TemporaryDirectory(prefix="glossax-demo-") as scratch:
-            _run(Path(scratch))
-    else:
-        _run(files.local_path(workdir))
-
-
-def _run(folder: Path) -> None:
+    folder = files.local_path(workdir or tempfile.mkdtemp(prefix="glossax-demo-"))
     note("== 1/3: train a tokenizer, and pretrain a tiny encoder on raw text")
     config = preset("tiny")
     config.data.train = str(SAMPLE / "raw.txt")
@@ -60,4 +54,5 @@ def _run(folder: Path) -> None:
     for number, word in enumerate(words, start=1):
         head = f"{word['head']:>2} {forms[int(word['head'])]}"
         print(f"{number:>3}  {word['form']:<9}{word['upos']:<7}{word['deprel']:<7}{head}")
+    print(f"\nLearning curves, trees and errors: {(folder / 'finetune' / page.NAME).absolute().as_uri()}")
     print(f"\n{_NEXT_STEP}")

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from glossax.models import huggingface
 from glossax.models.inference import Runner
 from glossax.models.model import NO_ENCODER
+from glossax.tasks import findings
 from glossax.tasks.joint import Heads
 from glossax.tasks.task import Scores, Task, Trains
 from glossax.text import files, packing
@@ -31,8 +32,8 @@ def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     declared = datasets.declare(settings)
     _check_heads(declared, settings.model)
     run = Run(settings, workdir, {one.section: one.reader.suffixes for one in declared})
-    if (results := run.finished_results()) is not None:
-        return results
+    if (finished := run.finished_results()) is not None:
+        return finished
 
     sets = [datasets.load(one, run.paths, settings) for one in declared]
     tasks: Tasks = {}
@@ -55,17 +56,21 @@ def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
         note("with no dev data, the last model will be kept")
     run.train(Heads(tasks), feeds, evaluate if has_dev else None, _MEAN if len(sets) > 1 else declared[0].reader.metric)
 
-    runner, results = run.runner(huggingface.load(run.folder.model)), {}
+    runner = run.runner(huggingface.load(run.folder.model))
+    results: Results = {}
+    found: Results = {}
     for split in ("dev", "test"):
-        results |= _report(split, sets, tasks, runner, run.folder.predictions)
-    return run.finish(results)
+        scores, details = _judge(split, sets, tasks, runner, run.folder.predictions)
+        results |= scores
+        found |= details
+    return run.finish(results, found)
 
 
 def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
     is_frozen = any(one.reader.trains == Trains.HEAD for one in declared)
     if is_frozen and len({one.head for one in declared}) > 1:
-        raise UserError("several heads share only their encoder, which head.lstm freezes; train them in separate runs")
-    if model == NO_ENCODER and not is_frozen:
+        raise UserError("several heads share only their encoder, which is frozen here; train them in separate runs")
+    if model == NO_ENCODER and not any(one.reader.options.get("lstm") for one in declared):
         raise UserError(
             f"model={NO_ENCODER} needs a BiLSTM in place of the encoder: use the preset ud_lstm or ner_lstm"
         )
@@ -118,8 +123,9 @@ def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, runner: Runner) -> Scores
     return scores | {_MEAN: float(np.mean(mains))} if len(sets) > 1 else scores
 
 
-def _report(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, folder: Path) -> Results:
-    """Write the predictions for a split, and return its part of the results."""
+def _judge(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, folder: Path) -> tuple[Results, Results]:
+    """Write the predictions for a split, and return its part of the results and of the findings."""
+    found = {}
     by_task: dict[str, Scores] = {}
     by_file: dict[str, Scores] = {}
     for data in sets:
@@ -131,7 +137,8 @@ def _report(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, f
         for path, name in zip(gold, _distinct_names(list(gold)), strict=True):
             with files.replacing(folder / f"{prefix}-{task.output_name(name)}") as draft:
                 draft.write_bytes("".join(task.write(system[path])).encode())
-        by_task[data.declared.name] = task.score(joined(gold), joined(system))
+        found[prefix] = findings.gather(task, joined(gold), joined(system))
+        by_task[data.declared.name] = found[prefix]["scores"]
         if len(gold) > 1:
             by_file |= {str(path): task.score(gold[path], system[path]) for path in gold}
     results = {
@@ -139,7 +146,7 @@ def _report(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, f
         f"{split}_by_file": by_file,
         f"{split}_by_task": by_task if len(sets) > 1 else None,
     }
-    return {name: scores for name, scores in results.items() if scores}
+    return {name: scores for name, scores in results.items() if scores}, found
 
 
 def _distinct_names(paths: list[Path]) -> list[str]:

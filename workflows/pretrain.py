@@ -64,7 +64,7 @@ def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     runner = run.runner(huggingface.load(run.folder.model))
     for split, held_out in splits.items():
         results[split] = task.evaluate(runner, held_out, row_length) | {"unigram_loss": unigram_loss(counts, held_out)}
-    return run.finish(results)
+    return run.finish(results, {})
 
 
 def _hold_out(sequences: Sequences) -> dict[str, Sequences]:

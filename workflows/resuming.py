@@ -11,7 +11,7 @@ from glossax.train.run_folder import RunFolder
 from glossax.workflows.settings import Values, flatten, preset
 
 # These leave the result alone. So do the data's paths: files are compared by their contents.
-_FREE_KEYS = {
+FREE_KEYS = {
     "preset",
     "mesh.fsdp",
     "mesh.tensor",
@@ -31,7 +31,7 @@ def check_same_run(
     differences = [
         f"{key}: was {stored.get(key)}, now {values.get(key)}"
         for key in values | stored
-        if key not in _FREE_KEYS and key not in checksums and not _same(key, stored.get(key), values.get(key))
+        if key not in FREE_KEYS and key not in checksums and not _same(key, stored.get(key), values.get(key))
     ]
     for key, now in checksums.items():
         before = record["data_checksums"].get(key, {})

@@ -11,21 +11,23 @@ import numpy as np
 from flax import traverse_util
 from jax.sharding import Mesh
 
+from glossax.analysis import random_init
 from glossax.models import huggingface
 from glossax.models.encoder import EncoderConfig, default_dtype
 from glossax.models.inference import Runner
 from glossax.models.model import NO_ENCODER, SIZES, HeadInfo, Model, new_model
+from glossax.report import page, run_page
 from glossax.tasks.joint import Heads
 from glossax.tasks.task import Scores, Trains
 from glossax.text import files, vocabulary
-from glossax.text.messages import UserError, note
+from glossax.text.messages import UserError, note, warn
 from glossax.text.tokenizer import Tokenizer
 from glossax.train import hardware, heap, loop, sharding
 from glossax.train.batches import Batches, Mixture, Segments
 from glossax.train.run_folder import RunFolder
 from glossax.train.trained import Trained
 from glossax.workflows import resuming, sources
-from glossax.workflows.settings import Settings
+from glossax.workflows.settings import Settings, Values, layer_numbers
 
 Results = dict[str, Any]
 SPLITS = ("train", "dev", "test")
@@ -56,8 +58,7 @@ class Run:
             for source in [settings.values[f"{section}.{split}"]]
         }
         self.checksums = {key: {str(path): files.checksum(path) for path in paths} for key, paths in self.paths.items()}
-        if settings.tokenizer and settings.model not in SIZES:
-            raise UserError(f"the key tokenizer is for a new model ({', '.join(SIZES)}); {settings.model} has its own")
+        _check_tokenizer_key(settings.values)
 
         self._record = self.folder.read_record()
         if self._record is None:
@@ -93,7 +94,8 @@ class Run:
             if settings.row_length > (limit := config.max_length):
                 raise UserError(f"data.max_length is {settings.row_length}, but the model has only {limit} positions")
 
-        width = config.width if self._source else SIZES[settings.model][1] if settings.model in SIZES else 0
+        layers, width, _ = (config.layers, config.width, 0) if self._source else SIZES.get(settings.model, (0, 0, 0))
+        check_model_keys(settings.values, layers)
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
         self.tokenizer = tokenizer or vocabulary.train_tokenizer(text, settings.vocab, settings.seed)
@@ -104,8 +106,14 @@ class Run:
     def source_model(self) -> Model:
         """The model as it is before training, with whatever heads it came with."""
         if self._source:
-            return self._source.load()
-        return new_model(self.settings.model, self.tokenizer, self.settings.row_length, self._keys[0])
+            model = self._source.load()
+        else:
+            model = new_model(self.settings.model, self.tokenizer, self.settings.row_length, self._keys[0])
+        layers = _redrawn_layers(self.settings.values, model.config.layers)
+        redrawn = random_init.redraw(
+            model.config, model.params["encoder"], layers, jax.random.fold_in(self._keys[0], 1)
+        )
+        return dataclasses.replace(model, params=model.params | {"encoder": jax.device_get(redrawn)})
 
     def train(
         self, heads: Heads, feeds: Sequence[Feed], evaluate: Callable[[Runner], Scores] | None, metric: str
@@ -144,9 +152,15 @@ class Run:
         """Scores are those that `evaluate` would give, unless a precision was asked for."""
         return make_runner(model, self.mesh, default_dtype() if self.settings.train.precision == "auto" else self.dtype)
 
-    def finish(self, results: Results) -> Results:
+    def finish(self, results: Results, findings: dict[str, Any]) -> Results:
         best = self.folder.read_best()
         results = results | {"best_step": best and best.step}
+        if findings:
+            files.write_json(self.folder.path / run_page.FINDINGS, findings, compact=True)
+        note(f"report: {page.write(run_page.build(self.folder.path, results), self.folder.path)}")
+        if not self.settings.values.get("head.control"):
+            for message in run_page.chance_warnings(results, findings):
+                warn(message)
         files.write_json(self.folder.results, results)
         return results
 
@@ -205,3 +219,19 @@ def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:
     config = dataclasses.replace(model.config, dtype=dtype)
     placed = dataclasses.replace(model, config=config, params=sharding.place(model.params, mesh))
     return Runner(placed, sharding.row_sharding(mesh))
+
+
+def check_model_keys(values: Values, layers: int) -> None:
+    """Refuse the keys that do not suit a model of this many layers."""
+    _check_tokenizer_key(values)
+    _redrawn_layers(values, layers)
+    layer_numbers(str(values.get("head.layer", 0)), "head.layer", 0, layers)
+
+
+def _check_tokenizer_key(values: Values) -> None:
+    if values["tokenizer"] and values["model"] not in SIZES:
+        raise UserError(f"the key tokenizer is for a new model ({', '.join(SIZES)}); {values['model']} has its own")
+
+
+def _redrawn_layers(values: Values, layers: int) -> list[int]:
+    return layer_numbers(values["random_init"], "random_init", 1, layers) if values["random_init"] else []

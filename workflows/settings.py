@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from flax import traverse_util
 from ml_collections import ConfigDict
 
 from glossax.configs import PRESETS, common
@@ -50,6 +51,14 @@ _RULES: dict[str, _Rule] = {
     "masking.rate": (lambda value: 0 < value < 1, "between 0 and 1"),
     "head.alignment": (lambda value: value in ("parallel", "independent"), "parallel or independent"),
     "head.input_masking": _BELOW_ONE,
+    "head.layer": _NOT_NEGATIVE,
+    "seeds": _POSITIVE,
+    "limit": _POSITIVE,
+    "study": (
+        lambda value: value in ("grid", "transfer", "random_init", "checkpoints", "probe"),
+        "as its preset has it",
+    ),
+    "similarity.kernel": (lambda value: value in ("linear", "rbf"), "linear or rbf"),
     "joint.weight": _POSITIVE,
     "train.batch_size": _POSITIVE,
     "train.steps": _POSITIVE,
@@ -88,14 +97,29 @@ def preset(name: str) -> ConfigDict:
     if name not in PRESETS:
         raise UserError(f"unknown preset {name!r}; the presets are {', '.join(PRESETS)}")
     config = importlib.import_module(f"glossax.configs.{name}").get_config().lock()
-    if "joint" in config:
-        config.joint.unlock()  # its sections are the user's to name
+    for section in common.NAMED.keys() & set(config):
+        config[section].unlock()
     return config
 
 
-def joint_names(keys: Iterable[str]) -> list[str]:
-    """The NAME of each `joint.NAME.key`, sorted."""
-    return sorted({match[1] for key in keys if (match := re.fullmatch(r"joint\.([A-Za-z]\w*)\.\w+", key))})
+def config_of(values: Values) -> ConfigDict:
+    return ConfigDict(traverse_util.unflatten_dict(values, sep="."))
+
+
+def names(keys: Iterable[str], section: str) -> list[str]:
+    """The NAME of each `SECTION.NAME.key`, sorted."""
+    return sorted({match[1] for key in keys if (match := re.fullmatch(rf"{section}\.([A-Za-z]\w*)\.\w+", key))})
+
+
+def layer_numbers(text: str, key: str, lowest: int, highest: int) -> list[int]:
+    """From `1-2`, `5`, or several of those joined by `+` or commas."""
+    numbers: set[int] = set()
+    for part in re.split("[+,]", text):
+        match = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part)
+        if not match or not lowest <= int(match[1]) <= int(match[2] or match[1]) <= highest:
+            raise UserError(f"{key}: {part!r} is no layer, or range such as 1-2, from {lowest} to {highest}")
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(numbers)
 
 
 def flatten(nested: dict[str, Any], prefix: str = "") -> Values:
@@ -110,23 +134,25 @@ def section_of(values: Values, name: str) -> Values:
 
 
 def unknown_key(key: str, known: Values) -> UserError:
-    by_last_part = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    first, last = key.split(".")[0], key.split(".")[-1]
+    by_last_part = [name for name in known if name.split(".")[-1] == last]
+    by_last_part.sort(key=lambda name: (name.split(".")[0] != first, name.count(".")))
     close = by_last_part or difflib.get_close_matches(key, known, n=1)
     return UserError(f"unknown config key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
 
 
-def read_settings(config: ConfigDict, command: str) -> Settings:
+def checked_values(config: ConfigDict, command: str) -> Values:
     values = flatten(config.to_dict())
     if "preset" not in values:
         raise UserError("a config must start from a preset, such as glossax.config('ud')")
-    defaults = flatten(preset(values["preset"]).to_dict())
+    defaults = flatten((original := preset(values["preset"])).to_dict())
     if PRESETS[values["preset"]] != command:
         raise UserError(f"the preset {values['preset']} is for `glossax {PRESETS[values['preset']]}`, not {command}")
 
-    if command == "finetune":
-        for name in joint_names(values):
-            blank = flatten(common.joint_section().to_dict(), f"joint.{name}.")
-            defaults, values = defaults | blank, values | blank | values
+    for section in filter(original.__contains__, common.NAMED):
+        for name in names(values, section):
+            blank = flatten(common.NAMED[section]().to_dict(), f"{section}.{name}.")
+            defaults, values = blank | defaults, values | blank | values
     for key, value in values.items():
         if key not in defaults:
             raise unknown_key(key, defaults)
@@ -137,9 +163,14 @@ def read_settings(config: ConfigDict, command: str) -> Settings:
             raise UserError(f"{key} must be {rule[1]}, not {value}")
     if missing := defaults.keys() - values.keys():
         raise UserError(f"the config lacks {', '.join(sorted(missing))}")
+    return values
+
+
+def read_settings(config: ConfigDict, command: str) -> Settings:
+    values = checked_values(config, command)
     if not values["data.train"]:
         raise UserError("no training data: give --config.data.train=FILE")
-    _choose_length(values, defaults)
+    _choose_length(values, flatten(preset(values["preset"]).to_dict()))
 
     def section(name: str, kind: type) -> Any:
         return kind(**{field.name: values[f"{name}.{field.name}"] for field in dataclasses.fields(kind)})

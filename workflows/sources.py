@@ -54,6 +54,8 @@ def _find_local(name: str) -> Source | None:
         run = RunFolder(path)
         if run.read_record() is None:
             return Source(path)
+        if run.results.exists() and not run.model.exists():
+            raise UserError(f"the weights of the run {name} were not kept; a study keeps them with keep_weights=true")
         if not run.model.exists():
             raise UserError(f"the run {name} has no model yet; run its command again to finish it")
         if not run.results.exists():

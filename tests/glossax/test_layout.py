@@ -24,7 +24,7 @@ def test_imports_point_down(folder):
     ("modules", "absent"),
     [
         (["glossax.cli"], ["jax", "numpy"]),
-        ([f"glossax.text.{path.stem}" for path in (ROOT / "text").glob("[a-z]*.py")], ["jax"]),
+        ([f"glossax.{top}.{p.stem}" for top in ("text", "report") for p in (ROOT / top).glob("[a-z]*.py")], ["jax"]),
         (
             [f"glossax.workflows.{path.stem}" for path in (ROOT / "workflows").glob("[a-z]*.py")],
             ["torch", "tensorflow"],
@@ -38,5 +38,9 @@ def test_modules_leave_heavy_libraries_unimported(modules, absent):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_key_is_documented(preset):
-    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "configuration.md").read_text()))
-    assert set(flatten(glossax.config(preset).to_dict())) <= documented
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("configuration.md", "studies.md"))
+    keys = flatten(glossax.config(preset).to_dict())
+    own = {
+        re.sub(r"^((vary|tune|pretrain)\.)+", "", re.sub(r"^(sources|targets)\.\w+", r"\1.NAME", key)) for key in keys
+    }
+    assert own <= set(re.findall(r"`([\w.]+)`", pages))

@@ -1,5 +1,7 @@
 """Real models from the hub, against transformers."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from glossax.models.encoder import Encoder, word_table
 from glossax.tasks.mlm import MlmHead
 from glossax.text import conllu, packing, plain
 from glossax.workflows import sources
-from tests.samples import awkward
+from tests.samples import awkward, real_data
 
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 TEXTS = ["Le chat dort sur le canapé.", "Ci wàllu xay Kajoor moo doonoon seetub Senegaal, 渔民 в 2020."]
@@ -70,3 +72,31 @@ def test_byte_level_and_vocab_txt_tokenizers_match(name, options):
     peer = transformers.AutoTokenizer.from_pretrained(name, **options)
     (pieces,) = sources.find_tokenizer(name).encode_words([words])
     assert pieces.ids.tolist() == peer(words, is_split_into_words=True, add_special_tokens=False).input_ids
+
+
+# From an independent PyTorch program.
+@pytest.mark.parametrize(
+    ("language", "limit", "expected"),
+    [
+        ("fi", 100, ".7380 .6656 .7123 .7436 .7801 .8003 .8249 .8325 .8183 .7961 .7291 .6548 .6952"),
+        ("ru", 1000, ".5012 .5330 .5908 .6508 .6990 .7338 .7660 .7604 .7559 .7339 .7019 .6656 .6425"),
+    ],
+)
+def test_cka_of_multilingual_bert_on_pud(language, limit, expected, cli):
+    source, target = (real_data(f"ud/pud/{code}_pud-ud-test.conllu") for code in ("en", language))
+    out = cli(
+        "similarity", f"--model={MBERT}", f"--source={source}", f"--target={target}", f"--limit={limit}", "--json"
+    ).out
+    assert json.loads(out) == {str(target): pytest.approx(list(map(float, expected.split())), abs=0.002)}
+
+
+def test_inspect_shows_a_whole_line_lost_to_one_unknown_piece(cli):
+    found = json.loads(cli("inspect", f"--input={awkward('15')}", f"--model={MBERT}", "--json").out)["model"]
+    assert (found["worst_words"][0]["characters"], found["worst_words"][0]["pieces"]) == (1680, 1)
+
+
+@pytest.mark.parametrize(("treebank", "rate"), [("wo_wtb", 0.1), ("mt_mudt", 2.1), ("ug_udt", 38.4)])
+def test_unknown_rates_of_multilingual_bert(treebank, rate, cli):
+    path = real_data(f"ud/{treebank}/{treebank}-ud-train.conllu")
+    found = json.loads(cli("inspect", f"--input={path}", f"--model={MBERT}", "--json").out)["model"]
+    assert found["unknown_rate"] == pytest.approx(rate, abs=0.05)

@@ -5,12 +5,14 @@ from glossax.workflows.demo import NEW_SENTENCE
 from tests.samples import SAMPLE
 
 
-def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli):
+def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli, tmp_path):
     assert NEW_SENTENCE.split() not in [sentence.words for sentence in conllu.read(SAMPLE / "train.conllu")]
     assert NEW_SENTENCE.removesuffix(" .") not in (SAMPLE / "raw.txt").read_text()
-    out = cli("demo").out
+    out = cli("demo", f"--workdir={tmp_path}").out
     loss, guessing = map(float, re.search(r"Held-out loss: ([\d.]+), against ([\d.]+)", out).groups())
     assert loss < guessing - 0.5
     assert re.search(r"3 +baker +NOUN +nsubj +4 carries", out)
     assert re.search(r"4 +carries +VERB +root +0 ROOT", out)
+    assert f"{tmp_path.as_uri()}/finetune/report.html" in out
+    assert "<h2>Errors on dev</h2>" in (tmp_path / "finetune/report.html").read_text()
     assert out.split("\n\n")[-1].startswith("glossax finetune --config=ud")

@@ -1,0 +1,1 @@
+"""Pure jitted functions of parameters and batches. No I/O."""

@@ -1,0 +1,15 @@
+"""A linear tagger on each hidden state of a frozen model, beside a control task.
+
+glossax study --config=probe --config.data.train=train.conllu --workdir=runs/probe
+"""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from glossax.configs import studies
+
+
+def get_config() -> ConfigDict:
+    config = studies.study("probe", task="pos_probe")
+    config.layers = placeholder(str)
+    return config

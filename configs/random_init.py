@@ -1,0 +1,16 @@
+"""Transfer after groups of layers have been drawn afresh (thesis tables 7.2 and 7.3, figure 7.2).
+
+glossax study --config=random_init --config.layers=1-2,11-12 --config.data.train=en.conllu \
+    --config.data.parallel=pud/en_pud.conllu --config.data.test=pud/ --workdir=runs/random_init
+"""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from glossax.configs import studies
+
+
+def get_config() -> ConfigDict:
+    config = studies.cross_lingual("random_init")
+    config.layers = placeholder(str)
+    return config

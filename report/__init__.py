@@ -1,0 +1,1 @@
+"""Pages, figures and tables, drawn from what a run folder holds. Imports no JAX."""

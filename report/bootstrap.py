@@ -1,0 +1,47 @@
+"""Bootstrap intervals over the examples of a test set. A score is the ratio of two sums over examples."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from glossax.report.blocks import Number
+
+Tallies = Sequence[Sequence[float]] | np.ndarray  # [examples, 2]: what each adds to the numerator and the denominator
+
+DRAWS = 1000
+
+
+def resample(tallies: Tallies) -> np.ndarray:
+    """[1 + DRAWS]: the score, and then that of each resample. Sets of one size get the same draws, which pairs them."""
+    pairs, weights = np.asarray(tallies, np.float32), _weights(len(tallies))
+    blocks = [weights[start : start + 100] @ pairs for start in range(0, DRAWS, 100)]
+    sums = np.concatenate([np.sum(tallies, axis=0, keepdims=True), *blocks])
+    return 100 * sums[:, 0] / np.maximum(sums[:, 1], 1e-9)
+
+
+def estimate(draws: np.ndarray, signed: bool = False) -> Number:
+    """With its 95% interval. A difference of two `resample`s gives the paired interval."""
+    low, high = np.percentile(draws[1:], [2.5, 97.5])
+    return Number(float(draws[0]), interval=(float(low), float(high)), signed=signed)
+
+
+def gain_over_baseline(findings: Mapping[str, Any], metric: str) -> Number | None:
+    if metric not in findings["tallies"] or metric not in findings.get("baseline", {}).get("tallies", {}):
+        return None
+    return estimate(resample(findings["tallies"][metric]) - resample(findings["baseline"]["tallies"][metric]), True)
+
+
+def is_at_chance(findings: Mapping[str, Any]) -> bool:
+    """Whether the main score cannot be told from the baseline's, or is within a point of it."""
+    gain = gain_over_baseline(findings, findings["metric"])
+    return bool(gain and gain.interval and (gain.interval[0] <= 0 or gain.value < 1))
+
+
+@functools.lru_cache(8)
+def _weights(count: int) -> np.ndarray:
+    rng = np.random.default_rng(count)
+    return np.stack(
+        [np.bincount(rng.integers(count, size=count), minlength=count).astype(np.uint8) for _ in range(DRAWS)]
+    )

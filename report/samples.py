@@ -1,0 +1,48 @@
+"""The geometry of drawn examples. The browser measures the text; this says only what spans what."""
+
+import itertools
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Arc(NamedTuple):
+    dependent: int  # words count from 1
+    head: int  # 0 is the root
+    label: str
+    is_wrong: bool
+    level: int = 0
+
+
+def direction(words: Sequence[str]) -> str:
+    """That of most letters, since a sentence in Arabic script may well start with a Latin name."""
+    kinds = Counter(unicodedata.bidirectional(letter) for word in words for letter in word)
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
+def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
+    """The system's arcs, and the gold ones that it missed. Each is a level above those that it overlaps."""
+    above, below = [], []
+    for word, (answer, guess, is_wrong) in enumerate(view.get("arcs", ()), start=1):
+        above.append(Arc(word, guess[0], guess[1], is_wrong))
+        if is_wrong:
+            below.append(Arc(word, answer[0], answer[1], True))
+    return _stacked(above), _stacked(below)
+
+
+def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[str, str | None, bool]]:
+    """The text in stretches: its words, its entity type if it has one, and whether `other` lacks that entity."""
+    kinds = {(start, end): (kind, [start, end, kind] not in other) for start, end, kind in own}
+    edges = sorted({0, len(words), *(edge for span in kinds for edge in span)})
+    return [(" ".join(words[a:b]), *kinds.get((a, b), (None, False))) for a, b in itertools.pairwise(edges)]
+
+
+def _stacked(unplaced: Sequence[Arc]) -> list[Arc]:
+    placed: list[Arc] = []
+    for arc in sorted((arc for arc in unplaced if arc.head), key=lambda arc: abs(arc.head - arc.dependent)):
+        first, last = sorted(arc[:2])
+        under = [other.level for other in placed if min(other[:2]) < last and max(other[:2]) > first]
+        placed.append(arc._replace(level=1 + max(under, default=0)))
+    top = 1 + max((arc.level for arc in placed), default=0)
+    return placed + [arc._replace(level=top) for arc in unplaced if not arc.head]

@@ -1,0 +1,129 @@
+"""What a study measures on a cell's model after training. Each measure is a file, named for all that decides it."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER, SIZES
+from glossax.studies import corpora
+from glossax.studies.corpora import Corpus
+from glossax.studies.plan import Cell, digest
+from glossax.tasks import findings
+from glossax.text import files, parallel, plain
+from glossax.text.messages import UserError, note
+from glossax.train.run_folder import RunFolder
+from glossax.workflows import evaluate, similarity
+from glossax.workflows.predict import choose_task, default_runner, predict_all
+from glossax.workflows.settings import Values
+
+FOLDER = "measures"
+
+
+class Measure(NamedTuple):
+    role: str  # "scores", similarity "before" or "after" fine-tuning, or "perplexity"
+    target: str
+    key: str
+    arguments: Values
+
+    def path(self, study: Path) -> Path:
+        return study / FOLDER / f"{self.role}-{self.key}.json"
+
+
+class Planner:
+    def __init__(self, values: Values, checksum: Callable[[Path], str]) -> None:
+        self._values, self._checksum = values, checksum
+        self.targets = corpora.targets(values) if values["study"] in corpora.CROSS_LINGUAL else []
+        self._side = functools.cache(lambda path: parallel.read(path, values["similarity.limit"]))
+        self._test_files = functools.cache(self._read_test)
+        self._translation = functools.cache(self._find_translation)
+        self._held_out = files.one_file(values["held_out"]) if values.get("held_out") else None
+        if self._held_out:
+            plain.check_text([self._held_out])
+
+    def of(self, cell: Cell) -> Iterator[Measure]:
+        if cell.source is None:
+            return
+        run = cell.values
+        if self._held_out:
+            key = digest([cell.identity.get("model"), self._checksum(self._held_out)])
+            yield Measure("perplexity", "", key, {"model": run["model"], "text": str(self._held_out)})
+
+        # The model before fine-tuning is the same for many cells.
+        start = {key: cell.identity.get(key) for key in ("model", "random_init")}
+        initial = cell.name if run["model"] in SIZES else [start, run["random_init"] and run["seed"]]
+        for index, target in enumerate(self.targets):
+            if not corpora.suits(target, run["preset"]):
+                continue
+            paths = self._test_files(index, run["preset"])
+            arguments = {"columns": target.data["columns"], "limit": self._values["limit"]}
+            key = digest([cell.name, arguments, list(map(self._checksum, paths))])
+            yield Measure("scores", target.name, key, arguments | {"paths": list(map(str, paths))})
+
+            origin = cell.source.parallel
+            if origin and run["model"] != NO_ENCODER and (other := self._translation(origin, index, paths[0])):
+                arguments = {name: self._values[f"similarity.{name}"] for name in ("kernel", "limit")}
+                what = [arguments, self._checksum(origin), self._checksum(other)]
+                arguments = arguments | {"source": str(origin), "target": str(other)}
+                yield Measure("before", target.name, digest([initial, what]), arguments)
+                yield Measure("after", target.name, digest([cell.name, what]), arguments)
+
+    def _read_test(self, index: int, task: str) -> list[Path]:
+        target: Corpus = self.targets[index]
+        reader = corpora.reader(task, target.data["columns"])
+        paths = files.resolve(target.data["test"], reader.suffixes)
+        gold = [example for path in paths for example in reader.read(path, "test")]
+        if not reader.can_score(gold[: self._values["limit"]]):
+            raise UserError(f"the target {target.name} lacks the annotation that {task} is scored on")
+        return paths
+
+    def _find_translation(self, origin: Path, index: int, test: Path) -> Path | None:
+        """The target's parallel file, or else its test file if that is parallel to the source's."""
+        source, path = self._side(origin), self.targets[index].parallel
+        if path:
+            parallel.check(source, self._side(path))
+        elif files.plain_name(test).lower().endswith(".conllu") and not parallel.find_fault(source, self._side(test)):
+            path = test
+        return path if path and self._checksum(path) != self._checksum(origin) else None
+
+
+def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:
+    """Each is saved as it is made."""
+    for role in ("perplexity", "before", "after", "scores"):
+        wanted = [measure for measure in measures if measure.role == role and not measure.path(study).exists()]
+        if wanted:
+            made = _scores(wanted, run, predictions) if role == "scores" else _others(wanted, run)
+            for measure, value in zip(wanted, made, strict=True):
+                files.write_json(measure.path(study), value, compact=True)
+
+
+def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> Iterator[Any]:
+    runner = default_runner(huggingface.load(run.model))
+    for measure in measures:
+        first = next(iter(runner.model.heads))
+        head, task = choose_task(runner.model.heads, str(run.path), first, measure.arguments["columns"])
+        paths = [Path(name) for name in measure.arguments["paths"]]
+        gold = [example for path in paths for example in task.read(path, "test")][: measure.arguments["limit"]]
+        system = predict_all(task, runner.with_head(head), gold)
+        with files.replacing(predictions / f"{measure.key}-{task.output_name(files.plain_name(paths[0]))}") as draft:
+            draft.write_bytes("".join(task.write(system)).encode())
+        found = findings.gather(task, gold, system)
+        note(f"{measure.target}: {task.metric} {found['scores'][task.metric]:.2f}")
+        yield found
+
+
+def _others(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+    arguments = measures[0].arguments
+    if measures[0].role == "perplexity":
+        yield from evaluate.evaluate(arguments["model"], arguments["text"]).values()
+        return
+    note(f"measuring similarity {measures[0].role} fine-tuning")
+    runner = default_runner(huggingface.load(run.initial if measures[0].role == "before" else run.model))
+
+    def vectors(name: str) -> Any:
+        return similarity.sentence_vectors(runner, parallel.read(Path(name), arguments["limit"]).sentences)
+
+    source = vectors(arguments["source"])
+    for measure in measures:
+        yield similarity.compare(source, vectors(measure.arguments["target"]), arguments["kernel"])

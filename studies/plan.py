@@ -1,0 +1,187 @@
+"""From a study's config to its cells: ordinary runs, each named for all that decides its result."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from glossax.configs import PRESETS
+from glossax.studies import axes, corpora
+from glossax.studies.corpora import Corpus, listed
+from glossax.text import files, plain
+from glossax.text.messages import UserError
+from glossax.workflows import datasets, resuming, settings
+from glossax.workflows.run import SPLITS, check_model_keys
+from glossax.workflows.settings import Values, flatten, section_of
+
+CELLS = "cells"
+
+_MOST_CELLS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cell:
+    values: Values  # the run's config
+    identity: Values  # what sets it apart from its preset, with checksums in place of paths
+    where: Values  # its place along the axes, less the seed and what is tuned
+    tuned: Values
+    source: Corpus | None = None  # None for pretraining
+    pretraining: "Cell | None" = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.values['preset']}-{digest(self.identity)}"
+
+    @property
+    def label(self) -> str:
+        place = self.where | self.tuned | {"seed": self.values["seed"]}
+        return " ".join(f"{key}={value}" for key, value in place.items() if value is not None)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+class Planner:
+    """It checks what it can without training, so that a mistake is found before the first cell and not in the last."""
+
+    def __init__(self, values: Values, folder: Path) -> None:
+        self._values, self._folder = values, folder
+        self._vary, self._tune = axes.given(values, "vary"), axes.given(values, "tune")
+        if values["model"]:
+            self._vary = {"model": listed(values["model"]), **self._vary}
+        self.checksum = functools.cache(files.checksum)
+        self._layer_count = functools.cache(axes.layer_count)
+        self._checked: set[str] = set()
+
+    def cells(self) -> list[Cell]:
+        """In the order to run them: each pretraining before what starts from it, and one seed before the next."""
+        cells: dict[str, list[Cell]] = {}
+        values, sources = self._values, corpora.sources(self._values)
+        self._check_size(sources)
+        for seed, source in itertools.product(range(values["seed"], values["seed"] + values["seeds"]), sources):
+            for task, varied, tuned in itertools.product(source.tasks, _product(self._vary), _product(self._tune)):
+                for cell in self._cells_at(source, task, varied, tuned, seed):
+                    if cell.pretraining:
+                        cells.setdefault(cell.pretraining.name, [cell.pretraining])
+                    cells.setdefault(cell.name, []).append(cell)
+
+        given, used = (
+            self._fixed() | self._vary | self._tune,
+            {key for same in cells.values() for key in same[0].values},
+        )
+        for key in given:
+            if key.startswith("pretrain.") and "pretrain.preset" not in given:
+                raise UserError(f"{key} needs pretrain.preset")
+            if key.startswith("head.") and key not in used:
+                raise UserError(f"no task of this study has the key {key}")
+        return [cell for same in cells.values() for cell in same]
+
+    def _cells_at(self, source: Corpus, task: str, varied: Values, tuned: Values, seed: int) -> Iterator[Cell]:
+        corpora.reader(task)
+        data = {f"data.{key}": value for key, value in source.data.items()}
+        if self._values["study"] in corpora.CROSS_LINGUAL:
+            data["data.test"] = None  # targets are scored afterwards, so that more can be added
+        keys: Values = {**self._fixed(), **data, **varied, **tuned, "seed": seed}
+        pretraining = self._pretraining(keys, varied | tuned) if keys.get("pretrain.preset") else None
+        start = pretraining.values["model"] if pretraining else keys.get("model") or settings.preset(task).model
+
+        own_axes = axes.of_kind(
+            self._values, start, self._layer_count(start), pretraining.values if pretraining else None
+        )
+        if twice := [key for key in own_axes if key in keys]:
+            raise UserError(f"{twice[0]} is what this study varies; choose its values with layers")
+        for own in _product(own_axes):
+            at = f"@{own[axes.STEP]}" if axes.STEP in own else ""
+            model = str(self._folder.absolute() / CELLS / pretraining.name) if pretraining else start
+            run = self._resolved(task, keys | own | {"model": model + at}, "finetune")
+            check_model_keys(run, self._layer_count(start))
+            identity = self._identity(run) | ({"model": pretraining.name + at} if pretraining else {})
+            where = (
+                {"task": task, "source": source.name, **({} if "model" in tuned else {"model": start})} | varied | own
+            )
+            yield Cell(values=run, identity=identity, where=where, tuned=tuned, source=source, pretraining=pretraining)
+
+    def _pretraining(self, keys: Values, place: Values) -> Cell:
+        own = section_of(keys, "pretrain") | ({"model": keys["model"]} if keys.get("model") else {})
+        if PRESETS.get(own["preset"]) != "pretrain":
+            raise UserError(f"pretrain.preset must be a preset of `glossax pretrain`, not {own['preset']}")
+        try:
+            run = self._resolved(own["preset"], own, "pretrain")
+        except UserError as error:
+            raise UserError(f"under pretrain: {error}") from None
+        if self._values["study"] == "checkpoints" and run["train.steps"]:
+            run["train.keep_every"] = run["train.keep_every"] or max(run["train.steps"] // 4, 1)
+            run["train.eval_every"] = own.get("train.eval_every") or run["train.keep_every"]
+        check_model_keys(run, self._layer_count(run["model"]))
+        where = {"task": own["preset"], "model": run["model"]} | {k: v for k, v in place.items() if "pretrain." in k}
+        return Cell(values=run, identity=self._identity(run), where=where, tuned={})
+
+    def _fixed(self) -> Values:
+        """The keys of a run that the user has set, apart from its data."""
+        sections = ("train", "vocab", "mesh", "head", "joint", "pretrain", "tokenizer", "random_init", "data")
+        return {
+            key: value
+            for key, value in self._values.items()
+            if value is not None and key.partition(".")[0] in sections and key not in ("data.language", "data.parallel")
+        }
+
+    def _resolved(self, preset: str, keys: Values, command: str) -> Values:
+        defaults = flatten(settings.preset(preset).to_dict())
+        own = {key: value for key, value in keys.items() if key in defaults or key.startswith("joint.")}
+        if own.get("train.steps") and own.get("train.epochs"):
+            raise UserError("give either train.steps or train.epochs")
+        run = settings.read_settings(settings.config_of(defaults | own), command)
+
+        data = {key: value for key, value in run.values.items() if key.startswith(("data.", "joint.", "task"))}
+        if (mark := digest(data | {"data.max_examples": None, "data.max_length": None})) not in self._checked:
+            self._checked.add(mark)
+            if command == "pretrain":
+                for key in (f"data.{split}" for split in SPLITS if run.values[f"data.{split}"]):
+                    plain.check_text(files.resolve(run.values[key]))
+            else:
+                for declared in datasets.declare(run):
+                    names = (f"{declared.section}.{split}" for split in SPLITS)
+                    loaded = datasets.load(declared, {key: self._paths(run.values, key) for key in names}, run)
+                    declared.reader.learn_labels(loaded.given)
+        return run.values
+
+    def _identity(self, run: Values) -> Values:
+        defaults = flatten(settings.preset(run["preset"]).to_dict())
+        identity = {k: v for k, v in run.items() if k not in resuming.FREE_KEYS and v != defaults.get(k)}
+        for key, value in identity.items():
+            if key.rpartition(".")[2] in SPLITS:
+                identity[key] = digest([self.checksum(path) for path in self._paths(run, key)])
+            elif key in ("model", "tokenizer"):
+                identity[key] = model_identity(value)
+        return identity | {"preset": run["preset"]}
+
+    def _paths(self, run: Values, key: str) -> list[Path]:
+        if not run[key]:
+            return []
+        if PRESETS[run["preset"]] == "pretrain":
+            return files.resolve(run[key])
+        section = key.rpartition(".")[0]
+        declared = datasets.declare(settings.read_settings(settings.config_of(run), "finetune"))
+        return files.resolve(run[key], next(one.reader.suffixes for one in declared if one.section == section))
+
+    def _check_size(self, sources: list[Corpus]) -> None:
+        sizes = [len(axis) for axis in (*self._vary.values(), *self._tune.values())]
+        if (count := math.prod(sizes) * self._values["seeds"] * sum(len(one.tasks) for one in sources)) > _MOST_CELLS:
+            raise UserError(f"this study has {count:,} runs or more; the limit is {_MOST_CELLS:,}")
+
+
+def model_identity(name: str) -> str:
+    """The same however a folder is spelled."""
+    folder, at, step = name.rpartition("@") if "@" in name and not files.local_path(name).exists() else (name, "", "")
+    return os.path.realpath(path) + at + step if (path := files.local_path(folder)).is_dir() else name
+
+
+def _product(along: axes.Axes) -> list[Values]:
+    return [dict(zip(along, point, strict=True)) for point in itertools.product(*along.values())]

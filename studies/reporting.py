@@ -1,0 +1,20 @@
+"""Drawing the report of a run or a study again, from what its folder holds."""
+
+from pathlib import Path
+
+from glossax.report import page, run_page
+from glossax.studies import study
+from glossax.text import files
+from glossax.text.messages import UserError
+from glossax.train.run_folder import RunFolder
+
+
+def report(workdir: str) -> Path:
+    run = RunFolder(files.local_path(workdir))
+    if (record := run.read_any_record()) is None:
+        raise UserError(f"{workdir} is not the folder of a run or a study")
+    if "study" in record:
+        study.report(run.path)
+    else:
+        page.write(run_page.build(run.path, files.read_json(run.results) if run.results.exists() else None), run.path)
+    return run.path / page.NAME

@@ -1,0 +1,114 @@
+"""One cell, in a process of its own, so that neither its crash nor its memory outlives it."""
+
+import fcntl
+import json
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from glossax.configs import PRESETS
+from glossax.studies import measures
+from glossax.studies.measures import Measure
+from glossax.studies.plan import CELLS
+from glossax.text import corpus
+from glossax.text.messages import UserError, note
+from glossax.train.run_folder import RunFolder
+from glossax.workflows import settings
+from glossax.workflows.finetune import finetune
+from glossax.workflows.pretrain import pretrain
+
+_INTERRUPTED = 130
+
+
+class Job(NamedTuple):
+    study: str
+    name: str
+    values: settings.Values
+    measures: Sequence[Measure]
+    keep_weights: bool
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(Path(self.study) / CELLS / self.name)
+
+    @property
+    def failure(self) -> Path:
+        return self.run.path.with_suffix(".failed")
+
+    def is_done(self) -> bool:
+        return self.run.results.exists() and all(one.path(Path(self.study)).exists() for one in self.measures)
+
+    def lock(self, wait: bool) -> IO[bytes] | None:
+        """Held until the file is closed, here and in the process that runs the cell. A dead process holds nothing."""
+        self.run.path.parent.mkdir(parents=True, exist_ok=True)
+        file = self.run.path.with_name(f".{self.name}.lock").open("ab")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
+
+
+def launch(job: Job, lock: IO[bytes]) -> None:
+    """Returns when the cell has finished or failed. If interrupted, it lets the cell save first."""
+    # Most cells compile the same programs.
+    environment = {"JAX_COMPILATION_CACHE_DIR": str(corpus.cache_folder() / "jax"), **os.environ}
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[lock.fileno()]) as process:
+        try:
+            process.communicate(json.dumps(job).encode())
+        except KeyboardInterrupt:
+            process.terminate()
+            process.wait()
+            raise
+    if process.returncode in (_INTERRUPTED, -signal.SIGINT, -signal.SIGTERM):
+        raise KeyboardInterrupt
+    if process.returncode and not job.failure.exists():
+        hint = ", perhaps for lack of memory" if process.returncode == -signal.SIGKILL else ""
+        job.failure.write_text(f"its process ended with status {process.returncode}{hint}")
+
+
+def execute(job: Job) -> None:
+    """A failure is left in a file beside the cell."""
+    try:
+        _execute(job)
+    except Exception as error:  # whatever it is, the study goes on
+        if not isinstance(error, UserError | FloatingPointError | OSError):
+            traceback.print_exc()
+        job.failure.write_text(str(error) or type(error).__name__, errors="replace")
+
+
+def _execute(job: Job) -> None:
+    config, run = settings.config_of(job.values), job.run
+    if PRESETS[job.values["preset"]] == "pretrain":
+        pretrain(config, run.path)
+        return
+
+    again = RunFolder(run.path.with_suffix(".again"))
+    if not run.results.exists():
+        finetune(config, run.path)
+    elif not (run.model.exists() and run.initial.exists()):
+        note("training again for the new measures, since the weights were not kept")
+        finetune(config, (run := again).path)
+    measures.take(job.measures, run, Path(job.study), job.run.predictions)
+
+    unwanted = [again.path] if job.keep_weights else [again.path, job.run.checkpoints, job.run.model]
+    for folder in filter(Path.exists, unwanted):
+        shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    given = Job(*json.load(sys.stdin))
+    try:
+        execute(given._replace(measures=[Measure(*fields) for fields in given.measures]))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)

@@ -1,0 +1,64 @@
+import csv
+import json
+import shutil
+
+import pytest
+
+from glossax.text import conllu
+from tests import made_up
+from tests.samples import SAMPLE, finetune_command, results
+
+
+def table(run, name):
+    with (run / "report" / f"{name}.csv").open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("preset", made_up.RUNS)
+def test_the_tallies_of_each_task_add_up_to_its_scores_and_beat_its_baseline(preset, trained):
+    rows = [row for row in table(trained(preset), "scores-of-the-best-model") if row["value low"]]
+    assert rows
+    for row in rows:
+        assert float(row["value"]) == pytest.approx(results(trained(preset))["dev"][row["score"]], abs=1e-5)
+        assert float(row["value low"]) <= float(row["value"]) <= float(row["value high"])
+        assert float(row["gain low"]) > 0
+    html = (trained(preset) / "report.html").read_text()
+    assert 'class="sample"' in html
+    assert "at chance" not in html
+
+
+def test_baselines_and_counts_by_label_are_those_of_the_files(finetuned):
+    gold, system = conllu.read(SAMPLE / "dev.conllu"), conllu.read(finetuned / "predictions/dev-dev.conllu")
+    answers, guesses = ([tag for sentence in side for tag in sentence.column("upos")] for side in (gold, system))
+    left = sum(head == index for sentence in gold for index, head in enumerate(sentence.heads))
+    baselines = {row["score"]: float(row["baseline"]) for row in table(finetuned, "scores-of-the-best-model")}
+    assert baselines["upos"] == pytest.approx(100 * max(map(answers.count, answers)) / len(answers))
+    assert baselines["uas"] == pytest.approx(100 * left / len(answers))
+
+    pairs = list(zip(answers, guesses, strict=True))
+    for row in table(finetuned, "upos-on-dev-by-label"):
+        assert (int(row["gold"]), int(row["predicted"])) == (answers.count(row["label"]), guesses.count(row["label"]))
+    for row in table(finetuned, "upos-on-dev-confusions"):
+        assert all(int(row[guess]) == pairs.count((row["gold"], guess)) for guess in list(row)[1:])
+
+
+def test_a_run_that_learned_nothing_is_flagged(pretrained, tmp_path, cli):
+    still = {"train.learning_rate": 0, "train.head_learning_rate": 0, "train.steps": 1}
+    assert "stayed at chance on dev" in cli(*finetune_command(pretrained, tmp_path, still, "pos")).err
+    assert '<p class="warning">this run stayed at chance' in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["pretrained", "finetuned"])
+def test_a_report_is_drawn_again_from_the_folder_finished_or_not(name, request, tmp_path, cli):
+    original = request.getfixturevalue(name)
+    run = shutil.copytree(original, tmp_path / name, ignore=shutil.ignore_patterns("report*", "model", "checkpoints"))
+    assert cli("report", f"--workdir={run}").out == f"{run / 'report.html'}\n"
+    assert (run / "report.html").read_bytes() == (original / "report.html").read_bytes()
+
+    (run / "results.json").unlink()
+    with (run / "metrics.jsonl").open("a") as file:
+        file.write(json.dumps({"step": 61})[:-3])
+    cli("report", f"--workdir={run}")
+    assert "has not finished" in (run / "report.html").read_text()
+    assert (run / "report/loss.pdf").exists()
+    assert "not the folder of a run" in cli("report", f"--workdir={tmp_path}", status=2).err
