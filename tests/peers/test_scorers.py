@@ -1,4 +1,4 @@
-"""Scores against the official UD scorer, seqeval and the SQuAD metrics of transformers."""
+"""Scores against the official UD scorer, seqeval and the SQuAD metrics of torchmetrics."""
 
 import dataclasses
 import json
@@ -6,7 +6,7 @@ import random
 
 import pytest
 from seqeval import metrics
-from transformers.data.metrics import squad_metrics
+from torchmetrics.functional.text import squad
 from udtools import udeval
 
 from glossax.tasks import qa_scores
@@ -52,5 +52,6 @@ def test_qa_scores_equal_squads():
     words = ["The", "a", "an", "boat", "Boat,", "boat's", "1,000", "théâtre", "—", ".", "quay", "(the)"]
     for _ in range(2000):
         answer, guess = (" ".join(rng.choices(words, k=rng.randint(0, 4))) for _ in range(2))
-        assert qa_scores.f1([answer], guess) == pytest.approx(squad_metrics.compute_f1(answer, guess))
-        assert qa_scores.exact_match([answer], guess) == squad_metrics.compute_exact(answer, guess)
+        expected = squad({"id": "", "prediction_text": guess}, {"id": "", "answers": {"text": [answer]}})
+        assert 100 * qa_scores.f1([answer], guess) == pytest.approx(float(expected["f1"]))
+        assert 100 * qa_scores.exact_match([answer], guess) == expected["exact_match"]
