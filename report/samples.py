@@ -33,7 +33,8 @@ def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
 
 def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[str, str | None, bool]]:
     """The text in stretches: its words, its entity type if it has one, and whether `other` lacks that entity."""
-    kinds = {(start, end): (kind, [start, end, kind] not in other) for start, end, kind in own}
+    shared = set(map(tuple, other))
+    kinds = {(start, end): (kind, (start, end, kind) not in shared) for start, end, kind in own}
     edges = sorted({0, len(words), *(edge for span in kinds for edge in span)})
     return [(" ".join(words[a:b]), *kinds.get((a, b), (None, False))) for a, b in itertools.pairwise(edges)]
 

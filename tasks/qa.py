@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import regex
 from jax import Array
 
 from glossax.models import encoder
@@ -24,9 +25,12 @@ from glossax.text import packing, records, squad
 from glossax.text.messages import UserError, note, plural
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.squad import Answer, Question
-from glossax.text.tokenizer import Located, Tokenizer
+from glossax.text.tokenizer import UNSPACED, Located, Tokenizer
 
 _LONGEST_ANSWER = 30  # pieces, unless more than a hundredth of the training answers are longer
+
+# Korean writes its particles on to the word, and answers leave them out.
+_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED.pattern}--\p{{Hangul}}]{{2}}", regex.VERSION1)
 
 
 class Ends(nn.Module):
@@ -110,7 +114,11 @@ class Answering(Task[Question]):
         answers = tokenizer.locate([question.answers[0].text for question in examples if question.answers])
         longest = int(np.percentile([0, *(len(answer.ids) for answer in answers)], 99))
         abstains = any(question.answers is not None and not question.answers for question in examples)
-        return self.but(tables={"longest_answer": max(longest, _LONGEST_ANSWER), "abstains": abstains})
+        firsts = [(question.context, question.answers[0]) for question in examples if question.answers]
+        cuts_words = sum(widened(context, answer) != answer for context, answer in firsts) > len(firsts) / 20
+        return self.but(
+            tables={"longest_answer": max(longest, _LONGEST_ANSWER), "abstains": abstains, "cuts_words": cuts_words}
+        )
 
     def encode(self, examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         segments, unusable = [], []
@@ -176,7 +184,8 @@ class Answering(Task[Question]):
             if best is None or (self.tables.get("abstains", question.may_be_impossible) and refusal.score > best.score):
                 answers, confidence = [], refusal.probability
             else:
-                answers, confidence = [cut_answer(question.context, context, best.first, best.last)], best.probability
+                answer, confidence = cut_answer(question.context, context, best.first, best.last), best.probability
+                answers = [answer if self.tables.get("cuts_words") else widened(question.context, answer)]
             if request.complete and question.answers is not None:
                 answers, confidence = list(question.answers), 1.0
             shown = float(confidence) if request.confidence else None
@@ -255,6 +264,18 @@ def covering_pieces(context: Located, answer: Answer) -> tuple[int, int] | None:
 def cut_answer(text: str, context: Located, first: int, last: int) -> Answer:
     start, end = int(context.offsets[first, 0]), int(context.offsets[last, 1])
     return Answer(text[start:end].strip(), end - len(text[start:end].lstrip()))
+
+
+def widened(text: str, answer: Answer) -> Answer:
+    """The answer, with the rest of any word that it starts or ends in."""
+    if answer.start is None or not answer.text:
+        return answer
+    start, end = answer.start, answer.start + len(answer.text)
+    while start and _INSIDE_WORD.match(text, start - 1):
+        start -= 1
+    while _INSIDE_WORD.match(text, end - 1):
+        end += 1
+    return Answer(text[start:end], start)
 
 
 def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, int]:

@@ -82,6 +82,8 @@ def test_a_model_is_exported_back_unchanged(family, kind, changes, tokenizer, tm
     cli("export", f"--model={tmp_path / 'peer'}", f"--output={tmp_path / 'out'}")
     again, report = kind.from_pretrained(tmp_path / "out", output_loading_info=True)
     assert not any(report.values())
+    for parameter in again.parameters():
+        parameter.data = parameter.data.clone()  # as mapped from the file it is unaligned, which changes the rounding
     ids = torch.tensor(IDS[0])[None]
     for before, after in zip(peer(ids).values(), again(ids).values(), strict=True):
         assert torch.equal(before, after)

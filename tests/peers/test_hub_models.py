@@ -33,9 +33,8 @@ def test_hidden_states_and_logits_match(name):
     @jax.jit
     def forward(params, batch):
         states = Encoder(model.config).apply({"params": params["encoder"]}, batch)
-        return states, MlmHead(model.config).apply(
-            {"params": params["head"]}, states[-1], word_table(params["encoder"])
-        )
+        head = MlmHead(model.config)
+        return states, head.apply({"params": params["head"]}, states[-1][0], word_table(params["encoder"]))[None]
 
     row = packing.fill_row([{"ids": np.array(one)} for one in ids], sum(map(len, ids)))
     states, logits = forward(model.params, packing.stack_rows([row], 1))

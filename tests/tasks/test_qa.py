@@ -7,6 +7,7 @@ import pytest
 from glossax import UserError
 from glossax.tasks import qa, qa_scores
 from glossax.tasks.table import TASKS
+from glossax.text.squad import Answer, Question
 from tests.samples import awkward
 
 QA = TASKS["qa"]
@@ -76,3 +77,24 @@ def test_questions_that_share_an_id_each_keep_their_answer(tmp_path, capsys):
     (path := tmp_path / "a.json").write_text(awkward("13").read_text().replace('"th"', '"zh"').replace('"far"', '"zh"'))
     assert list(json.loads("".join(QA.write(QA.read(path))))) == ["zh", "zh#2", "shift", "zh#4"]
     assert capsys.readouterr().err.count("ids repeat") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cut", "whole"),
+    [
+        ("behind the barometer.", "hind the bar", "behind the barometer"),
+        ("in 1914-18", "19", "1914"),
+        ("Ann's boat", "Ann", "Ann"),
+        ("यह किताब है", "ता", "किताब"),
+        ("渔民在码头修网", "码头", "码头"),
+        ("서울은 크다", "서울", "서울"),
+    ],
+)
+def test_an_answer_is_widened_to_whole_words_where_spaces_mark_them(text, cut, whole):
+    assert qa.widened(text, Answer(cut, text.index(cut))) == (whole, text.index(whole))
+
+
+@pytest.mark.parametrize(("answer", "cuts_words"), [("Ankara", True), ("Ankarada", False)])
+def test_answers_may_cut_words_if_those_in_training_do(answer, cuts_words, tokenizer):
+    question = Question(id="1", question="Nerede?", context="Ankarada .", place="", answers=[Answer(answer, 0)])
+    assert QA.fit([question], tokenizer).tables["cuts_words"] == cuts_words
