@@ -1,6 +1,7 @@
 """The command line. Each command imports its workflow only when it runs."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -24,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.overrides = rest
     logging.getLogger("absl").setLevel(logging.ERROR)  # orbax reports its routine as warnings
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack the letters of the user's data
 
     try:
         args.run(args)

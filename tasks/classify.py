@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -73,6 +74,8 @@ class Classification(Task[Row]):
             note(
                 f"skipping {len(unlabelled):,} of {plural(len(rows), 'row')} with no label, first {unlabelled[0].place}"
             )
+        if empty := [row for row in rows if row.label is not None and not all(row.texts)]:
+            warn(f"{plural(len(empty), 'row')} with a label but an empty text, first {empty[0].place}")
         return rows
 
     def read_input(self, path: Path, request: Request) -> Iterator[Row]:
@@ -104,6 +107,10 @@ class Classification(Task[Row]):
                 f"{examples[0].place}: {len(classes):,} labels for {len(examples):,} examples, such as "
                 f"{classes[0]!r:.40}; if that is the wrong column, name the columns in data.columns"
             )
+        plain: dict[str, str] = {}
+        for label in classes:
+            if (like := plain.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+                warn(f"{like!r} and {label!r} are taken as two labels")
         return {CLASSES: classes}
 
     def fit(self, examples: Sequence[Row], tokenizer: Tokenizer) -> Self:

@@ -118,6 +118,15 @@ def find_layout(path: Path, columns: Sequence[str] = ()) -> Layout | None:
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
+def has_tags(path: Path) -> bool:
+    """Whether most of the first lines have one. A header alone does not tell: `text,label` suits other tasks too."""
+    if (layout := find_layout(path)) is None:
+        return False
+    ((_, rows),) = cells.first_rows(path, [layout.dialect])
+    data = [cells.trimmed(row) for number, row in rows if number > layout.header_line]
+    return not layout.header_line or 2 * sum(_has_tag(row, layout) for row in data) > len(data)
+
+
 def untagged_layout(path: Path) -> Layout | None:
     """The layout of a file that has a word on each line and no tags, unless it is running text."""
     lines = [line for _, line in cells.first_lines(path)]

@@ -84,13 +84,20 @@ def plain_name(path: Path) -> str:
 
 
 def read_lines(path: Path, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int, str]]:
-    """Numbered lines of a UTF-8 file, without their ends. Only LF ends a line: U+2028 and its kin occur in words."""
+    """Numbered lines of a UTF-8 file, without their ends.
+
+    LF ends a line, or CR in a file that has no LF. U+2028 and its kin do not, since they occur in words.
+    """
     try:
         with gzip.open(path) if plain_name(path) != path.name else path.open("rb") as file:
             for number, line in enumerate(iter(lambda: file.readline(limit + 1), b""), start=1):
                 if len(line) > limit:
                     raise UserError(f"{path}:{number}: a line of more than {limit:,} bytes, which is the limit")
-                yield number, line.decode("utf-8-sig").rstrip("\r\n")
+                text = line.decode("utf-8-sig").rstrip("\r\n")
+                if number == 1 and not line.endswith(b"\n"):
+                    yield from enumerate(text.split("\r"), start=1)
+                else:
+                    yield number, text
     except UnicodeDecodeError as error:
         byte = error.object[error.start]
         raise UserError(f"{path}:{number}: not UTF-8 (byte 0x{byte:02X}); save the file as UTF-8") from None

@@ -82,7 +82,7 @@ def recognize(path: Path) -> str:
         return "ud"
     if name.endswith(".norm"):
         return "normalize"
-    if entities.find_layout(path):
+    if entities.has_tags(path):
         return "ner"
     lines = [line for _, line in cells.first_lines(path) if line.strip()]
     if name.endswith((".tsv", ".csv")) or (lines and all("\t" in line.strip() for line in lines)):

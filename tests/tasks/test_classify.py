@@ -31,3 +31,11 @@ def test_the_windows_of_a_pair_fit_a_row_and_leave_nothing_out(first, second):
     assert all(a.end - a.start + b.end - b.start <= 10 for a, b in pairs)
     for side, count in enumerate((first, second)):
         assert {piece for pair in pairs for piece in range(pair[side].start, pair[side].end)} == set(range(count))
+
+
+def test_likely_slips_in_a_table_are_pointed_out(tmp_path, capsys):
+    (path := tmp_path / "a.csv").write_text("text,label\nfine,good\n,bad\nnice,Good.\n")
+    TASKS["classify"].learn_labels(TASKS["classify"].read(path))
+    warnings = capsys.readouterr().err
+    assert f"1 row with a label but an empty text, first {path}:3" in warnings
+    assert "'Good.' and 'good' are taken as two labels" in warnings

@@ -38,3 +38,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         draft.write_text("new")
         raise ZeroDivisionError
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out", "old")]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n", "\r"])
+def test_lines_end_as_any_system_ends_them(end, tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(end.join(["a\u2028b", "", "c", ""]).encode())
+    assert list(files.read_lines(path)) == [(1, "a\u2028b"), (2, ""), (3, "c")]

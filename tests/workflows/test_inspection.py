@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -49,3 +50,16 @@ def test_coverage_blames_the_character_that_makes_a_word_unknown():
     assert found["unknown_character_rate"] == pytest.approx(1100 / 24)
     assert [(one["character"], one["count"]) for one in found["worst_characters"]] == [("ŋ", 3), ("a", 1)]
     assert [one["word"] for one in found["worst_words"]] == ["aŋb", "ba"]
+
+
+def test_a_terminal_without_the_letters_gets_their_codes(tmp_path, cli, monkeypatch):
+    (path := tmp_path / "a.csv").write_text("text,label\nfine,été\n", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
+    cli("inspect", f"--input={path}")
+    assert rb"\xe9t\xe9 1" in terminal.buffer.getvalue()
+
+
+@pytest.mark.parametrize(("label", "kind"), [("B-PER", "ner"), ("good", "classify")])
+def test_under_a_header_that_suits_two_tasks_the_rows_decide(label, kind, tmp_path, cli):
+    (path := tmp_path / "a.csv").write_text(f"text,label\nAnn,{label}\n")
+    assert json.loads(cli("inspect", f"--input={path}", "--json").out)["files"] == {str(path): kind}
