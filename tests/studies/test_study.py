@@ -99,7 +99,7 @@ def test_a_study_saves_on_sigterm_survives_a_killed_cell_and_resumes(pretrained,
     ("preset", "keys", "message"),
     [
         ("grid", {"task": "pos,poetry"}, "unknown task 'poetry'"),
-        ("grid", {"task": "pos,ner"}, "train.conllu"),
+        ("grid", {"task": "pos,ner"}, "dev.conllu, read for the task ner"),
         ("grid", {"model": "tiny,no/such/model"}, "unknown model"),
         ("grid", {"vary.train.warmup": "0.1,7"}, "train.warmup must be"),
         ("grid", {"vary.data.max_examples": "1,many"}, "'many' is not of type int"),
