@@ -176,6 +176,9 @@ class Classification(Task[Row]):
     def review(self, examples: Sequence[Row], name: str) -> None:
         if not self.can_score(examples):
             raise UserError(f"{name}: no example has a gold label")
+        given = [row.label.casefold() for row in examples if row.label is not None]
+        if len(given) > 1 and len(set(given)) == 1:
+            warn(f"{name}: every example has the label {given[0]!r:.60}; are its answers hidden?")
         if self.labels:
             found = ((row.label.casefold(), row.place) for row in examples if row.label is not None)
             warn_of_unseen("labels", map(str.casefold, self.labels[CLASSES]), found)

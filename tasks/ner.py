@@ -24,7 +24,7 @@ from glossax.tasks.words import WordTask
 from glossax.text import conllu, entities, plain, spans
 from glossax.text.conllu import BLANK
 from glossax.text.entities import Tagged
-from glossax.text.messages import UserError, note
+from glossax.text.messages import UserError, note, warn
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.spans import OUTSIDE
 from glossax.text.tokenizer import Tokenizer
@@ -160,6 +160,8 @@ class Entities(WordTask[Tagged]):
             raise UserError(f"{name}: no word has a gold tag")
         if blanks := tags.count(BLANK):
             note(f"{name} is partly annotated: scored {len(tags) - blanks} of its {len(tags)} words")
+        if not self.can_score(examples):
+            warn(f"{name} has no entity, so F1 says nothing; are its answers hidden?")
         if self.labels:
             found = ((tag[2:].upper(), s.place(index)) for s in examples for index, tag in enumerate(s.tags))
             warn_of_unseen("entity types", ["", *(tag[2:].upper() for tag in self.labels[TAGS])], found)

@@ -13,7 +13,7 @@ from glossax.tasks.task import Comparison, Request, Scores
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, lexnorm, plain
 from glossax.text.lexnorm import Post
-from glossax.text.messages import UserError, note, plural
+from glossax.text.messages import UserError, note, plural, warn
 from glossax.text.tokenizer import Tokenizer
 
 _COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
@@ -104,6 +104,13 @@ class Normalization(WordTask[Post]):
     def can_score(self, examples: Sequence[Post]) -> bool:
         pairs = (pair for post in examples for pair in zip(post.sources, post.targets, strict=True))
         return any(target not in (None, source) for source, target in pairs)
+
+    def review(self, examples: Sequence[Post], name: str) -> None:
+        targets = [target for post in examples for target in post.targets]
+        if blanks := targets.count(None):
+            note(f"{name} is partly annotated: scored {len(targets) - blanks} of its {len(targets)} words")
+        if not self.can_score(examples):
+            warn(f"{name}: no word differs from its normal form, so F1 says nothing; are its answers hidden?")
 
     def score(self, gold: Sequence[Post], system: Sequence[Post]) -> Scores:
         """Thesis 3.3.4, and MultiLexNorm's error reduction rate. Only a model knows which words it has seen."""

@@ -138,8 +138,8 @@ class Answering(Task[Question]):
                 segments.append(segment)
         if unusable:
             note(
-                f"skipping {plural(len(unusable), 'question')} whose answer is not given, is empty, or fits no window "
-                f"of {row_length} pieces; first {unusable[0].place}"
+                f"skipping {plural(len(unusable), 'question')} whose answer is not given, or fits no window of "
+                f"{row_length} pieces; first {unusable[0].place}"
             )
         return segments
 
@@ -197,7 +197,7 @@ class Answering(Task[Question]):
 
     def review(self, examples: Sequence[Question], name: str) -> None:
         if not self.can_score(examples):
-            raise UserError(f"{name}: no question has gold answers")
+            raise UserError(f"{name}: no question has a gold answer; they are missing or blank")
         if blanks := sum(question.answers is None for question in examples):
             note(f"{name} is partly annotated: scored {len(examples) - blanks} of its {len(examples)} questions")
 

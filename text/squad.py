@@ -104,10 +104,16 @@ def _question(entry: dict[str, Any], context: Any, place: str, default_id: int) 
         id=id_,
         question=question,
         context=context,
-        answers=answers,
+        answers=answers and _without_blanks(answers),
         may_be_impossible="is_impossible" in entry,
         place=place,
     )
+
+
+def _without_blanks(answers: list[Answer]) -> list[Answer] | None:
+    """Benchmarks hide their answers by blanking them. Only a blank that starts at -1 says that there is no answer."""
+    written = [answer for answer in answers if answer.text.strip()]
+    return written if written or all(answer.start == -1 for answer in answers) else None
 
 
 def _answer(text: Any, start: Any, context: str, place: str) -> Answer:

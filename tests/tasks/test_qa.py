@@ -59,6 +59,33 @@ def test_squad_2_and_the_layout_of_the_datasets_library_are_alike(tmp_path):
     assert QA.score(QA.read(flat), QA.read_system(system)) == pytest.approx({"exact_match": 0, "f1": 100 / 3})
 
 
+def ask(path, *questions):
+    path.write_text("\n".join(json.dumps({"question": "Who?", "context": "By Ann"} | one) for one in questions))
+    return QA.read(path)
+
+
+@pytest.mark.parametrize(
+    ("given", "answers"),
+    [
+        ({"answers": [{"text": "", "answer_start": 0}]}, None),
+        ({"answers": {"text": [" "], "answer_start": [2]}}, None),
+        ({"answers": [{"text": "", "answer_start": -1}]}, []),
+        ({"answers": [{"text": "", "answer_start": 0}], "is_impossible": True}, []),
+        ({"answers": {"text": ["", "Ann"], "answer_start": [0, 3]}}, [("Ann", 3)]),
+    ],
+)
+def test_a_blank_answer_is_no_annotation_unless_it_is_marked_impossible(given, answers, tmp_path):
+    assert ask(tmp_path / "a.jsonl", given)[0].answers == answers
+
+
+def test_hidden_answers_are_not_scored_as_wrong(tmp_path):
+    hidden, shown = ({"answers": [{"text": text, "answer_start": start}]} for text, start in (("", 0), ("Ann", 3)))
+    with pytest.raises(UserError, match="missing or blank"):
+        QA.review(ask(tmp_path / "a.jsonl", hidden, hidden), "a.jsonl")
+    gold, system = ask(tmp_path / "a.jsonl", hidden, shown), ask(tmp_path / "b.jsonl", shown, shown)
+    assert QA.score(gold, system) == {"exact_match": 100, "f1": 100}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
