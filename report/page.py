@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from glossax.report import figures, samples, tables
+from glossax.report import samples, tables
 from glossax.report.blocks import Chart, Page, Table
 from glossax.text import files
 from glossax.text.messages import UserError
@@ -25,6 +25,9 @@ def check_replaceable(folder: Path) -> None:
 
 
 def write(page: Page, folder: Path) -> Path:
+    # On a machine's first import, matplotlib starts a thread, which would defeat `heap.keep_freed_memory` for the run.
+    from glossax.report import figures
+
     extras: dict[str, bytes] = {}
     images = {}
     for index, name in names(page).items():

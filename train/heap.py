@@ -10,7 +10,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def keep_freed_memory() -> None:
     """Stop each step's buffers from going back to the kernel, which would have to zero them again for the next.
 
-    It works only for threads that have not allocated yet, so call it before JAX first touches a device.
+    Call it before any second thread allocates, and so before JAX first touches a device. Such a thread leaves an arena
+    behind, and XLA's threads that land in it map their large buffers afresh at each step.
     """
     if _LIBC:
         for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
