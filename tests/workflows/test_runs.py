@@ -88,6 +88,9 @@ def test_one_task_on_a_capped_fold_from_scratch(preset, names, kept, tmp_path, c
     assert set(results(run)["dev"]) == set(results(run)["test"]) == names
     gold, system = conllu.read(SAMPLE / "train.conllu")[80:160], conllu.read(run / "predictions" / "test-fold-1.conllu")
     assert [(s.words, s.column(kept)) for s in system] == [(s.words, s.column(kept)) for s in gold]
+    html = (run / "report.html").read_text()
+    assert 'class="word"' in html
+    assert ('class="arc ' in html) == (preset == "parse")
 
 
 def test_mlm_tune_continues_a_model_in_bfloat16_and_says_its_epochs(pretrained, tmp_path, cli):
