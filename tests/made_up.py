@@ -19,7 +19,7 @@ RUNS = {
     "classify": ("classify", {"train.steps": 100}),
     "qa": ("qa", {"train.steps": 150}),
     "normalize": ("normalize", {"train.steps": 20}),
-    "normalize_thesis": ("normalize", {"train.steps": 400, "train.learning_rate": 3e-3}),
+    "normalize_thesis": ("normalize", {"train.steps": 400, "train.learning_rate": 3e-3, "head.input_masking": 0.1}),
     "ud_lstm": ("ud", {"model": "none", "train.steps": 40}),
     "ner_lstm": ("ner", {"train.steps": 30}),
 }
