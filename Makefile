@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 	$(BIN)/glossax demo
 
 test: lint
-	$(BIN)/pytest --ignore=tests/peers
+	$(BIN)/pytest --ignore=tests/peers --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
 # Against transformers, torch, the official UD scorer and real hub models.
 test-peers: $(VENV)/.peers
