@@ -19,12 +19,12 @@ from glossax.models.model import Labels
 from glossax.models.portable import TAGGER, TAGS
 from glossax.tasks import crf
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
-from glossax.tasks.task import Comparison, Request, Scores, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, summed_cross_entropy, warn_of_unseen
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, entities, plain, spans
 from glossax.text.conllu import BLANK
 from glossax.text.entities import Tagged
-from glossax.text.messages import UserError, note, warn
+from glossax.text.messages import UserError, warn
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.spans import OUTSIDE
 from glossax.text.tokenizer import Tokenizer
@@ -158,8 +158,7 @@ class Entities(WordTask[Tagged]):
         tags = [tag for sentence in examples for tag in sentence.tags]
         if set(tags) == {BLANK}:
             raise UserError(f"{name}: no word has a gold tag")
-        if blanks := tags.count(BLANK):
-            note(f"{name} is partly annotated: scored {len(tags) - blanks} of its {len(tags)} words")
+        note_unannotated(name, tags.count(BLANK), len(tags), "words")
         if not self.can_score(examples):
             warn(f"{name} has no entity, so F1 says nothing; are its answers hidden?")
         if self.labels:

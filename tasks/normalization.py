@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from glossax.models.model import Labels
 from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
-from glossax.tasks.task import Comparison, Request, Scores
+from glossax.tasks.task import Comparison, Request, Scores, note_unannotated
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, lexnorm, plain
 from glossax.text.lexnorm import Post
@@ -107,8 +107,7 @@ class Normalization(WordTask[Post]):
 
     def review(self, examples: Sequence[Post], name: str) -> None:
         targets = [target for post in examples for target in post.targets]
-        if blanks := targets.count(None):
-            note(f"{name} is partly annotated: scored {len(targets) - blanks} of its {len(targets)} words")
+        note_unannotated(name, targets.count(None), len(targets), "words")
         if not self.can_score(examples):
             warn(f"{name}: no word differs from its normal form, so F1 says nothing; are its answers hidden?")
 

@@ -20,7 +20,7 @@ from glossax.models.model import Labels
 from glossax.models.portable import ENDS
 from glossax.tasks import qa_scores, task
 from glossax.tasks.comparing import shortened
-from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, softmax
+from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, note_unannotated, softmax
 from glossax.text import packing, records, squad
 from glossax.text.messages import UserError, note, plural
 from glossax.text.packing import IGNORE, Arrays
@@ -198,8 +198,7 @@ class Answering(Task[Question]):
     def review(self, examples: Sequence[Question], name: str) -> None:
         if not self.can_score(examples):
             raise UserError(f"{name}: no question has a gold answer; they are missing or blank")
-        if blanks := sum(question.answers is None for question in examples):
-            note(f"{name} is partly annotated: scored {len(examples) - blanks} of its {len(examples)} questions")
+        note_unannotated(name, sum(question.answers is None for question in examples), len(examples), "questions")
 
     def score(self, gold: Sequence[Question], system: Sequence[Question]) -> Scores:
         # Translations of one set share their ids, so questions that are in order are taken in order.

@@ -17,7 +17,7 @@ from jax import Array
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels, Model
-from glossax.text.messages import warn
+from glossax.text.messages import note, warn
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.tokenizer import Tokenizer
 
@@ -241,6 +241,11 @@ def outputs(module: nn.Module, params: Params, wanted: tuple[str, ...], batch: B
     """Some of a head's outputs. The compiler removes what only the others need."""
     computed = apply(module, params, batch)
     return {name: computed[name] for name in wanted}
+
+
+def note_unannotated(name: str, blanks: int, total: int, what: str) -> None:
+    if blanks:
+        note(f"{name} is partly annotated: scored {total - blanks} of its {total} {what}")
 
 
 def warn_of_unseen(what: str, known: Iterable[str], found: Iterable[tuple[str, str]]) -> None:
