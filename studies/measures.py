@@ -20,6 +20,8 @@ from glossax.workflows.settings import Values
 
 FOLDER = "measures"
 
+_OF_TRAINING = ("preset", "task", "seed", "data", "joint", "train", "head", "freeze", "lora")
+
 
 class Measure(NamedTuple):
     role: str  # "scores", similarity "before" or "after" fine-tuning, or "perplexity"
@@ -50,9 +52,6 @@ class Planner:
             key = digest([cell.identity.get("model"), self._checksum(self._held_out)])
             yield Measure("perplexity", "", key, {"model": run["model"], "text": str(self._held_out)})
 
-        # The model before fine-tuning is the same for many cells.
-        start = {key: cell.identity.get(key) for key in ("model", "random_init")}
-        initial = cell.name if run["model"] in SIZES else [start, run["random_init"] and run["seed"]]
         for index, target in enumerate(self.targets):
             if not corpora.suits(target, run["preset"]):
                 continue
@@ -66,7 +65,7 @@ class Planner:
                 arguments = {name: self._values[f"similarity.{name}"] for name in ("kernel", "limit")}
                 what = [arguments, self._checksum(origin), self._checksum(other)]
                 arguments = arguments | {"source": str(origin), "target": str(other)}
-                yield Measure("before", target.name, digest([initial, what]), arguments)
+                yield Measure("before", target.name, digest([_start(cell), what]), arguments)
                 yield Measure("after", target.name, digest([cell.name, what]), arguments)
 
     def _read_test(self, index: int, task: str) -> list[Path]:
@@ -86,6 +85,15 @@ class Planner:
         elif files.plain_name(test).lower().endswith(".conllu") and not parallel.find_fault(source, self._side(test)):
             path = test
         return path if path and self._checksum(path) != self._checksum(origin) else None
+
+
+def _start(cell: Cell) -> Any:
+    """What decides a cell's encoder before fine-tuning, which is the same for many cells."""
+    run = cell.values
+    if run["model"] in SIZES or run["vocab.add"] is not None or run["vocab.trim"]:
+        return cell.name  # its tokenizer comes from its data
+    keys = {key: value for key, value in cell.identity.items() if key.partition(".")[0] not in _OF_TRAINING}
+    return [keys, run["data.max_length"], run["random_init"] and run["seed"]]
 
 
 def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:

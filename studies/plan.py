@@ -6,17 +6,19 @@ import hashlib
 import itertools
 import json
 import math
-import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from glossax.configs import PRESETS
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER, SIZES
 from glossax.studies import axes, corpora
 from glossax.studies.corpora import Corpus, listed
-from glossax.text import documents, files, remote
+from glossax.text import documents, files, remote, tokenizer
 from glossax.text.messages import UserError
-from glossax.workflows import changes, datasets, resuming, settings
+from glossax.workflows import changes, datasets, resuming, settings, sources
 from glossax.workflows.run import SPLITS, other_files
 from glossax.workflows.settings import Values, flatten, section_of
 
@@ -48,6 +50,10 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
+def is_digest(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch("[0-9a-f]{10}", value) is not None
+
+
 class Planner:
     """It checks what it can without training, so that a mistake is found before the first cell and not in the last."""
 
@@ -58,14 +64,15 @@ class Planner:
             self._vary = {"model": listed(values["model"]), **self._vary}
         self.checksum = functools.cache(files.checksum)
         self._layer_count = functools.cache(axes.layer_count)
+        self._model_identity = functools.cache(self._identify_model)
         self._checked: set[str] = set()
 
     def cells(self) -> list[Cell]:
         """In the order to run them: each pretraining before what starts from it, and one seed before the next."""
         cells: dict[str, list[Cell]] = {}
-        values, sources = self._values, corpora.sources(self._values)
-        self._check_size(sources)
-        for seed, source in itertools.product(range(values["seed"], values["seed"] + values["seeds"]), sources):
+        values, sets = self._values, corpora.sources(self._values)
+        self._check_size(sets)
+        for seed, source in itertools.product(range(values["seed"], values["seed"] + values["seeds"]), sets):
             for task, varied, tuned in itertools.product(source.tasks, _product(self._vary), _product(self._tune)):
                 for cell in self._cells_at(source, task, varied, tuned, seed):
                     if cell.pretraining:
@@ -102,7 +109,7 @@ class Planner:
             model = str(self._folder.absolute() / CELLS / pretraining.name) if pretraining else start
             run = self._resolved(task, keys | own | {"model": model + at}, "finetune")
             changes.check_keys(run, self._layer_count(start))
-            identity = self._identity(run) | ({"model": pretraining.name + at} if pretraining else {})
+            identity = self._identity(run, pretraining.name + at if pretraining else None)
             where = (
                 {"task": task, "source": source.name, **({} if "model" in tuned else {"model": start})} | varied | own
             )
@@ -152,16 +159,28 @@ class Planner:
                     declared.reader.learn_labels(loaded.given)
         return run.values
 
-    def _identity(self, run: Values) -> Values:
+    def _identity(self, run: Values, pretrained: str | None = None) -> Values:
+        """`pretrained` names the model, if another cell makes it."""
         defaults = flatten(settings.preset(run["preset"]).to_dict())
         identity = {k: v for k, v in run.items() if k not in resuming.FREE_KEYS and v != defaults.get(k)}
         for key, value in identity.items():
             if key.rpartition(".")[2] in SPLITS:
                 identity[key] = digest([self.checksum(path) for path in self._paths(run, key)])
             elif key in ("model", "tokenizer"):
-                identity[key] = model_identity(value)
+                identity[key] = pretrained or self._model_identity(value)
         others = {key: digest(list(map(self.checksum, paths))) for key, paths in other_files(run).items()}
         return identity | others | {"preset": run["preset"]}
+
+    def _identify_model(self, name: str) -> str:
+        """A local folder counts by its contents, as data does, so it may move but not change."""
+        source = None if name in (*SIZES, NO_ENCODER) or remote.is_remote(name) else sources.find_folder(name)
+        if source is None:
+            return name
+        names = (huggingface.CONFIG, huggingface.OURS, *tokenizer.FILES, *tokenizer.OLDER_FILES)
+        paths = [
+            path for path in sorted(source.folder.iterdir()) if path.name in names or path.suffix == ".safetensors"
+        ]
+        return digest([list(map(self.checksum, paths)), source.checkpoint and source.checkpoint[1]])
 
     def _paths(self, run: Values, key: str) -> list[Path]:
         if not run[key]:
@@ -172,18 +191,10 @@ class Planner:
         declared = datasets.declare(settings.read_settings(settings.config_of(run), "finetune"))
         return files.resolve(run[key], next(one.reader.suffixes for one in declared if one.section == section))
 
-    def _check_size(self, sources: list[Corpus]) -> None:
+    def _check_size(self, sets: list[Corpus]) -> None:
         sizes = [len(axis) for axis in (*self._vary.values(), *self._tune.values())]
-        if (count := math.prod(sizes) * self._values["seeds"] * sum(len(one.tasks) for one in sources)) > _MOST_CELLS:
+        if (count := math.prod(sizes) * self._values["seeds"] * sum(len(one.tasks) for one in sets)) > _MOST_CELLS:
             raise UserError(f"this study has {count:,} runs or more; the limit is {_MOST_CELLS:,}")
-
-
-def model_identity(name: str) -> str:
-    """The same however a folder is spelled."""
-    if remote.is_remote(name):
-        return name
-    folder, at, step = name.rpartition("@") if "@" in name and not files.local_path(name).exists() else (name, "", "")
-    return os.path.realpath(path) + at + step if (path := files.local_path(folder)).is_dir() else name
 
 
 def _product(along: axes.Axes) -> list[Values]:

@@ -1,10 +1,10 @@
 """The winning recipe of `adapt`, as a config file that `finetune` can run from anywhere."""
 
 import glob
+import os
 from pathlib import Path
 
 from glossax.studies.corpora import listed
-from glossax.studies.plan import model_identity
 from glossax.text import files, remote, transliteration
 from glossax.workflows import settings
 from glossax.workflows.settings import Values
@@ -45,7 +45,7 @@ def write(folder: Path, preset: str, keys: Values) -> None:
 
 def anchored(values: Values) -> Values:
     """With paths that do not depend on the working folder."""
-    moved = {"model": ",".join(map(model_identity, listed(values["model"])))}
+    moved = {"model": ",".join(map(_anchored_model, listed(values["model"])))}
     for key, source in values.items():
         if source and key.rpartition(".")[2] in ("train", "dev", "test", "raw", "trim", "source", "target"):
             files.resolve(source)  # a mistake is named as it was typed
@@ -53,6 +53,13 @@ def anchored(values: Values) -> Values:
     if (scheme := values["transliteration"]) and scheme.lower() not in (*transliteration.SCHEMES, "none"):
         moved["transliteration"] = str(Path(transliteration.table_file(scheme) or "").absolute())
     return values | moved
+
+
+def _anchored_model(name: str) -> str:
+    if remote.is_remote(name):
+        return name
+    folder, at, step = name.rpartition("@") if "@" in name and not files.local_path(name).exists() else (name, "", "")
+    return os.path.realpath(path) + at + step if (path := files.local_path(folder)).is_dir() else name
 
 
 def _anchored_path(name: str) -> str:

@@ -174,7 +174,7 @@ def _check_extends(stored: dict[str, Any] | None, record: dict[str, Any], folder
 def _differences(old: settings.Values, new: settings.Values) -> Iterator[str]:
     for key in old | new:
         if (was := old.get(key, "the default")) != (now := new.get(key, "the default")):
-            is_data = key.endswith((".train", ".dev", ".test"))
+            is_data = key.endswith((".train", ".dev", ".test")) or (plan.is_digest(was) and plan.is_digest(now))
             yield f"\n  {key}: " + ("its files have changed" if is_data else f"was {was}, now {now}")
 
 

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from ml_collections import ConfigDict
+
 from glossax.configs import PRESETS
 from glossax.studies import measures
 from glossax.studies.measures import Measure
@@ -86,22 +88,29 @@ def execute(job: Job) -> None:
 
 
 def _execute(job: Job) -> None:
-    config, run = settings.config_of(job.values), job.run
+    run = job.run
     if PRESETS[job.values["preset"]] == "pretrain":
-        pretrain(config, run.path)
+        pretrain(_config(job, run), run.path)
         return
 
     again = RunFolder(run.path.with_suffix(".again"))
     if not run.results.exists():
-        finetune(config, run.path)
+        finetune(_config(job, run), run.path)
     elif not (run.model.exists() and run.initial.exists()):
         note("training again for the new measures, since the weights were not kept")
-        finetune(config, (run := again).path)
+        finetune(_config(job, again), (run := again).path)
     measures.take(job.measures, run, Path(job.study), job.run.predictions)
 
     unwanted = [again.path] if job.keep_weights else [again.path, job.run.checkpoints, job.run.model]
     for folder in unwanted:
         files.remove(folder)
+
+
+def _config(job: Job, run: RunFolder) -> ConfigDict:
+    """A cell's name vouches for its model, so one that has begun keeps the path that it began with."""
+    record = run.read_record() if run.initial.exists() else None
+    begun = {key: record["config"][key] for key in ("model", "tokenizer")} if record else {}
+    return settings.config_of(job.values | begun)
 
 
 if __name__ == "__main__":

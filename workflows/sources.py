@@ -36,7 +36,7 @@ class Source:
 def find_model(name: str, adapter: str | None = None) -> Source:
     if name in SIZES:
         raise UserError(f"{name} is a size, so a model with no training; for a folder of that name, write ./{name}")
-    source = _find_folder(name)
+    source = find_folder(name)
     if source is None:
         folder = hub.download(name)
         source = Source(folder, revision=folder.name)
@@ -45,7 +45,7 @@ def find_model(name: str, adapter: str | None = None) -> Source:
 
 
 def find_tokenizer(name: str) -> Tokenizer:
-    source = _find_folder(name)
+    source = find_folder(name)
     return Tokenizer.load(source.folder if source else hub.download(name, weights=False))
 
 
@@ -65,7 +65,7 @@ def _find_remote(name: str) -> Source:
     return Source(files.fetch(name))
 
 
-def _find_folder(name: str) -> Source | None:
+def find_folder(name: str) -> Source | None:
     if remote.is_remote(name):
         return _find_remote(name)
     path = files.local_path(name)

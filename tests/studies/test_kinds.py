@@ -8,6 +8,7 @@ from scipy import stats
 
 from glossax.text import conllu
 from glossax.workflows import sources
+from tests import made_up
 from tests.samples import SAMPLE, metrics, results
 
 DEV = SAMPLE / "dev.conllu"
@@ -63,6 +64,23 @@ def test_random_init_and_transfer(pretrained, study, tmp_path, cli):
     pure, *_, mixed = buckets = tables["upos-on-en-mixed-by-code-mixing"]
     assert (pure["words not in en"], pure["sentences"], sum(row["sentences"] for row in buckets)) == ("0%", 10, 40)
     assert pure["sample"] > mixed["sample"]
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "count"),
+    [("drop_layers", "none,2", 2), ("transliteration", "none,georgian", 2), ("train.warmup", "0.1,0.2", 1)],
+)
+def test_similarity_before_fine_tuning_is_that_of_each_cells_own_start(
+    key, values, count, pretrained, study, tmp_path, cli
+):
+    target = made_up.in_georgian(DEV, tmp_path)
+    keys = {"model": pretrained, "task": "pos", "train.steps": 10, "data.parallel": DEV, "targets.ka.test": target}
+    study("transfer", run := tmp_path / "run", keys | {f"vary.{key}": values, "keep_weights": True})
+    for cell in results(run)["cells"]:
+        start = f"--model={run / 'cells' / cell['name']}@0"
+        (cka,) = json.loads(cli("similarity", start, f"--source={DEV}", f"--target={target}", "--json").out).values()
+        assert cell["similarity_before"]["ka"]["cka"] == pytest.approx(cka)
+    assert len(list(run.glob("measures/before-*"))) == count
 
 
 def test_a_new_target_is_scored_even_if_the_weights_are_gone(pretrained, data, study, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 import glossax
 from glossax.config_flags import parse_config
 from glossax.studies import worker
+from glossax.train.log import Log
 from glossax.workflows.settings import flatten
 from tests.samples import SAMPLE, awkward, finetune_command, results, snapshot, study_command
 
@@ -65,6 +67,28 @@ def test_shards_share_out_a_few_shot_curve_and_its_differences_are_paired(pretra
     assert (tmp_path / "report/upos-against-data-max-examples.pdf").exists()
     config = parse_config("grid", study_command("grid", tmp_path, keys)[3:])
     assert glossax.study(config, tmp_path) == results(tmp_path)
+
+
+def test_a_study_knows_its_model_by_content(pretrained, finetuned, study, tmp_path, monkeypatch):
+    first, second = tmp_path / "first", tmp_path / "second"
+    shutil.copytree(pretrained, first / "model")
+    keys = FAST | {"seeds": 2}
+
+    def interrupt(log, step, values):
+        if step == 5 and list(first.glob("study/cells/*/results.json")):
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Log, "advance", interrupt)
+        study("grid", first / "study", keys | {"model": first / "model"}, status=130)
+    first.rename(second)
+    outcome = study("grid", second / "study", keys := keys | {"model": second / "model"})
+    assert outcome.err.startswith("2 runs, 1 to do:\n")
+    assert "resuming from step" in outcome.err
+
+    shutil.rmtree(second / "model")
+    shutil.copytree(finetuned, second / "model")
+    assert "model: its files have changed" in study("grid", second / "study", keys, status=2).err
 
 
 def test_a_study_saves_on_sigterm_survives_a_killed_cell_and_resumes(pretrained, study, tmp_path):
