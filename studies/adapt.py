@@ -24,7 +24,7 @@ from glossax.studies.plan import digest
 from glossax.studies.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.verdicts import Entry
 from glossax.text import files
-from glossax.text.messages import UserError, note, warn
+from glossax.text.messages import UserError, each_warning_once, note, warn
 from glossax.train import heap, hosts
 from glossax.train.run_folder import FORMAT_VERSION, RunFolder
 from glossax.workflows import resuming, settings
@@ -38,6 +38,7 @@ _TEXT = "text.txt"
 _BYTES_A_PIECE = 10
 
 
+@each_warning_once()
 def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     inputs, run = _checked(config), RunFolder(files.local_path(workdir).absolute())
     plan = _stored_plan(inputs, run)

@@ -125,8 +125,10 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         return f"{epochs:.3g} epochs (up to {most:,} steps)"
 
     stages = []
-    if len(plan.readings) > 1 or lengths.tuning_steps:
+    if len(plan.readings) > 1:
         stages.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
+    elif lengths.tuning_steps:
+        stages.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
         stages.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
     if lengths.tuning_steps:

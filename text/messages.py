@@ -1,9 +1,13 @@
 """How glossax speaks to its user: one error type, and notes on standard error."""
 
+import contextlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 
 from tqdm import tqdm
+
+_warned: ContextVar[set[str]] = ContextVar("warned")
 
 
 class UserError(Exception):
@@ -16,7 +20,19 @@ def note(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    note(f"warning: {message}")
+    if message not in (warned := _warned.get(set())):
+        warned.add(message)
+        note(f"warning: {message}")
+
+
+@contextlib.contextmanager
+def each_warning_once() -> Iterator[None]:
+    """For work that makes several runs on the same data."""
+    token = _warned.set(set())
+    try:
+        yield
+    finally:
+        _warned.reset(token)
 
 
 def plural(count: int, noun: str) -> str:

@@ -30,6 +30,7 @@ from glossax.workflows.sources import Source
 
 _OF_TRAINING = ("adapter.width", "lora.rank", "freeze", "fast")
 _OF_PRETRAINED = ("vocab.add", "vocab.trim", "adapter.width", "lora.rank")
+_NARROW = 256  # the width of `small`; the presets' learning rates are for `base`
 
 
 def checked_settings(config: ConfigDict, command: str) -> Settings:
@@ -167,13 +168,16 @@ def choose_trained(values: Values, model: Model, head_only: bool, rows: np.ndarr
     free = [] if head_only else [path for path in paths if path.split("/")[1] not in modules]
 
     rank, lora_kernels = values["lora.rank"] or 0, []
+    is_slow = values["train.learning_rate"] < 2e-4
     if rank:
         lora_kernels = [path for path in free if re.search(r"(attention/\w+|mlp_\w+)/kernel$", path)]
     if rank or values["adapter.width"]:
         own = [_adapter_name(values)] * bool(values["adapter.width"]) + ["words"] * (values["vocab.add"] is not None)
         free = [path for path in free if path.split("/")[2] in own]
-        if values["train.learning_rate"] < 2e-4:
+        if is_slow:
             note("adapters and LoRA usually learn best with a train.learning_rate near 1e-3")
+    elif is_slow and free and values["task"] != MLM and model.config.width <= _NARROW:
+        note(f"a model of width {model.config.width} usually fine-tunes best with a train.learning_rate near 1e-3")
     if values["vocab.add"] is not None and surgery.BY_PIECE[0] not in free:
         warn("the embeddings are frozen, so the new pieces keep their first values")
     return Trained(frozen=frozenset(paths) - set(free), rows=rows, lora_rank=rank, lora_kernels=frozenset(lora_kernels))

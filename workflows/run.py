@@ -158,9 +158,11 @@ class Run:
         if hosts.is_leader():
             page.write(run_page.build(self.folder.path, results), self.folder.path)
             note(f"report: {self.folder}/{page.NAME}")
-        if not self.settings.values.get("head.control"):
-            for message in run_page.chance_warnings(results, findings):
-                warn(message)
+        if not self.settings.values.get("head.control") and (messages := run_page.chance_warnings(results, findings)):
+            warn(
+                f"{'; '.join(messages)}. Try more steps or another train.learning_rate; "
+                "`glossax inspect` shows whether the model can read this text"
+            )
         huggingface.amend_history(self.folder.model, **history.outcome(results))
         files.write_json(self.folder.results, results)
         self.folder.publish()

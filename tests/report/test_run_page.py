@@ -44,7 +44,10 @@ def test_baselines_and_counts_by_label_are_those_of_the_files(finetuned):
 
 def test_a_run_that_learned_nothing_is_flagged(pretrained, tmp_path, cli):
     still = {"train.learning_rate": 0, "train.head_learning_rate": 0, "train.steps": 1}
-    assert "stayed at chance on dev" in cli(*finetune_command(pretrained, tmp_path, still, "pos")).err
+    said = cli(*finetune_command(pretrained, tmp_path, still, "pos")).err
+    assert "stayed at chance on dev" in said
+    assert "Try more steps" in said
+    assert "a model of width 128 usually fine-tunes best with a train.learning_rate near 1e-3" in said
     assert '<p class="warning">this run stayed at chance' in (tmp_path / "report.html").read_text()
 
 

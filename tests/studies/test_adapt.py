@@ -11,7 +11,7 @@ from glossax.text import conllu
 from glossax.train import speed
 from glossax.workflows import fast
 from tests import made_up
-from tests.samples import SAMPLE, command, losses, results, snapshot
+from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
 
 
 @pytest.fixture(scope="module")
@@ -113,14 +113,19 @@ def test_a_script_that_the_model_reads_is_kept(keys, cli, tmp_path):
     plan = cli(*command("adapt", "adapt", tmp_path / "run", keys | plain), "--dry_run").out
     assert "1. train the winner for 2 epochs" in plan
     assert "transliteration" not in plan
+    with_text = keys | plain | {"data.raw": SAMPLE / "raw.txt"}
+    assert "1. try that for " in cli(*command("adapt", "adapt", tmp_path / "run", with_text), "--dry_run").out
     assert not (tmp_path / "run").exists()
 
 
 def test_a_halved_model_is_tuned_whole_and_then_tried_at_both_depths(keys, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(fast, "DEEP", 2)
     monkeypatch.setattr(verdicts, "choose", lambda entries, _: (len(entries) - 1, "it is the last"))
-    own = {"data.train": SAMPLE / "train.conllu", "data.dev": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt"}
-    cli(*command("adapt", "adapt", tmp_path, keys | own | {"data.test": None, "data.max_examples": 40}))
+    own = {"data.train": SAMPLE / "train.conllu", "data.dev": awkward("08b"), "data.raw": SAMPLE / "raw.txt"}
+    own |= {"data.test": None, "data.max_examples": 40}
+    said = cli(*command("adapt", "adapt", tmp_path, keys | own)).err
+    assert said.count("UPOS not seen in training") == 1
+    assert "usually fine-tunes best" not in said
 
     tuned = "pretrained + MLM-tuning (10 steps)"
     assert [[entry["label"] for entry in one["entries"]] for one in outcome(tmp_path)["rounds"]] == [
