@@ -114,11 +114,7 @@ def _perplexity(row: Row, folder: Path) -> float | None:
     if measured := row.measured("perplexity", ""):
         return float(measured[0]["perplexity"])
     cell, step = row.runs[0].cell, row.where["step"]
-    run = (
-        folder / "cells" / cell["pretraining"]
-        if cell["pretraining"]
-        else Path(cell["identity"]["model"].rpartition("@")[0])
-    )
+    run = folder / "cells" / cell["pretraining"] if cell["pretraining"] else Path(cell["checkpoint_of"])
     if not (run / "results.json").exists():
         return None
     logged = {

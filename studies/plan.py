@@ -41,6 +41,13 @@ class Cell:
         return f"{self.values['preset']}-{digest(self.identity)}"
 
     @property
+    def checkpoint_of(self) -> str | None:
+        """The run, outside the study, whose steps it compares."""
+        if self.pretraining or axes.STEP not in self.where:
+            return None
+        return str(files.local_path(self.values["model"].rpartition("@")[0]).absolute())
+
+    @property
     def label(self) -> str:
         place = self.where | self.tuned | {"seed": self.values["seed"]}
         return " ".join(f"{key}={value}" for key, value in place.items() if value is not None)

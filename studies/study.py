@@ -133,6 +133,7 @@ def _record(
                 "identity": cell.identity,
                 "is_pretraining": cell.source is None,
                 "pretraining": cell.pretraining and cell.pretraining.name,
+                "checkpoint_of": cell.checkpoint_of,
                 "measures": [[m.role, m.target, m.path(Path()).as_posix()] for m in jobs[cell.name].measures],
             }
             for cell in cells

@@ -116,6 +116,18 @@ def test_checkpoints_of_a_cell_that_pretrains(study, tmp_path):
     )
 
 
+def test_checkpoints_of_an_earlier_run_take_the_perplexity_that_it_logged(
+    pretrained, study, tmp_path, cli, monkeypatch
+):
+    monkeypatch.chdir(pretrained.parent)
+    study("checkpoints", tmp_path, {"model": pretrained.name, "task": "pos", "train.steps": 10})
+    monkeypatch.chdir(tmp_path)
+    cli("report", "--workdir=.")
+    found = {row["step"]: row["perplexity"] for row in results(tmp_path)["tables"]["perplexity"]}
+    logged = {0: results(pretrained)["dev_at_start"], 60: metrics(pretrained)[-1]["dev"]}
+    assert found == pytest.approx({step: scores["perplexity"] for step, scores in logged.items()})
+
+
 def test_a_probe_of_a_tagger_finds_its_tags_and_not_the_controls(finetuned, study, tmp_path):
     study("probe", tmp_path, {"model": finetuned, "layers": "2", "keep_weights": True})
     (row,) = results(tmp_path)["tables"]["probes"]
