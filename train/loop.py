@@ -29,6 +29,9 @@ from glossax.train.options import TrainOptions
 from glossax.train.run_folder import Best, RunFolder
 from glossax.train.step import Losses, State, Stepper, schedule
 
+# At base size a checkpoint takes seconds, which on an accelerator is as long as an epoch of a small data set.
+_SECONDS_WORTH_SAVING = 60
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
@@ -43,13 +46,13 @@ class Job:
     metric: str  # the higher the better, unless it is "loss"
     flops_per_piece: float
     rows_per_pass: int  # that fit on one device
+    on_best: Callable[[], None] = lambda: None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
     steps: int
     eval_every: int
-    checkpoint_every: int
     passes: int  # accumulated into a step
     row_count: int  # of a step, with the empty rows that make it divide among passes and devices
 
@@ -64,7 +67,6 @@ def make_plan(job: Job, options: TrainOptions, mesh: Mesh) -> Plan:
     return Plan(
         steps=steps,
         eval_every=eval_every,
-        checkpoint_every=options.checkpoint_every or eval_every,
         passes=passes,
         row_count=packing.round_up(options.batch_size, passes * shards),
     )
@@ -107,9 +109,8 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
 
                     is_urgent = alarm.wants_checkpoint()
                     evaluating = step == plan.steps or _every(plan.eval_every, step)
-                    saving = (
-                        step == plan.steps or _every(plan.checkpoint_every, step) or _every(options.keep_every, step)
-                    )
+                    intervals = (plan.steps, options.checkpoint_every, options.keep_every)
+                    saving = any(_every(interval, step) for interval in intervals)
                     if not (is_urgent or evaluating or saving):
                         continue
 
@@ -118,6 +119,8 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                         heap.release()
                         if evaluating:
                             best = _keep_if_best(job, run, state, step, best, dev)
+                    if evaluating and not options.checkpoint_every:
+                        saving = alarm.has_much_to_lose() or saving
                     if saving or is_urgent or _out_of_patience(step, best, plan, options):
                         log.flush()
                         run.publish()
@@ -162,6 +165,7 @@ def _keep_if_best(
         if gain <= 0:
             return best
     run.save_best(model, Best(step, score))
+    job.on_best()
     return Best(step, score)
 
 
@@ -265,6 +269,9 @@ class _Alarm:
         if is_due := time.monotonic() - self._clock > self._seconds:
             self.restart_clock()
         return bool(self._ballot(is_due or self._interrupt.is_set()))
+
+    def has_much_to_lose(self) -> bool:
+        return bool(hosts.highest(time.monotonic() - self._clock > _SECONDS_WORTH_SAVING))
 
 
 @contextlib.contextmanager

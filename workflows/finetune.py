@@ -19,12 +19,13 @@ from glossax.text.messages import UserError, note, warn
 from glossax.train import access
 from glossax.workflows import datasets
 from glossax.workflows.changes import Lesson
-from glossax.workflows.datasets import Dataset, joined
+from glossax.workflows.datasets import ByFile, Dataset, joined
 from glossax.workflows.predict import predict_all
 from glossax.workflows.run import Feed, Results, Run, data_paths
 from glossax.workflows.settings import Settings, read_settings
 
 Tasks = dict[str, Task[Any]]  # by head
+Predictions = dict[str, ByFile]  # by data set
 
 _MEAN = "mean"  # of the main dev scores of several data sets
 
@@ -47,19 +48,26 @@ def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, lis
     tasks = {head: _fitted(task, [d for d in sets if d.declared.head == head], run) for head, task in tasks.items()}
     feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
 
+    latest: Predictions = {}
+    of_best: Predictions = {}  # empty if the best model was found before the run resumed
+
     def evaluate(runner: Runner) -> Scores:
-        return _dev_scores(sets, tasks, runner)
+        latest.update(_predictions("dev", sets, tasks, runner))
+        return _dev_scores(sets, tasks, latest)
 
     has_dev = any(data.dev for data in sets)
     if not has_dev:
         note("with no dev data, the last model will be kept")
-    run.train(Heads(tasks), feeds, evaluate if has_dev else None, _MEAN if len(sets) > 1 else declared[0].reader.metric)
+    metric = _MEAN if len(sets) > 1 else declared[0].reader.metric
+    run.train(Heads(tasks), feeds, evaluate if has_dev else None, metric, on_best=lambda: of_best.update(latest))
 
     runner = run.runner(huggingface.load(run.folder.model))
+    predictions = {"dev": of_best or _predictions("dev", sets, tasks, runner)}
+    predictions["test"] = _predictions("test", sets, tasks, runner)
     results: Results = {}
     found: Results = {}
-    for split in ("dev", "test"):
-        scores, details = _judge(split, sets, tasks, runner, run.folder.predictions)
+    for split, own in predictions.items():
+        scores, details = _judge(split, sets, tasks, own, run.folder.predictions)
         results |= scores
         found |= details
     return run.finish(results, found)
@@ -122,20 +130,32 @@ def _feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
     return Feed(data.declared.head, segments, data.declared.weight)
 
 
-def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, runner: Runner) -> Scores:
+def _predictions(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner) -> Predictions:
+    return {
+        data.declared.name: {
+            path: predict_all(tasks[data.declared.head], runner.with_head(data.declared.head), examples)
+            for path, examples in (data.dev if split == "dev" else data.test).items()
+        }
+        for data in sets
+    }
+
+
+def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions) -> Scores:
     """All the scores of the main set; of each other one, its main score."""
     scores: Scores = {}
     mains = []
     for data in sets:
         if gold := joined(data.dev):
             task = tasks[data.declared.head]
-            own = task.score(gold, predict_all(task, runner.with_head(data.declared.head), gold))
+            own = task.score(gold, joined(predictions[data.declared.name]))
             scores |= own if data is sets[0] else {f"{data.declared.name}_{task.metric}": own[task.metric]}
             mains.append(own[task.metric])
     return scores | {_MEAN: float(np.mean(mains))} if len(sets) > 1 else scores
 
 
-def _judge(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, folder: Path) -> tuple[Results, Results]:
+def _judge(
+    split: str, sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions, folder: Path
+) -> tuple[Results, Results]:
     """Write the predictions for a split, and return its part of the results and of the findings."""
     found = {}
     by_task: dict[str, Scores] = {}
@@ -143,8 +163,7 @@ def _judge(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner, fo
     for data in sets:
         if not (gold := data.dev if split == "dev" else data.test):
             continue
-        task, own_runner = tasks[data.declared.head], runner.with_head(data.declared.head)
-        system = {path: predict_all(task, own_runner, examples) for path, examples in gold.items()}
+        task, system = tasks[data.declared.head], predictions[data.declared.name]
         prefix = split if data is sets[0] else f"{data.declared.name}-{split}"
         for path, name in zip(gold, _distinct_names(list(gold)), strict=True):
             with files.replacing(folder / f"{prefix}-{task.output_name(name)}") as draft:

@@ -112,8 +112,12 @@ class Run:
         evaluate: Callable[[Runner], Scores] | None,
         metric: str,
         pieces: np.ndarray | None = None,
+        on_best: Callable[[], None] = lambda: None,
     ) -> None:
-        """`metric` is the one of `evaluate`'s scores that chooses the best model. `pieces` narrows the vocabulary."""
+        """`metric` is the one of `evaluate`'s scores that chooses the best model. `pieces` narrows the vocabulary.
+
+        `on_best` is called whenever the model that was last evaluated is the best so far.
+        """
         settings = self.settings
         if not self.folder.initial.exists():
             if heads.trains == Trains.USED_ROWS:
@@ -143,7 +147,7 @@ class Run:
         job, options = self._job(heads, batches, trained, dev, metric), settings.train
         if settings.values.get("fast"):
             options = fast.hastened(options, loop.make_plan(job, options, self.mesh))
-        loop.train(job, options, self.folder, self.mesh)
+        loop.train(dataclasses.replace(job, on_best=on_best), options, self.folder, self.mesh)
         heap.release()
 
     def runner(self, model: Model) -> Runner:

@@ -1,4 +1,5 @@
 import dataclasses
+import math
 import os
 import signal
 import subprocess
@@ -8,7 +9,8 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from glossax.train import hardware, loop
-from tests.samples import finetune_command, losses, metrics, pretrain_command, results, snapshot
+from glossax.train.checkpoints import Checkpoints
+from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results, snapshot
 from tests.train.following import assert_close_losses, assert_same_run, at_step
 
 # Runs a command, and has the kernel kill it at the given call of a function.
@@ -85,6 +87,35 @@ def test_the_best_model_is_kept_and_patience_stops_the_run(pretrained, tmp_path,
     assert (results(run)["best_step"], metrics(run)[-1]["step"]) == (20, 40)
     cli("export", f"--model={run}@20", f"--output={tmp_path / 'at20'}")
     assert (tmp_path / "at20/model.safetensors").read_bytes() == (run / "model/model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(("seconds", "steps"), [(0, [20, 40, 60]), (math.inf, [60])])
+def test_an_evaluation_saves_unless_little_would_be_lost(seconds, steps, pretrained, tmp_path, cli, monkeypatch):
+    saved, save = [], Checkpoints.save
+    monkeypatch.setattr(loop, "_SECONDS_WORTH_SAVING", seconds)
+    monkeypatch.setattr(Checkpoints, "save", lambda self, step, state: (saved.append(step), save(self, step, state)))
+    cli(*pretrain_command(tmp_path))
+    assert saved == steps
+    assert_same_run(tmp_path, pretrained)
+
+
+@pytest.mark.parametrize("stop", [None, 25])
+def test_dev_results_are_those_of_the_best_model_and_not_the_last(stop, pretrained, tmp_path, cli, monkeypatch):
+    train, scores = loop.train, iter([3.0, 3.0, 1.0])
+
+    def train_with_scores(job, *rest):
+        train(dataclasses.replace(job, evaluate=lambda model: job.evaluate(model) | {"las": next(scores)}), *rest)
+
+    monkeypatch.setattr(loop, "train", train_with_scores)
+    command = finetune_command(pretrained, run := tmp_path / "run")
+    if stop:
+        with monkeypatch.context() as patch:
+            at_step(patch, stop, lambda state: signal.raise_signal(signal.SIGINT))
+            cli(*command, status=130)
+    cli(*command)
+    (written,) = (run / "predictions").iterdir()
+    first, last = (cli("predict", f"--model={run}@{step}", f"--input={SAMPLE / 'dev.conllu'}").out for step in (20, 60))
+    assert written.read_text() == first != last
 
 
 def test_accumulated_equals_one_large_batch_with_dropout_on(pretrained, tmp_path, cli, monkeypatch):
