@@ -14,6 +14,7 @@ from glossax.studies.treatments import Treatment
 from glossax.tasks.task import Task
 from glossax.text import packing, resizing, statistics, transliteration
 from glossax.text.alphabets import TABLES
+from glossax.text.messages import each_warning_once
 from glossax.text.tokenizer import Tokenizer
 from glossax.workflows import fast
 from glossax.workflows.datasets import Dataset
@@ -125,7 +126,8 @@ def _dev_words(data: Dataset) -> Counter[str]:
 
 
 def _steps(data: Dataset, task: Task[Any], tokenizer: Tokenizer, run: Settings) -> int:
-    with contextlib.redirect_stderr(io.StringIO()):  # each run will say for itself what there is to say
+    # Each run will say for itself what there is to say, so nothing here counts as said.
+    with contextlib.redirect_stderr(io.StringIO()), each_warning_once():
         segments = task.fit(data.train, tokenizer).encode(data.train, tokenizer, run.row_length)
     rows = packing.plan_rows([packing.length_of(segment) for segment in segments], run.row_length)
     return max(round(data.declared.weight * math.ceil(len(rows) / run.train.batch_size)), 1)
