@@ -9,10 +9,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from glossax.models import huggingface
+from glossax.models.model import CAMEMBERT, SIZES
 from glossax.models.portable import MLM
 from glossax.tasks import bitext
 from glossax.tasks.joint import Heads
 from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
+from glossax.tasks.task import Scores
 from glossax.text import languages, parallel
 from glossax.text.corpus import Corpus
 from glossax.text.messages import UserError, note, plural, warn
@@ -23,6 +25,9 @@ from glossax.workflows.settings import Values
 from glossax.workflows.texts import Texts, pretraining_settings
 
 _ALIGNMENT = "alignment"
+
+# Models 0.55 and 0.8 below the unigram loss parsed worse than random weights, and one 1.5 below parsed better.
+_PLATEAU = 1.0
 
 
 def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
@@ -64,6 +69,8 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
         results[split] = task.evaluate(runner, held_out) | {"unigram_loss": unigram_loss(counts, held_out.counts)}
     if len(dev_by_corpus) > 1:
         results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in dev_by_corpus.items()}
+    if dev and run.settings.model in SIZES:
+        _report_plateau(results["dev"], values["architecture"])
     return run.finish(results, {})
 
 
@@ -121,6 +128,16 @@ def _pieces_in(feeds: Sequence[Feed], texts: Sequence[Corpus], run: Run) -> np.n
     pieces = rows_in([special, *used, *(segment for feed in feeds for segment in feed.data)])
     note(f"scoring only the {len(pieces):,} of {plural(tokenizer.size, 'piece')} that the text has")
     return pieces
+
+
+def _report_plateau(dev: Scores, architecture: str) -> None:
+    if dev["unigram_loss"] - dev["loss"] < _PLATEAU:
+        other_block = ", or architecture=modernbert, which gets past it sooner" * (architecture == CAMEMBERT)
+        warn(
+            f"the held-out loss of {dev['loss']:.2f} is still near the {dev['unigram_loss']:.2f} of guessing by "
+            f"frequency. A new model that stops on this plateau can be a worse start than random weights; "
+            f"give it more steps{other_block}"
+        )
 
 
 def _report_coverage(counts: np.ndarray, unk_id: int) -> None:

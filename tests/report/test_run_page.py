@@ -6,7 +6,7 @@ import pytest
 
 from glossax.text import conllu
 from tests import made_up
-from tests.samples import SAMPLE, finetune_command, results
+from tests.samples import SAMPLE, finetune_command, pretrain_command, results
 
 
 def table(run, name):
@@ -49,6 +49,12 @@ def test_a_run_that_learned_nothing_is_flagged(pretrained, tmp_path, cli):
     assert "Try more steps" in said
     assert "a model of width 128 usually fine-tunes best with a train.learning_rate near 1e-3" in said
     assert '<p class="warning">this run stayed at chance' in (tmp_path / "report.html").read_text()
+
+
+def test_only_a_new_model_is_told_that_it_stopped_on_the_plateau(pretrained, tmp_path, cli):
+    short = {"train.steps": 2}
+    assert "architecture=modernbert, which gets past it" in cli(*pretrain_command(tmp_path / "new", short)).err
+    assert "plateau" not in cli(*pretrain_command(tmp_path / "tuned", short | {"model": pretrained})).err
 
 
 @pytest.mark.parametrize("name", ["pretrained", "finetuned"])

@@ -8,7 +8,8 @@ from tests.samples import SAMPLE
 def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli, tmp_path):
     assert NEW_SENTENCE.split() not in [sentence.words for sentence in conllu.read(SAMPLE / "train.conllu")]
     assert NEW_SENTENCE.removesuffix(" .") not in (SAMPLE / "raw.txt").read_text()
-    out = cli("demo", f"--workdir={tmp_path}").out
+    _, out, err = cli("demo", f"--workdir={tmp_path}")
+    assert "warning" not in err
     loss, guessing = map(float, re.search(r"Held-out loss: ([\d.]+), against ([\d.]+)", out).groups())
     assert loss < guessing - 0.5
     assert re.search(r"3 +baker +NOUN +nsubj +4 carries", out)
