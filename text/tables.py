@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -137,7 +138,7 @@ def _row(values: Sequence[Any], layout: Layout, place: str) -> Row:
     if isinstance(label, list | dict):
         raise UserError(f"{place}: an example has one label, not {label!r:.40}")
     if label is not None:
-        label = " ".join(records.text(str(label), "the label", place).split()) or None
+        label = " ".join(unicodedata.normalize("NFC", records.text(str(label), "the label", place)).split()) or None
     split = "" if layout.split is None else str(cell(layout.split)).strip().casefold()
     return Row(texts=texts, label=label, place=place, values=values, layout=layout, split=split)
 

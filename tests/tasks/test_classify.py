@@ -39,3 +39,8 @@ def test_likely_slips_in_a_table_are_pointed_out(tmp_path, capsys):
     warnings = capsys.readouterr().err
     assert f"1 row with a label but an empty text, first {path}:3" in warnings
     assert "'Good.' and 'good' are taken as two labels" in warnings
+
+
+def test_an_accent_encoded_in_two_ways_makes_one_label(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,label\nfine,sant\u00e9\nbad,sport\nnice,sante\u0301\n")
+    assert [row.label for row in TASKS["classify"].read(path)] == ["sant\u00e9", "sport", "sant\u00e9"]

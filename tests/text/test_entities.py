@@ -65,3 +65,8 @@ def test_a_malformed_file_is_explained(text, message, tmp_path):
     (path := tmp_path / "a.txt").write_text(text)
     with pytest.raises(UserError, match=message):
         entities.read(path)
+
+
+def test_an_accent_encoded_in_two_ways_makes_one_type(tmp_path):
+    (path := tmp_path / "a.tsv").write_text("New\tB-\u00c9TAT\nYork\tI-E\u0301TAT\n")
+    assert content(path) == [(["New", "York"], [(0, 2, "\u00c9TAT")])]
