@@ -120,7 +120,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                         if evaluating:
                             best = _keep_if_best(job, run, state, step, best, dev)
                     if evaluating and not options.checkpoint_every:
-                        saving = alarm.has_much_to_lose() or saving
+                        saving = alarm.wants_checkpoint_after_evaluation() or saving
                     if saving or is_urgent or _out_of_patience(step, best, plan, options):
                         log.flush()
                         run.publish()
@@ -270,8 +270,9 @@ class _Alarm:
             self.restart_clock()
         return bool(self._ballot(is_due or self._interrupt.is_set()))
 
-    def has_much_to_lose(self) -> bool:
-        return bool(hosts.highest(time.monotonic() - self._clock > _SECONDS_WORTH_SAVING))
+    def wants_checkpoint_after_evaluation(self) -> bool:
+        is_worth_it = time.monotonic() - self._clock > _SECONDS_WORTH_SAVING
+        return bool(hosts.highest(is_worth_it or self._interrupt.is_set()))
 
 
 @contextlib.contextmanager

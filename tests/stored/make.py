@@ -47,16 +47,22 @@ def make_runs():
     entities |= {"train.steps": 200, "train.eval_every": 100, "train.head_learning_rate": 1e-2}
     heads = keys | {"data.train": paths["ud"]["train"], "adapter.width": 4, "transliteration": "georgian"}
     heads |= {f"joint.{task}.train": paths[task]["train"] for task in INPUTS if task != "ud"}
+    shutil.copy(SAMPLE / "dev.conllu", "source.conllu")
+    (other := Path("georgian")).mkdir()
+    transfer = keys | {"task": "pos", "data.train": paths["ud"]["train"], "data.parallel": "source.conllu"}
+    transfer |= {"targets.ka.test": made_up.in_georgian(SAMPLE / "dev.conllu", other)}
     commands = {
         "pretrained": command(
             "pretrain", "mlm_tune", "pretrained", keys | {"model": "narrow", "data.train": "raw.txt"}
         ),
         "study": command("study", "grid", "study", entities | {"task": "ner", "model": "tiny", "vocab.size": 300}),
+        "transfer": command("study", "random_init", "transfer", transfer),
         "unfinished": command("finetune", "ner", "unfinished", entities),
     }
     for arguments in (
         commands["pretrained"],
         commands["study"],
+        commands["transfer"],
         command("finetune", "ner", "unbroken", entities),
         command("finetune", "ud", "joint", heads | {"train.steps": 200, "train.eval_every": 200}),
         ["export", "--model=joint", "--output=exported"],

@@ -28,12 +28,13 @@ def test_an_unfinished_run_ends_as_the_unbroken_one_did(expected, cli):
     assert glossax.load("unfinished").predict(expected["sentences"]) == expected["entities"]
 
 
-def test_a_finished_run_and_a_study_train_nothing_more(expected, cli, monkeypatch):
+def test_a_finished_run_and_studies_train_nothing_more(expected, cli, monkeypatch):
     monkeypatch.setattr(worker, "launch", lambda *_: pytest.fail("a cell was trained again"))
     assert "already finished" in cli(*expected["commands"]["pretrained"]).err
-    before = results(Path("study"))["cells"]
-    cli(*expected["commands"]["study"])
-    assert results(Path("study"))["cells"] == before
+    for study in ("study", "transfer"):
+        before = results(Path(study))["cells"]
+        cli(*expected["commands"][study])
+        assert results(Path(study))["cells"] == before
     assert Path(cli("report", "--workdir=pretrained").out.strip()).is_file()
 
 

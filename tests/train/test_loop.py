@@ -10,6 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from glossax.train import hardware, loop
 from glossax.train.checkpoints import Checkpoints
+from glossax.train.log import Log
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results, snapshot
 from tests.train.following import assert_close_losses, assert_same_run, at_step
 
@@ -57,6 +58,11 @@ def test_ctrl_c_saves_and_the_same_command_goes_on(pretrained, tmp_path, cli, mo
     assert signal.getsignal(signal.SIGINT) is handler
     assert "resuming from step 27" in cli(*command, "--config.train.checkpoint_every=50").err
     assert_same_run(run, pretrained)
+
+
+def test_ctrl_c_during_an_evaluation_takes_no_further_step(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(Log, "write", lambda log, step, values, dev: dev and signal.raise_signal(signal.SIGINT))
+    assert "saved step 20;" in cli(*pretrain_command(tmp_path), status=130).err
 
 
 def test_a_non_finite_loss_stops_the_run_and_replaces_nothing(pretrained, tmp_path, cli, monkeypatch):
