@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from glossax.text import files, limits
-from glossax.text.messages import UserError
+from glossax.text.messages import UserError, warn
 
 Numbered = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
@@ -39,7 +39,20 @@ class Dialect:
             raise UserError(f"{path}:{number}: a quoted cell is malformed ({error})") from None
 
     def read(self, path: Path) -> Iterator[Numbered]:
-        return self.split(files.read_lines(path), path)
+        doubt = self.quoted
+        for number, row in self.split(files.read_lines(path), path):
+            if doubt and self._looks_like_several(row):
+                doubt = False
+                warn(
+                    f"{path}:{number}: lines that look like rows of their own are read as one quoted cell; "
+                    'if the quotation marks are text, double each and quote its cell: "a ""b"""'
+                )
+            yield number, row
+
+    def _looks_like_several(self, row: Sequence[str]) -> bool:
+        """Two stray quotation marks make valid CSV, in which the rows between them are one cell."""
+        lines = [line for line in self.separator.join(row).split("\n") if line.strip()]
+        return len(lines) > 1 and len(row) > 1 and all(line.count(self.separator) == len(row) - 1 for line in lines)
 
     def join(self, cells: Sequence[str]) -> str:
         """A line, with its end."""

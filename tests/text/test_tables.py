@@ -26,6 +26,21 @@ def test_tables_as_spreadsheets_save_them(separator, quoting, top, tmp_path):
     assert content(path, PAIRS) == ROWS
 
 
+@pytest.mark.parametrize("separator", ",;|")
+def test_rows_between_stray_quotation_marks_get_a_warning(separator, tmp_path, capsys):
+    typed = 'text,label\nfine,pos\n"so bad,neg\n\ngood,pos\nonly 5",neg\n"dull,neg\nnice",pos\n'
+    (path := tmp_path / "a.csv").write_text(typed.replace(",", separator))
+    assert len(content(path, ANY)) == 3
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "a.csv:3: lines that look like rows of their own" in warning
+
+
+def test_a_text_of_several_lines_gets_no_warning(tmp_path, capsys):
+    (path := tmp_path / "a.csv").write_text('text,label\n"Good.\nWarm, too.",pos\n"a ""b""",neg\n')
+    assert content(path, ANY) == [["Good.\nWarm, too.", "pos"], ['a "b"', "neg"]]
+    assert not capsys.readouterr().err
+
+
 def test_json_lines_and_lists_are_alike_and_keep_their_other_keys(tmp_path):
     objects = [{"id": 7, "text": "a\nb", "label": 0}, {"text": "c", "label": "1"}]
     (lines := tmp_path / "a.jsonl").write_text("\n\n".join(map(json.dumps, objects)))
