@@ -129,7 +129,7 @@ class Classification(Task[Row]):
         for row, segments in zip(labelled, windows, strict=True):
             for segment in segments:
                 segment["gold_classes"] = np.full_like(segment["ids"], IGNORE)
-                segment["gold_classes"][0] = indices[str(row.label).casefold()]
+                segment["gold_classes"][0] = indices.get(str(row.label).casefold(), IGNORE)
         return [segment for segments in windows for segment in segments]
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glossax.text.private import is_private
+
 
 class Script(NamedTuple):
     casing: str  # "lower" lower-cases the word first, and "keep" does not
@@ -18,6 +20,15 @@ class Script(NamedTuple):
 
     def __str__(self) -> str:
         return "\t".join(self)
+
+    @property
+    def spells_something(self) -> bool:
+        """Whether it holds any letter or digit."""
+        return any(map(str.isalnum, "".join(self[1:])))
+
+    @property
+    def is_private(self) -> bool:
+        return is_private(self.old_start + self.old_end) or is_private(self.new_start + self.new_end)
 
     def fits(self, form: str) -> bool:
         form = self._cased(form)
@@ -31,6 +42,10 @@ class Script(NamedTuple):
 
     def _cased(self, form: str) -> str:
         return form.lower() if self.casing == "lower" else form
+
+
+def parse(label: str) -> Script:
+    return Script(*label.split("\t"))
 
 
 COPY = Script("keep", "", "", "", "")
@@ -47,7 +62,7 @@ def script_for(form: str, lemma: str) -> Script:
 
 class Scripts:
     def __init__(self, labels: Sequence[str]) -> None:
-        self.scripts = [Script(*label.split("\t")) for label in labels]
+        self.scripts = [parse(label) for label in labels]
         self._by_end: dict[str, list[int]] = defaultdict(list)
         for index, script in enumerate(self.scripts):
             self._by_end[script.old_end[-2:]].append(index)

@@ -3,15 +3,18 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from glossax.models.model import Labels
 from glossax.tasks import lemmas
 from glossax.text.conllu import BLANK, Sentence
+from glossax.text.private import is_private
 
 COLUMNS = ("xpos", "feats", "lemma")
+
+Counts = dict[str, dict[str, int]]  # by word and UPOS, how often each class was seen
+Lexicon = dict[str, Counts]  # by column
 
 # A class that a word has had n times, under the same UPOS, has its probability multiplied by n plus this.
 _UNSEEN_COUNT = 0.1
@@ -38,10 +41,7 @@ def classes(sentences: Sequence[Sentence], column: str) -> list[list[str | None]
     if column != "lemma":
         return values
     return [
-        [
-            None if lemma is None or (lemma == BLANK != form) else str(lemmas.script_for(form, lemma))
-            for form, lemma in zip(sentence.words, row, strict=True)
-        ]
+        [_lemma_class(form, lemma) for form, lemma in zip(sentence.words, row, strict=True)]
         for sentence, row in zip(sentences, values, strict=True)
     ]
 
@@ -54,9 +54,8 @@ def learn_labels(sentences: Sequence[Sentence]) -> Labels:
     return labels
 
 
-def count_classes(sentences: Sequence[Sentence], labels: Labels) -> dict[str, Any]:
-    """By column, and then by word and UPOS, how often each class was seen."""
-    lexicon = {}
+def count_classes(sentences: Sequence[Sentence], labels: Labels) -> Lexicon:
+    lexicon: Lexicon = {}
     for column in COLUMNS:
         if column in labels:
             counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -65,11 +64,37 @@ def count_classes(sentences: Sequence[Sentence], labels: Labels) -> dict[str, An
                     if label is not None:
                         counts[_key(form, upos)][label] += 1
             lexicon[column] = {key: dict(seen) for key, seen in counts.items()}
-    return lexicon
+    return public_lexicon(lexicon, labels)
+
+
+def public_lexicon(lexicon: Lexicon, labels: Labels) -> Lexicon:
+    """Without private words, or classes that `labels` lacks. It is sorted, since the data's order spells sentences."""
+    public: Lexicon = {}
+    for column, counts in lexicon.items():
+        known = set(labels[column])
+        public[column] = {
+            key: kept
+            for key, seen in sorted(counts.items())
+            if not is_private(_word(key)) and (kept := {label: n for label, n in seen.items() if label in known})
+        }
+    return public
+
+
+def public_scripts(labels: Sequence[str], counts: Counts) -> list[int]:
+    """The indices of the lemma scripts that spell no part of a private word or lemma."""
+    of_private, of_public = set[str](), set[str]()
+    for key, seen in counts.items():
+        (of_private if is_private(_word(key)) else of_public).update(seen)
+    only_of_private = of_private - of_public
+    return [
+        index
+        for index, script in enumerate(map(lemmas.parse, labels))
+        if not script.is_private and not (script.spells_something and str(script) in only_of_private)
+    ]
 
 
 class Decoder:
-    def __init__(self, column: str, labels: Sequence[str], counts: dict[str, dict[str, int]]) -> None:
+    def __init__(self, column: str, labels: Sequence[str], counts: Counts) -> None:
         self._column, self._labels, self._counts = column, labels, counts
         self._indices = {label: index for index, label in enumerate(labels)}
 
@@ -78,7 +103,8 @@ class Decoder:
         scores = logits.copy()
         for row, form, upos in zip(scores, forms, tags, strict=True):
             for label, count in self._counts.get(_key(form, upos), {}).items():
-                row[self._indices[label]] += np.log1p(count / _UNSEEN_COUNT)
+                if label in self._indices:
+                    row[self._indices[label]] += np.log1p(count / _UNSEEN_COUNT)
             if self._column == "lemma":
                 row[~self._scripts.fitting(form)] = -np.inf
         return scores
@@ -89,6 +115,20 @@ class Decoder:
     @functools.cached_property
     def _scripts(self) -> lemmas.Scripts:
         return lemmas.Scripts(self._labels)
+
+
+def _lemma_class(form: str, lemma: str | None) -> str | None:
+    """None if there is no lemma, or if its script would spell a part of something private."""
+    if lemma is None or (lemma == BLANK != form):
+        return None
+    script = lemmas.script_for(form, lemma)
+    if script.spells_something and (script.is_private or is_private(form) or is_private(lemma)):
+        return None
+    return str(script)
+
+
+def _word(key: str) -> str:
+    return key.partition("\t")[0]
 
 
 def _key(form: str, upos: str) -> str:

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,7 @@ from glossax.tasks.words import WordTask
 from glossax.text import conllu, lexnorm, plain
 from glossax.text.lexnorm import Post
 from glossax.text.messages import UserError, note, plural, warn
+from glossax.text.private import is_private
 from glossax.text.tokenizer import Tokenizer
 
 _COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
@@ -32,7 +33,16 @@ def count_replacements(posts: Iterable[Post]) -> Seen:
         for source, target in zip(post.sources, post.targets, strict=True):
             if target is not None and not is_copied(source):
                 seen[source][target] += 1
-    return {source: dict(counts) for source, counts in seen.items()}
+    return public_replacements(seen)
+
+
+def public_replacements(seen: Mapping[str, Mapping[str, int]]) -> Seen:
+    """Without private words or normal forms. It is sorted, since the data's order spells posts."""
+    return {
+        source: kept
+        for source, counts in sorted(seen.items())
+        if not is_private(source) and (kept := {to: count for to, count in counts.items() if not is_private(to)})
+    }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

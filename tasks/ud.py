@@ -285,7 +285,7 @@ class Treebank(WordTask[Sentence]):
         return sentence
 
     def _gold(self, examples: Sequence[Sentence]) -> list[Arrays]:
-        """The targets, by word."""
+        """The targets, by word. A label that the head lacks adds no loss."""
         classes: dict[str, Sequence[Sequence[str | None]]] = {}
         for name, column in ((TAGS, "upos"), ("relations", "deprel")):
             if name in self.labels:
@@ -295,7 +295,7 @@ class Treebank(WordTask[Sentence]):
         gold: list[Arrays] = [{} for _ in examples]
         for name, rows in classes.items():
             for arrays, row in zip(gold, rows, strict=True):
-                targets = [IGNORE if label is None else self.indices[name][label] for label in row]
+                targets = [IGNORE if label is None else self.indices[name].get(label, IGNORE) for label in row]
                 arrays[f"gold_{name}"] = np.array(targets, np.int32)
         if self.parses:
             for arrays, sentence in zip(gold, examples, strict=True):

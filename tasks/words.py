@@ -26,13 +26,14 @@ from glossax.text import limits, packing, plain, records, splitting
 from glossax.text.conllu import Sentence
 from glossax.text.messages import UserError, note, plural
 from glossax.text.packing import IGNORE, Arrays
+from glossax.text.private import is_private
 from glossax.text.splitting import Token
 from glossax.text.tokenizer import Tokenizer
 
 Example = TypeVar("Example", bound=Words)
 
 # The BiLSTM's words and letters come after these.
-_PADDING, _UNKNOWN, _OPENING, _CLOSING, _FIRST_KNOWN = range(5)
+_PADDING, _UNKNOWN, _OPENING, _CLOSING, FIRST_KNOWN = range(5)
 _WORD_DROPOUT = 0.2
 
 
@@ -98,7 +99,8 @@ class WordTask(Task[Example]):
         if not self._has_lstm:
             return fitted
         words = [word for example in examples for word in self.words(example)]
-        known = sorted(word for word, count in Counter(map(str.lower, words)).items() if count > 1)
+        counts = Counter(map(str.lower, words))
+        known = sorted(word for word, count in counts.items() if count > 1 and not is_private(word))
         return fitted.but(labels=self.labels | {"words": known, "letters": sorted(set("".join(words)))})
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
@@ -196,7 +198,7 @@ class WordTask(Task[Example]):
 
     @property
     def _lstm(self) -> lstm.BiLstm:
-        words, letters = (_FIRST_KNOWN + len(self.labels[name]) for name in ("words", "letters"))
+        words, letters = (FIRST_KNOWN + len(self.labels[name]) for name in ("words", "letters"))
         return lstm.BiLstm(words, letters, self.dropout)
 
     @functools.cached_property
@@ -208,7 +210,7 @@ class WordTask(Task[Example]):
         """The BiLSTM's segment for a sentence, given its frozen `vectors` [1 + words, width] if there are any."""
 
         def number(item: str, inventory: str) -> int:
-            return _FIRST_KNOWN + self.indices[inventory].get(item, _UNKNOWN - _FIRST_KNOWN)
+            return FIRST_KNOWN + self.indices[inventory].get(item, _UNKNOWN - FIRST_KNOWN)
 
         letters = np.full((len(words) + 2, 2, lstm.LETTERS), _PADDING, np.int32)
         for index, word in enumerate(words, start=1):

@@ -7,9 +7,10 @@ import heapq
 import itertools
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from glossax.text import private
 from glossax.text.messages import UserError
 from glossax.text.tokenizer import TRANSLITERATION, Tokenizer
 
@@ -26,7 +27,13 @@ class Resized(NamedTuple):
 
 
 def count_units(lines: Iterable[str], tokenizer: Tokenizer) -> Counter[str]:
-    return Counter(unit for line in lines for unit in tokenizer.units(line))
+    """A unit that is only part of something private is listed with a count of 0, so that it yields no new piece."""
+    counts = Counter[str]()
+    for line in lines:
+        counts.update(tokenizer.units(public := private.spaced_out(line)))
+        if public != line:
+            counts.update(dict.fromkeys(tokenizer.units(line), 0))
+    return counts
 
 
 def extend(tokenizer: Tokenizer, units: Mapping[str, int], count: int) -> Resized:
@@ -97,6 +104,20 @@ def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
     chosen = [name for name in names if name in kept]
     scores = dict(model["vocab"]) if model["type"] == "Unigram" else {}
     return Resized(_write(tokenizer, spec, chosen, scores), [[ids[name]] for name in chosen])
+
+
+def retire(tokenizer: Tokenizer, ids: Collection[int]) -> Tokenizer:
+    """With placeholders for the names of these pieces, so that their text takes shorter ones. No id changes."""
+    spec, names = _read(tokenizer)
+    model, gone = spec["model"], {names[id_] for id_ in ids}
+    if model["type"] == "BPE":
+        model["merges"] = [pair for pair in model["merges"] if gone.isdisjoint([*pair, "".join(pair)])]
+    # No unit has a space in it, so no text can yield a placeholder.
+    renamed = [f"<unused {id_:x}>" if name in gone else name for id_, name in enumerate(names)]
+    scores = dict(model["vocab"]) if model["type"] == "Unigram" else {}
+    scores |= dict.fromkeys(set(renamed) - scores.keys(), min(scores.values(), default=0.0))
+    written = _write(tokenizer, spec, renamed, scores)
+    return Tokenizer(tokenizer.contents | {"tokenizer.json": written.contents["tokenizer.json"]})
 
 
 def _missing_letters(units: Mapping[str, int], known: Mapping[str, Any], prefix: str) -> list[str]:

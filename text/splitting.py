@@ -6,12 +6,18 @@ Where the training data has a like place, its majority decides. Tokens that it m
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import regex
 
+from glossax.text import private
+from glossax.text.private import is_private
+
 Rules = dict[str, Any]  # "cuts": {context: bool}, "words": {token: its words}, and "endings" such as n't
+
+# A place has five contexts, from narrow to broad. This many hold words, and the others only kinds of characters.
+_WORDED = 3
 
 _BOUNDARY = regex.compile(r"(?V1w)\b")
 _APOSTROPHE = regex.compile(r"['’]")
@@ -34,6 +40,7 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
     votes: dict[str, int] = defaultdict(int)
     readings: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
     endings = Counter[str]()
+    places: set[tuple[tuple[str, ...], bool]] = set()
     for sentence in sentences:
         for before, token in itertools.pairwise(sentence):
             if _ENDING.fullmatch(token.form):
@@ -42,26 +49,39 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
             readings[_plain(token.form)][tuple(word.lower() for word in token.words)] += 1
         for forms in _runs(sentence, has_spacing):
             ends = set(itertools.accumulate(map(len, forms)))
-            for offset, contexts, _ in _places("".join(forms)):
-                for context in contexts:
+            run = "".join(forms)
+            # A context reaches across one mark to the word beyond it.
+            near_private = {offset for start, end in private.spans(run) for offset in range(start - 1, end + 2)}
+            for offset, contexts, default in _places(run):
+                places.add((tuple(contexts), default))
+                for context in contexts[_WORDED:] if offset in near_private else contexts:
                     votes[context] += 1 if offset in ends else -1
     usual = {form: counts.most_common(1)[0][0] for form, counts in readings.items()}
-    return {
-        "cuts": {context: vote > 0 for context, vote in sorted(votes.items()) if vote},
+    rules = {
+        "cuts": _needed({context: vote > 0 for context, vote in votes.items() if vote}, places),
         "words": {form: list(words) for form, words in sorted(usual.items()) if len(words) > 1},
         "endings": sorted(+endings),
     }
+    return without_private(rules)
+
+
+def without_private(rules: Rules) -> Rules:
+    cuts = {context: cut for context, cut in rules.get("cuts", {}).items() if not _is_private_context(context)}
+    words = {form: own for form, own in rules.get("words", {}).items() if not any(map(is_private, [form, *own]))}
+    return rules | {"cuts": cuts, "words": words}
+
+
+def has_words(rules: Rules) -> bool:
+    """Whether the rules hold any word of the training data."""
+    is_worded = (int(context[0]) <= _WORDED for context in rules.get("cuts", ()))
+    return bool(rules.get("words") or rules.get("endings") or any(is_worded))
 
 
 def split_tokens(text: str, rules: Rules) -> list[Token]:
     cuts, expansions = rules.get("cuts", {}), rules.get("words", {})
     tokens = []
     for run in text.split():
-        offsets = [
-            offset
-            for offset, contexts, default in _places(run)
-            if next((cuts[context] for context in contexts if context in cuts), default)
-        ]
+        offsets = [offset for offset, contexts, default in _places(run) if _is_cut(contexts, default, cuts)]
         for start, end in itertools.pairwise([0, *offsets, len(run)]):
             form = _plain(run[start:end])
             fitting = [ending for ending in rules.get("endings", ()) if form != ending and form.endswith(ending)]
@@ -87,6 +107,30 @@ def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
             yield tokens[start:index]
             start, ended = index, False
     yield tokens[start:]
+
+
+def _is_cut(contexts: Sequence[str], default: bool, cuts: Mapping[str, bool]) -> bool:
+    return next((cuts[context] for context in contexts if context in cuts), default)
+
+
+def _needed(cuts: Mapping[str, bool], places: set[tuple[tuple[str, ...], bool]]) -> dict[str, bool]:
+    """The cuts, less each one that holds a word and that broader contexts make needless at all the `places`."""
+    kept = {context: cut for context, cut in cuts.items() if int(context[0]) > _WORDED}
+    for level in reversed(range(_WORDED)):
+        for contexts, default in places:
+            context, broader = contexts[level], contexts[level + 1 :]
+            if context in cuts and cuts[context] != _is_cut(broader, default, kept):
+                kept[context] = cuts[context]
+    return dict(sorted(kept.items()))
+
+
+def _is_private_context(context: str) -> bool:
+    level, left, right = context.split(" ", 2)
+    if level == "1":
+        # Pairs of neighbouring groups of digits would chain into a whole telephone number.
+        on_left, on_right = (len(_DIGIT.findall(side)) for side in (left, right))
+        return is_private(left + right) or min(on_left, on_right) >= 2
+    return (level == "2" and is_private(left)) or (level == "3" and is_private(right))
 
 
 def _runs(tokens: Sequence[Token], has_spacing: bool) -> Iterator[list[str]]:

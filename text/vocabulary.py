@@ -11,6 +11,7 @@ import sentencepiece
 import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
+from glossax.text import private
 from glossax.text.messages import UserError, warn
 from glossax.text.tokenizer import Tokenizer
 
@@ -56,7 +57,7 @@ def train_sentencepiece(
     short = [
         part
         for line in sample(lines, options.sample_lines, seed)
-        for part in _SHORT_LINE.findall(NORMALIZER.normalize_str(line))
+        for part in _SHORT_LINE.findall(private.spaced_out(NORMALIZER.normalize_str(line)))
     ]
     if not short:
         raise UserError("cannot train a tokenizer: data.train has no visible text")
@@ -131,6 +132,11 @@ def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: s
     return Tokenizer(
         {"tokenizer.json": backend.to_str().encode(), "tokenizer_config.json": json.dumps(config, indent=2).encode()}
     )
+
+
+def is_learned(tokenizer: Tokenizer) -> bool:
+    """Whether `train_tokenizer` made it, as its normaliser shows."""
+    return bool(json.loads(tokenizer.to_json())["normalizer"] == json.loads(NORMALIZER.__getstate__()))
 
 
 def sample(lines: Iterable[str], size: int, seed: int) -> list[str]:

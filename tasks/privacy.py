@@ -1,0 +1,89 @@
+"""The words of its training data that a model holds, and removing the private ones from a model that is handed on.
+
+Tasks leave private words out when they fit their tables. Models that glossax 0.1.0 trained still have them.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from glossax.models.encoder import Params
+from glossax.models.model import HeadInfo, Model
+from glossax.tasks import morphology, normalization
+from glossax.tasks.words import FIRST_KNOWN
+from glossax.text import resizing, splitting, vocabulary
+from glossax.text.private import is_private
+from glossax.text.tokenizer import Tokenizer
+
+
+def for_export(model: Model) -> Model:
+    """The model without any e-mail address, URL, handle or long number, and without tables that prediction ignores."""
+    model = dataclasses.replace(model, tokenizer=_public_tokenizer(model))
+    if not model.heads:
+        return model
+    heads, weights = {}, {}
+    for name, info in model.heads.items():
+        heads[name], weights[name] = _public_head(info, model.only(name).params["head"])
+    head = weights if len(weights) > 1 else next(iter(weights.values()))
+    return dataclasses.replace(model, heads=heads, params=model.params | {"head": head})
+
+
+def remaining_words(model: Model) -> list[str]:
+    """A phrase for each kind of training words that the model's files hold in plain text."""
+    kinds = []
+    if _learned_ids(model):
+        kinds.append("frequent words and parts of words, as pieces of the vocabulary")
+    for info in model.heads.values():
+        if "lexicon" in info.tables and any(info.tables["lexicon"].values()):
+            kinds.append("annotated words in lower case, with counts of their tags, features and lemmas")
+        if "lemma" in info.labels:
+            kinds.append("beginnings and endings of words, and whole irregular words, in the rules that make lemmas")
+        if "lstm" in info.layers:
+            kinds.append("words that occurred twice or more, in lower case, and all letters, for the BiLSTM")
+        if info.tables.get("seen"):
+            kinds.append("annotated words, with counts of their normal forms")
+        if splitting.has_words(info.tables.get("splitting", {})):
+            kinds.append("contractions, and words next to punctuation, in the rules that split running text")
+    return list(dict.fromkeys(kinds))
+
+
+def _public_head(info: HeadInfo, weights: Params) -> tuple[HeadInfo, Params]:
+    labels, tables, weights = dict(info.labels), dict(info.tables), dict(weights)
+    if "splitting" in tables:
+        tables["splitting"] = splitting.without_private(tables["splitting"])
+
+    if "lemma" in labels and "lexicon" in tables:
+        kept = morphology.public_scripts(labels["lemma"], tables["lexicon"].get("lemma", {}))
+        labels["lemma"] = [labels["lemma"][index] for index in kept]
+        weights["lemma"] = {name: np.take(value, kept, axis=-1) for name, value in weights["lemma"].items()}
+    if "lexicon" in tables:
+        tables["lexicon"] = morphology.public_lexicon(tables["lexicon"], labels)
+
+    if "lstm" in info.layers:
+        kept = [index for index, word in enumerate(labels["words"]) if not is_private(word)]
+        labels["words"] = [labels["words"][index] for index in kept]
+        rows = [*range(FIRST_KNOWN), *(FIRST_KNOWN + index for index in kept)]
+        known = {"embedding": np.asarray(weights["lstm"]["known"]["embedding"])[rows]}
+        weights["lstm"] = weights["lstm"] | {"known": known}
+
+    if info.task == "normalize":
+        tables["seen"] = normalization.public_replacements(tables["seen"])
+    elif info.task == "normalize_thesis":
+        tables.pop("seen", None)  # it only divides recall into that of seen and unseen words
+    return dataclasses.replace(info, labels=labels, tables=tables), weights
+
+
+def _public_tokenizer(model: Model) -> Tokenizer:
+    if not (learned := _learned_ids(model)):
+        return model.tokenizer
+    private = [id_ for id_, text in model.tokenizer.surfaces().items() if id_ in learned and is_private(text)]
+    return resizing.retire(model.tokenizer, private) if private else model.tokenizer
+
+
+def _learned_ids(model: Model) -> range:
+    """The pieces that may have come from the user's text. Those that a run adds to a vocabulary are its last."""
+    size = model.tokenizer.size
+    if vocabulary.is_learned(model.tokenizer):
+        return range(size)
+    added = sum(stage["config"].get("vocab.add", 0) for stage in model.history)
+    return range(max(size - added, 0), size)
