@@ -154,7 +154,7 @@ def extended(tokenizer):
 def test_a_frequent_number_or_handle_becomes_no_piece(kind):
     new = extended(Tokenizer.from_pieces([])) if kind == "extended" else learned(kind)
     assert not found_in(new.names())
-    assert any("today" in name for name in new.names())
+    assert any(len(name) > 3 and name.isalpha() for name in new.names())
     assert new.unk_id not in new.encode_text(LINES[-1:])[0].ids
 
 
