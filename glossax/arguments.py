@@ -46,6 +46,11 @@ def _switches(sub: Parser, **descriptions: str) -> None:
         sub.add_argument(f"--{flag}", action="store_true", help=description)
 
 
+def _precision(sub: Parser) -> None:
+    described = "of the model's arithmetic (default: auto, which suits the device)"
+    sub.add_argument("--precision", choices=("auto", "float32", "bfloat16"), default="auto", help=described)
+
+
 def _training(group: Any) -> None:
     def training(name: str, run: Callable[[argparse.Namespace], None], summary: str, more_keys: str = "") -> Parser:
         presets, sub = presets_of(name), _command(group, name, run, summary)
@@ -101,11 +106,13 @@ def _prediction(group: Any) -> None:
         confidence="add the probability of each prediction",
     )
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
+    _precision(sub)
 
     read = "gold files, or text for a language model"
     sub = _command(group, "evaluate", commands.evaluate, "score a model", model=_MODEL, input=read)
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
     _switches(sub, json="print JSON")
+    _precision(sub)
 
     files = {"gold": "the right answers", "system": "predictions"}
     sub = _command(group, "score", commands.score, "score predictions", task="such as ud, ner, nli or qa", **files)
@@ -116,6 +123,7 @@ def _prediction(group: Any) -> None:
     sub = _command(group, "embed", commands.embed, summary, model=_MODEL, input=_SENTENCES, output="an .npz file")
     sub.add_argument("--layers", type=_numbers, help="hidden states to average, such as 9,10 (default: the last four)")
     sub.add_argument("--pooling", choices=("mean", "first"), default="mean", help="over a word's pieces")
+    _precision(sub)
 
     summary = "write a model in Hugging Face format, with its card"
     _options(_command(group, "export", commands.export, summary, model=_MODEL, output="a folder"), adapter=adapter)

@@ -39,13 +39,13 @@ def predict(args: argparse.Namespace) -> None:
     from glossax.workflows.predict import predict
 
     request = Request(confidence=args.confidence, complete=args.complete, raw=args.raw)
-    predict(args.model, args.input, args.output, request, args.task, args.columns, args.adapter)
+    predict(args.model, args.input, args.output, request, args.task, args.columns, args.adapter, args.precision)
 
 
 def evaluate(args: argparse.Namespace) -> None:
     from glossax.workflows.evaluate import evaluate
 
-    scores = evaluate(args.model, args.input, args.task, args.columns, args.adapter)
+    scores = evaluate(args.model, args.input, args.task, args.columns, args.adapter, args.precision)
     if args.json:
         print(json.dumps(scores))
     else:
@@ -62,7 +62,7 @@ def score(args: argparse.Namespace) -> None:
 def embed(args: argparse.Namespace) -> None:
     from glossax.workflows.embed import embed
 
-    embed(args.model, args.input, args.output, args.layers, args.pooling)
+    embed(args.model, args.input, args.output, args.layers, args.pooling, args.precision)
 
 
 def export(args: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import os
 import re
 from pathlib import Path
 
@@ -9,22 +10,24 @@ import jinja2
 
 from glossax.report import samples, tables
 from glossax.report.blocks import Chart, Page, Table
-from glossax.text import files
-from glossax.text.messages import UserError
+from glossax.text import files, written
+from glossax.text.messages import UserError, warn
 
 NAME = "report.html"
 EXTRAS = "report"  # the folder of CSV, LaTeX and PDF files
 
+_MANIFEST = ".glossax-report.json"
 _MARK = b'<meta name="generator" content="glossax">'
 
 
 def check_replaceable(folder: Path) -> None:
-    is_ours = (folder / NAME).is_file() and _MARK in (folder / NAME).read_bytes()
-    if not is_ours and (taken := [name for name in (NAME, EXTRAS) if (folder / name).exists()]):
-        raise UserError(f"{folder / taken[0]} is not from glossax, and a report would replace it")
+    """For a command whose whole purpose is the page."""
+    if os.path.lexists(folder / NAME) and NAME not in _our_files(folder):
+        raise UserError(f"{folder / NAME} is not from glossax or has been edited, and would be lost; move it first")
 
 
 def write(page: Page, folder: Path) -> Path:
+    """It replaces the files of an earlier report, and leaves those that the user has added or edited."""
     # On a machine's first import, matplotlib starts a thread, which would defeat `heap.keep_freed_memory` for the run.
     from glossax.report import figures
 
@@ -54,13 +57,36 @@ def write(page: Page, folder: Path) -> Path:
         numeric_columns=tables.numeric_columns,
         samples=samples,
     )
-    with files.replacing(folder / NAME) as draft:
-        draft.write_bytes(html.encode(errors="replace"))
-    with files.replacing(folder / EXTRAS) as draft:
-        draft.mkdir()
+    with files.drafting(folder / EXTRAS) as draft:
+        (draft / EXTRAS).mkdir(parents=True)
+        (draft / NAME).write_bytes(html.encode(errors="replace"))
         for name, content in extras.items():
-            (draft / name).write_bytes(content)
+            (draft / EXTRAS / name).write_bytes(content)
+        kept = written.update(folder / _MANIFEST, draft, _our_files(folder), last=NAME)
+    if kept:
+        warn(
+            f"not updated in {folder}, since your own files are in the way: {', '.join(kept)}. "
+            "Move them, and draw the report again"
+        )
     return folder / NAME
+
+
+def _our_files(folder: Path) -> set[str]:
+    if (folder / _MANIFEST).exists():
+        return written.listed(folder / _MANIFEST)
+    html = (folder / NAME).read_bytes() if (folder / NAME).is_file() else b""
+    if _MARK not in html:
+        return set()
+
+    # A page of glossax 0.1.0 names each table and chart in its caption.
+    found = [NAME]
+    for stem in map(bytes.decode, re.findall(rb"<code>(report/[a-z0-9-]+)\.(?:csv|pdf)</code>", html)):
+        if f"<code>{stem}.csv</code>".encode() in html:
+            found += [f"{stem}.csv", f"{stem}.tex"]
+        # Only some tables have a figure, and LaTeX would give its own output the same name.
+        if (figure := folder / f"{stem}.pdf").is_file() and b"/Creator (Matplotlib" in figure.read_bytes():
+            found.append(f"{stem}.pdf")
+    return written.not_changed_after(folder / NAME, found)
 
 
 def names(page: Page) -> dict[int, str]:

@@ -11,9 +11,10 @@ from glossax.train.run_folder import RunFolder
 
 def report(workdir: str) -> Path:
     run = RunFolder(files.local_path(workdir))
-    if (record := run.read_any_record()) is None:
-        if not run.is_adaptation:
-            raise UserError(f"{workdir} is not the folder of a run or a study")
+    if (record := run.read_any_record()) is None and not run.is_adaptation:
+        raise UserError(f"{workdir} is not the folder of a run or a study")
+    page.check_replaceable(run.path)
+    if record is None:
         page.write(adapt_page.build(run.path), run.path)
     elif "study" in record:
         study.report(run.path)

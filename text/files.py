@@ -30,6 +30,8 @@ else:
 
 File = Path | remote.Object
 
+STANDARD_INPUT = ("-", "/dev/stdin")
+
 _COMPRESSED: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
     ".zst": zstd.open,
@@ -37,6 +39,7 @@ _COMPRESSED: dict[str, Callable[[Any], Any]] = {
     ".xz": lzma.open,
     ".bz2": bz2.open,
 }
+_DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # 0.1.0 did not pad the number with zeros
 _REMEMBERED_BYTES = 2**24  # a larger file is not read again for its checksum while it seems untouched
 
 
@@ -132,7 +135,7 @@ def one_file(source: str) -> Path:
 @contextlib.contextmanager
 def input_file(source: str) -> Iterator[Path]:
     """One file, or for `-` a copy of standard input: readers look ahead, and check all of a file before they start."""
-    if source not in ("-", "/dev/stdin"):
+    if source not in STANDARD_INPUT:
         yield one_file(source)
         return
     with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
@@ -242,38 +245,54 @@ def write_output(texts: Iterable[str], path: Path | None) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, is_cache: bool = False) -> Iterator[Path]:
-    """Yield a name at which to write a file or folder, which takes the place of `path` only on success.
-
-    Several hosts may fill one cache at once, and then the first to finish wins.
-    """
-    path = path.resolve()
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, at which to write a file or folder. What is left there is then deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    mark = secrets.randbelow(10**12)
-    draft, old = (path.with_name(f".{path.name}.{mark}.{kind}") for kind in ("draft", "old"))
+    draft = path.with_name(f".{path.name}.{secrets.randbelow(10**12):012}.draft")
     try:
         yield draft
-        if path.is_dir() and not is_cache:
-            path.rename(old)
+    finally:
+        remove(draft)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, is_cache: bool = False) -> Iterator[Path]:
+    """Yield a name at which to write a file or a new folder, which takes the place of `path` only on success.
+
+    A folder that holds anything is never replaced. Several hosts may fill one cache at once, and then the first to
+    finish wins.
+    """
+    path = path.resolve()
+    with drafting(path) as draft:
+        yield draft
         try:
             draft.replace(path)
         except OSError:
             if not (is_cache and path.exists()):
                 raise
-        remove(old)
-    finally:
-        remove(draft)
+
+
+def is_draft(path: Path) -> bool:
+    return bool(_DRAFT.fullmatch(path.name))
 
 
 def remove_drafts(folder: Path) -> None:
     """Delete what killed writers left in a folder that nobody else is writing to."""
-    for draft in list(folder.glob(".*.[0-9]*.draft")):
+    for draft in list(filter(is_draft, folder.glob(".*"))):
         remove(draft)
 
 
+def remove_from(folder: Path, names: Iterable[str]) -> None:
+    """Delete these entries of a folder, and then the folder if nothing else is in it."""
+    for name in names:
+        remove(folder / name)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
 def remove(path: Path) -> None:
-    """A file or a folder, if it is there."""
-    if path.is_dir():
+    """A file or a whole folder, if it is there. Not for a folder in which a user may keep files: see `remove_from`."""
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

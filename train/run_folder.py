@@ -7,13 +7,18 @@ from typing import Any, NamedTuple
 
 from glossax.models import huggingface
 from glossax.models.model import Model, amended
-from glossax.text import files
+from glossax.text import files, tokenizer
 from glossax.text.messages import UserError
 from glossax.train import checkpoints
 from glossax.train.mirror import Mirror
+from glossax.train.step import State
 from glossax.train.trained import Trained
 
 FORMAT_VERSION = 1
+
+# All that glossax puts in `model/` or `checkpoints/initial/`. The first is what makes a folder a model.
+MODEL_FILES = (huggingface.CONFIG, huggingface.OURS, huggingface.WEIGHTS, *tokenizer.FILES, "best.json", "trained.json")
+_CHECKPOINT_PARTS = ("commit_success.txt", "_CHECKPOINT_METADATA", *State._fields)
 
 _PACKAGES = ("glossax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers", "sentencepiece")
 
@@ -62,6 +67,11 @@ class RunFolder:
     @property
     def model(self) -> Path:
         return self.path / "model"
+
+    @property
+    def has_model(self) -> bool:
+        """`model/` may exist for the sake of a user's files alone."""
+        return (self.model / huggingface.CONFIG).exists()
 
     @property
     def checkpoints(self) -> Path:
@@ -127,22 +137,41 @@ class RunFolder:
         for folder in (self.path, self.model, self.checkpoints, self.predictions):
             files.remove_drafts(folder)
 
+    def remove_model(self) -> None:
+        """Files that the user has added to `model/` stay."""
+        files.remove_drafts(self.model)
+        files.remove_from(self.model, MODEL_FILES)
+
+    def remove_checkpoints(self) -> None:
+        """Of a run that has ended. Files that the user has added to `checkpoints/` stay."""
+        files.remove_drafts(self.checkpoints)
+        files.remove_from(self.initial, MODEL_FILES)
+        for step in list(self.checkpoints.glob("[0-9]*/")):
+            if step.name.isdecimal():
+                files.remove_from(step, _CHECKPOINT_PARTS)
+        files.remove_from(self.checkpoints, [])
+
     def read_best(self) -> Best | None:
         path = self.model / "best.json"
         return Best(**files.read_json(path)) if path.exists() else None
 
     def save_best(self, model: Model, best: Best) -> None:
         # After the first time only the weights change, and one file can be swapped with no moment of absence.
-        if self.model.exists():
+        if self.has_model:
             with files.replacing(self.model / huggingface.WEIGHTS) as draft:
                 huggingface.save_weights(model, draft)
+        elif self.model.exists():  # the user has made it
+            with files.drafting(self.model / "whole") as draft:
+                huggingface.save(model, draft)
+                for path in sorted(draft.iterdir(), key=lambda path: path.name == huggingface.CONFIG):
+                    path.replace(self.model / path.name)
         else:
             with files.replacing(self.model) as draft:
                 huggingface.save(model, draft)
         files.write_json(self.model / "best.json", best._asdict())
 
     def check_step(self, step: int) -> None:
-        kept = [0, *checkpoints.kept_steps(self.steps)] if self.initial.exists() else []
+        kept = [0, *checkpoints.kept_steps(self.steps)] if (self.initial / huggingface.CONFIG).exists() else []
         if step not in kept:
             raise UserError(
                 f"{self} has no checkpoint of step {step}; it has {', '.join(map(str, kept)) or 'none'} "

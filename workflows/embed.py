@@ -9,18 +9,21 @@ from glossax.models.encoder import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.text import files, plain
 from glossax.text.messages import UserError
-from glossax.workflows import sources
+from glossax.workflows import outputs, sources
 from glossax.workflows.predict import chunks, default_runner
 
 
-def embed(model: str, input: str, output: str, layers: Sequence[int] | None, pooling: str) -> None:
+def embed(
+    model: str, input: str, output: str, layers: Sequence[int] | None, pooling: str, precision: str = "auto"
+) -> None:
     with files.input_file(input) as path:
+        target = outputs.output_file(output, input, path)
         sentences = [sentence.words for sentence in plain.read_sentences(path)]
-    target = files.output_file(output)
     source = sources.find_model(model)
+    outputs.check_not_model(source, target)
     _choose_layers(huggingface.load_config(source.folder), layers)
 
-    vectors = word_vectors(default_runner(source.load()), sentences, layers, pooling)
+    vectors = word_vectors(default_runner(source.load(), precision), sentences, layers, pooling)
     with files.replacing(target) as draft, draft.open("wb") as file:
         np.savez(file, vectors=np.concatenate(vectors), lengths=np.array([len(words) for words in sentences]))
 

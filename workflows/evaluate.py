@@ -17,19 +17,24 @@ _MLM_ROW_LENGTH = 128
 
 
 def evaluate(
-    model: str, input: str, head: str | None = None, columns: str | None = None, adapter: str | None = None
+    model: str,
+    input: str,
+    head: str | None = None,
+    columns: str | None = None,
+    adapter: str | None = None,
+    precision: str = "auto",
 ) -> dict[str, Scores]:
     """Scores by file: those of the model's task, or for a masked language model its loss on raw text."""
     files.resolve(input)  # a missing file is found before any download
     source = sources.find_model(model, adapter)
     if set(source.heads) <= {MLM}:
-        return _evaluate_language_model(source, model, files.resolve(input))
+        return _evaluate_language_model(source, model, files.resolve(input), precision)
 
     head, task = choose_task(source.heads, model, head, columns)
     gold = {str(path): task.read(path) for path in files.resolve(input, task.suffixes)}
     for name, examples in gold.items():
         task.review(examples, name)
-    runner = checked(default_runner(source.load()).with_head(head), task, model)
+    runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
     return {name: task.score(examples, predict_all(task, runner, examples)) for name, examples in gold.items()}
 
 
@@ -41,10 +46,10 @@ def score(task: str, gold: str, system: str, columns: str | None = None) -> Scor
     return scorer.score(expected, found)
 
 
-def _evaluate_language_model(source: sources.Source, name: str, paths: list[Path]) -> dict[str, Scores]:
+def _evaluate_language_model(source: sources.Source, name: str, paths: list[Path], precision: str) -> dict[str, Scores]:
     for path in paths:
         documents.check_text([path])
-    runner = default_runner(source.load())
+    runner = default_runner(source.load(), precision)
     model = runner.model
     if model.task != MLM:
         raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")

@@ -1,5 +1,6 @@
 """Handing a model on in Hugging Face format."""
 
+import os
 from pathlib import Path
 
 import jax
@@ -7,21 +8,27 @@ import jax
 from glossax.models import huggingface, portable
 from glossax.models.model import Model
 from glossax.report import card
-from glossax.text import files
-from glossax.text.messages import UserError, note
-from glossax.train.run_folder import RunFolder
-from glossax.workflows import sources
+from glossax.text import files, tokenizer, written
+from glossax.text.messages import UserError, each_warning_once, note
+from glossax.train.run_folder import MODEL_FILES, RunFolder
+from glossax.workflows import outputs, sources
+
+_MANIFEST = ".glossax-export.json"
 
 
+@each_warning_once()
 def export(model: str, output: str, adapter: str | None = None) -> None:
     target = files.local_path(output)
-    _check_replaceable(target)
+    ours = _earlier_export(target)
     source = sources.find_model(model, adapter)
+    outputs.check_not_model(source, target, *(target / name for name in sorted(ours)))
     loaded = source.load()
     facts = _facts(loaded, target.resolve().name, model if source.revision else None)
-    with files.replacing(target) as draft:
+    files.remove_drafts(target)
+    with files.drafting(target / "export") as draft:
         huggingface.save(loaded, draft)
         card.write(facts, draft)
+        written.update(target / _MANIFEST, draft, ours, last=huggingface.CONFIG)
     for name in facts.foreign:
         note(f"transformers will not apply the {name}; glossax reads it from the same folder")
     note(f"model card: {target / card.NAME}; add the language and a licence before you publish it")
@@ -47,16 +54,29 @@ def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
     )
 
 
-def _check_replaceable(target: Path) -> None:
-    """The output is replaced whole, so it must hold nothing but an earlier export."""
-    files.check_parent(target)
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
-        return
+def _earlier_export(target: Path) -> set[str]:
+    """The files that glossax wrote there, which the export replaces. It refuses a folder that has others in its way."""
+    files.check_parent(target / huggingface.CONFIG if target.is_dir() else target)
+    if not target.exists() or (target.is_dir() and all(map(files.is_draft, target.iterdir()))):
+        return set()
     resolved = target.resolve()
     for run in map(RunFolder, (resolved, *resolved.parents[:2])):
         if resolved in (run.path, run.model, run.initial) and run.read_record():
             raise UserError(f"{target} belongs to a run, which exporting would overwrite; choose another --output")
-    if not (target / huggingface.OURS).exists() or any(path.is_dir() for path in target.iterdir()):
+
+    if (target / _MANIFEST).exists():
+        ours = written.listed(target / _MANIFEST)
+    elif (target / huggingface.OURS).exists():
+        names = MODEL_FILES if card.is_edited(target) else (*MODEL_FILES, card.NAME)
+        ours = written.not_changed_after(target / huggingface.OURS, names)
+    else:
         raise UserError(f"{target} holds something other than an earlier export; choose another --output")
-    if card.is_edited(target):
-        raise UserError(f"{target / card.NAME} has been edited, and would be lost; move it, or choose another --output")
+
+    # Even where the new model has no file of such a name, one left beside it would be read as its own.
+    for name in (card.NAME, huggingface.CONFIG, huggingface.OURS, huggingface.WEIGHTS, *tokenizer.FILES):
+        if name not in ours and os.path.lexists(target / name):
+            raise UserError(
+                f"{target / name} has been edited or added, and is in the export's way; "
+                "move it, or choose another --output"
+            )
+    return ours

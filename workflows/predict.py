@@ -17,9 +17,9 @@ from glossax.tasks.table import find_task
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
 from glossax.text import files
-from glossax.text.messages import UserError, note, warn
+from glossax.text.messages import UserError, each_warning_once, note, warn
 from glossax.train import sharding
-from glossax.workflows import sources
+from glossax.workflows import outputs, sources
 from glossax.workflows.run import make_runner
 
 Item = TypeVar("Item")
@@ -30,6 +30,7 @@ _CHUNK_ITEMS, _CHUNK_CHARACTERS = 1000, 100_000
 _UNSPLIT_END = regex.compile(r"(?r)[\p{L}\p{M}]\p{Sentence_Terminal}\p{P}*$")
 
 
+@each_warning_once()
 def predict(
     model: str,
     input: str,
@@ -38,14 +39,17 @@ def predict(
     head: str | None = None,
     columns: str | None = None,
     adapter: str | None = None,
+    precision: str = "auto",
 ) -> None:
     with files.input_file(input) as path:
-        target = None if output is None else files.output_file(output)
+        target = None if output is None else outputs.output_file(output, input, path)
         source = sources.find_model(model, adapter)
+        if target:
+            outputs.check_not_model(source, target)
         head, task = choose_task(source.heads, model, head, columns)
         count = _survey(task, task.read_input(path, request), request)  # finds a bad line before any work is done
 
-        runner = checked(default_runner(source.load()).with_head(head), task, model)
+        runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
         predicted = predict_each(task, runner, task.read_input(path, request), request, count)
         files.write_output(task.write(predicted), target)
 
@@ -59,8 +63,8 @@ def _survey(task: Task[Item], examples: Iterable[Item], request: Request) -> int
     return is_unsplit.total()
 
 
-def default_runner(model: Model) -> Runner:
-    return make_runner(model, sharding.make_mesh(), default_dtype())
+def default_runner(model: Model, precision: str = "auto") -> Runner:
+    return make_runner(model, sharding.make_mesh(), default_dtype() if precision == "auto" else precision)
 
 
 def choose_task(

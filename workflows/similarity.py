@@ -14,7 +14,7 @@ from glossax.models.inference import Runner
 from glossax.report import page, similarity_page, tables
 from glossax.text import files, packing, parallel
 from glossax.text.messages import UserError
-from glossax.workflows import sources
+from glossax.workflows import outputs, sources
 from glossax.workflows.predict import chunks, default_runner
 
 Curves = dict[str, list[float]]  # `cka` and `retrieval`, by hidden state
@@ -28,7 +28,7 @@ def similarity(
     sides = [parallel.read(path, limit) for path in files.resolve(target)]
     for side in sides:
         parallel.check(origin, side)
-    folder = None if output is None else _report_folder(output)
+    folder = None if output is None else _report_folder(output, [source, target])
     found = {name: sources.find_model(name) for name in files.entries(models)}
     if not found:
         raise UserError(f"{models!r} names no model")
@@ -95,8 +95,12 @@ def _means(runner: Runner, sentences: Sequence[Sequence[str]]) -> np.ndarray:
     return means
 
 
-def _report_folder(name: str) -> Path:
+def _report_folder(name: str, inputs: Sequence[str]) -> Path:
     folder = files.local_path(name)
+    for source in inputs:
+        named = [Path(match) for match in files.resolve_each(source)]  # folders too
+        outputs.check_not_input(folder, named)
+        outputs.check_not_input(folder / page.NAME, files.resolve(source))
     files.check_parent(folder / page.NAME)
     if (folder / "config.json").exists():
         raise UserError(f"{folder} holds a run or a model; choose another --output")

@@ -13,7 +13,7 @@ from glossax.tasks.task import Request
 from glossax.text import conllu, entities, files, lexnorm, records, squad, tables, transliteration
 from glossax.text.messages import UserError, warn
 from glossax.text.transliteration import Transliteration
-from glossax.workflows import inspection
+from glossax.workflows import inspection, outputs
 
 
 def transliterate(
@@ -22,7 +22,9 @@ def transliterate(
     """`task` and `columns` say how to read `input`, where that cannot be told from the file."""
     script = transliteration.find(scheme)
     with files.input_file(input) as path:
-        target = None if output is None else files.output_file(output)
+        target = None if output is None else outputs.output_file(output, input, path)
+        if target and (table := transliteration.table_file(scheme)):
+            outputs.check_not_input(target, [table])
         kind = task or inspection.recognize(path)
         if kind == inspection.TEXT and records.is_json(path):
             kind = "classify"  # whose reader finds the text of a record, and keeps its other fields

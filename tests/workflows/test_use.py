@@ -9,6 +9,7 @@ from glossax.models import huggingface
 from glossax.models.encoder import Encoder
 from glossax.models.inference import Runner
 from glossax.text import conllu, packing
+from glossax.workflows import predict
 from tests.samples import AWKWARD, SAMPLE, awkward, is_tree, snapshot
 
 
@@ -77,6 +78,20 @@ def test_a_vector_is_the_mean_of_its_layers_and_pieces(pretrained, tmp_path, cli
     assert len(pieces.ids) > 4
     np.testing.assert_allclose(default["vectors"][2], states[1:, 0, 2:-2].mean(axis=(0, 1)), atol=1e-5)
     np.testing.assert_allclose(embedded("--layers=0", "--pooling=first")["vectors"][2], states[0, 0, 2], atol=1e-5)
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate", "embed"])
+def test_the_precision_can_be_chosen(command, finetuned, tmp_path, cli, monkeypatch):
+    def stop(model, mesh, dtype):
+        raise glossax.UserError(f"computing in {dtype}")
+
+    monkeypatch.setattr(predict, "default_dtype", lambda: "bfloat16")  # as on an accelerator
+    monkeypatch.setattr(predict, "make_runner", stop)
+    flags = [f"--model={finetuned}", f"--input={SAMPLE / 'dev.conllu'}"]
+    if command == "embed":
+        flags.append(f"--output={tmp_path / 'out.npz'}")
+    assert "computing in bfloat16" in cli(command, *flags, status=2).err
+    assert "computing in float32" in cli(command, *flags, "--precision=float32", status=2).err
 
 
 def test_words_past_a_row_come_from_a_window_that_holds_them(model):
