@@ -86,7 +86,7 @@ def _our_files(folder: Path) -> set[str]:
         # Only some tables have a figure, and LaTeX would give its own output the same name.
         if (figure := folder / f"{stem}.pdf").is_file() and b"/Creator (Matplotlib" in figure.read_bytes():
             found.append(f"{stem}.pdf")
-    return written.not_changed_after(folder / NAME, found)
+    return written.written_together(folder, found)
 
 
 def names(page: Page) -> dict[int, str]:

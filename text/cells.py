@@ -36,7 +36,9 @@ class Dialect:
                 yield number, row
                 number = reader.line_num + 1
         except csv.Error as error:
-            raise UserError(f"{path}:{number}: a quoted cell is malformed ({error})") from None
+            raise UserError(
+                f"{path}:{number}: a quoted cell is malformed ({error}); check its quotation marks"
+            ) from None
 
     def read(self, path: Path) -> Iterator[Numbered]:
         doubt = self.quoted

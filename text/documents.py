@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glossax.text import conllu, files, records, remote
+from glossax.text import conllu, files, limits, records, remote
 from glossax.text.files import File
 from glossax.text.messages import UserError
 from glossax.text.remote import Store
@@ -16,6 +16,7 @@ from glossax.text.remote import Store
 LARGE_BYTES = 256 * 2**20
 
 _TEXT_FIELDS = ("text", "content", "raw_content", "body", "sentence")
+_PARQUET_ROWS = 4  # read at a time: each may be very large
 _LOTS = 2**20  # a sample is drawn by lots, and parts beyond this many share them
 
 
@@ -121,7 +122,10 @@ def _lines(path: File, field: str | None) -> Iterator[str]:
     """The file as plain text."""
     if is_parquet(path) or records.is_json(path):
         for text in (_parquet_texts if is_parquet(path) else _json_texts)(path, field):
-            yield from filter(str.strip, text.split("\n"))
+            lines = text.split("\n")
+            if len(text) > limits.LINE_BYTES and max(map(len, lines)) > limits.LINE_BYTES:
+                raise limits.too_long_line(str(path))
+            yield from filter(str.strip, lines)
             yield ""
     elif conllu.is_conllu(path):
         yield from (" ".join(sentence.words) for sentence in conllu.iterate(path))
@@ -151,11 +155,24 @@ def _parquet_texts(path: File, field: str | None) -> Iterator[str]:
             table = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             is_text = {column.name: str(column.type).endswith("string") for column in table.schema_arrow}
             name = _text_field(is_text, field, str(path))
-            for batch in table.iter_batches(256, columns=[name], use_threads=False):
-                texts: list[Any] = batch.column(0).to_pylist()
-                yield from (records.string(text, name, str(path)) for text in texts if text is not None)
+            place, stored, expanded = str(path), files.size(path), 0
+            limits.check_expansion(_declared_bytes(table.metadata, name), stored, place)
+            # A text that is stored once may fill any number of rows, so only reading them tells their size.
+            for batch in table.iter_batches(_PARQUET_ROWS, columns=[name], use_threads=False):
+                for text in batch.column(0).to_pylist():
+                    if text is not None:
+                        expanded += len(records.string(text, name, place))
+                        limits.check_expansion(expanded, stored, place)
+                        yield text
     except (OSError, UnicodeDecodeError, pyarrow.ArrowException) as error:
         raise UserError(f"{path}: cannot be read as Parquet: {error}") from None
+
+
+def _declared_bytes(metadata: Any, name: str) -> int:
+    """The least that a Parquet column takes when it is read: its pages, and an offset for each row."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    return sum(one.total_uncompressed_size + 4 * one.num_values for one in chunks if one.path_in_schema == name)
 
 
 def _text_field(is_text: Mapping[str, bool], field: str | None, place: str) -> str:

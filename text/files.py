@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from glossax.text import limits, remote
+from glossax.text import expansion, limits, remote
 from glossax.text.messages import UserError, note, plural
 from glossax.text.remote import Store
 
@@ -39,6 +39,7 @@ _COMPRESSED: dict[str, Callable[[Any], Any]] = {
     ".xz": lzma.open,
     ".bz2": bz2.open,
 }
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # 0.1.0 did not pad the number with zeros
 _REMEMBERED_BYTES = 2**24  # a larger file is not read again for its checksum while it seems untouched
 
@@ -171,13 +172,15 @@ def read_lines(path: File, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int
     """Numbered lines of a UTF-8 file, without their ends.
 
     LF ends a line, or CR in a file that has no LF. U+2028 and its kin do not, since they occur in words.
+    `limit` is for a line that starts like JSON, and so may be a whole document. Others have the usual limit.
     """
+    if plain_name(path).lower().endswith(_ARCHIVES):
+        raise UserError(f"{path} is an archive; unpack it, and give the files in it")
     try:
-        decompress = _COMPRESSED.get(Path(path.name).suffix.lower(), contextlib.nullcontext)
-        with path.open("rb") as stored, decompress(stored) as stream, io.BufferedReader(stream) as file:
-            for number, line in enumerate(iter(lambda: file.readline(limit + 1), b""), start=1):
-                if len(line) > limit:
-                    raise UserError(f"{path}:{number}: a line of more than {limit:,} bytes, which is the limit")
+        with _opened(path) as file:
+            for number, line in enumerate(iter(lambda: file.readline(limits.LINE_BYTES + 1), b""), start=1):
+                if len(line) > limits.LINE_BYTES:
+                    line = _whole_document(line, file, limit, path, number)
                 text = line.decode().removeprefix("\ufeff").rstrip("\r\n")
                 if number == 1 and not line.endswith(b"\n"):
                     yield from enumerate(text.split("\r"), start=1)
@@ -188,6 +191,30 @@ def read_lines(path: File, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int
         raise UserError(f"{path}:{number}: not UTF-8 (byte 0x{byte:02X}); save the file as UTF-8") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise UserError(f"{path}: cannot be read: {error}") from None
+
+
+@contextlib.contextmanager
+def _opened(path: File) -> Iterator[io.BufferedReader]:
+    decompress = _COMPRESSED.get(Path(path.name).suffix.lower())
+    with contextlib.ExitStack() as stack:
+        stream: Any = stack.enter_context(path.open("rb"))
+        if decompress:
+            stream = expansion.Limited(stack.enter_context(decompress(stream)), stream, str(path))
+        yield stack.enter_context(io.BufferedReader(stream, 2**16))
+
+
+def _whole_document(start: bytes, file: io.BufferedReader, limit: int, path: File, number: int) -> bytes:
+    """The long line that begins with `start`, if it is JSON and within the limit."""
+    is_json = re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", start)
+    if limit <= limits.LINE_BYTES or not is_json or (number > 1 and size(path) > limit):
+        raise limits.too_long_line(f"{path}:{number}")
+    parts, length = [start], len(start)
+    while max(length, size(path)) <= limit:
+        if parts[-1].endswith(b"\n") or not (part := file.readline(2**20)):
+            return b"".join(parts)
+        parts.append(part)
+        length += len(part)
+    raise limits.too_large_document(f"{path}:{number}")
 
 
 def checksum(path: File) -> str:
@@ -208,9 +235,15 @@ def checksum(path: File) -> str:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        if size(path) > limits.JSON_BYTES:
+            raise limits.too_large_document(str(path))
+        value = json.loads(path.read_bytes())
+    except RecursionError:
+        raise limits.too_deep(str(path)) from None
     except (OSError, ValueError) as error:
         raise UserError(f"{path}: cannot be read as JSON: {error}") from None
+    limits.check_nesting(value, str(path))
+    return value
 
 
 def write_json(path: Path, value: Any, compact: bool = False) -> None:

@@ -62,7 +62,9 @@ def read_pairs(sources: Sequence[Path], targets: Sequence[Path]) -> list[tuple[s
         room = limits.PARALLEL_PAIRS - len(pairs)
         texts = [[text for _, text in itertools.islice(documents.read_paragraphs([path]), room + 1)] for path in paths]
         if max(map(len, texts)) > room:
-            raise UserError(f"{paths[1]}: the parallel text passes the limit of {limits.PARALLEL_PAIRS:,} pairs")
+            raise UserError(
+                f"{paths[1]}: the parallel text passes the limit of {limits.PARALLEL_PAIRS:,} pairs; give a part of it"
+            )
         check(*(_side(path, 0) for path in paths))
         if len(texts[0]) != len(texts[1]):
             raise UserError(f"{paths[0]} has {plural(len(texts[0]), 'line')} of text, and {paths[1]} {len(texts[1]):,}")

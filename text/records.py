@@ -60,8 +60,8 @@ def _values(path: File) -> Iterator[tuple[str, Any]]:
         if not line.strip():
             continue
         try:
-            value = json.loads(line)
-        except (ValueError, RecursionError):
+            value = _loads(line, f"{path}:{number}")
+        except ValueError:
             # Either this value goes on over the remaining lines, or the line is at fault.
             value = _parse([line, *_rest(lines, path)] if is_first else [line], number, path)
         yield f"{path}:{number}", value
@@ -72,16 +72,27 @@ def _rest(lines: Iterator[tuple[int, str]], path: File) -> Iterator[str]:
     size = 0
     for _, line in lines:
         if max(size := size + len(line), files.size(path)) > limits.JSON_BYTES:
-            raise UserError(f"{path}: the limit for one JSON document is {limits.JSON_BYTES:,} bytes; use JSON Lines")
+            raise limits.too_large_document(str(path))
         yield line
 
 
 def _parse(lines: list[str], first_number: int, path: File) -> Any:
     try:
-        return json.loads("\n".join(lines))
+        return _loads("\n".join(lines), f"{path}:{first_number}")
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}:{first_number + error.lineno - 1}: not JSON: {error.msg} (column {error.colno})"
         ) from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise UserError(f"{path}:{first_number}: not JSON: {error}") from None
+
+
+def _loads(document: str, place: str) -> Any:
+    try:
+        value = json.loads(document)
+    except RecursionError:
+        raise limits.too_deep(place) from None
+    # Counting is far quicker than walking the value, and clears most records.
+    if document.count("[") + document.count("{") > limits.NESTING:
+        limits.check_nesting(value, place)
+    return value

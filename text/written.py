@@ -5,13 +5,14 @@ A hidden manifest has the checksums of what glossax wrote. Any other file is the
 
 import hashlib
 import os
+import statistics
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from glossax.text import files
 
-# The files of one report or export are written within this many seconds of the last of them.
-_SECONDS_TO_WRITE = 10
+# The files of one report or export are written within this many seconds of one another.
+_SECONDS_TO_WRITE = 30
 
 
 def listed(manifest: Path) -> set[str]:
@@ -24,10 +25,11 @@ def listed(manifest: Path) -> set[str]:
     }
 
 
-def not_changed_after(last: Path, names: Iterable[str]) -> set[str]:
-    """For a folder of glossax 0.1.0, which has no manifest: those of `names` that are no newer than the file `last`."""
-    latest = last.stat().st_mtime + _SECONDS_TO_WRITE
-    return {name for name in names if _is_plain(path := last.parent / name) and path.stat().st_mtime <= latest}
+def written_together(folder: Path, names: Iterable[str]) -> set[str]:
+    """For a folder of glossax 0.1.0, which has no manifest: those of `names` that are as old as most of them are."""
+    times = {name: (folder / name).stat().st_mtime for name in names if _is_plain(folder / name)}
+    usual = statistics.median_low(times.values()) if times else 0
+    return {name for name, time in times.items() if abs(time - usual) <= _SECONDS_TO_WRITE}
 
 
 def update(manifest: Path, draft: Path, ours: Collection[str], last: str) -> list[str]:

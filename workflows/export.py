@@ -68,7 +68,7 @@ def _earlier_export(target: Path) -> set[str]:
         ours = written.listed(target / _MANIFEST)
     elif (target / huggingface.OURS).exists():
         names = MODEL_FILES if card.is_edited(target) else (*MODEL_FILES, card.NAME)
-        ours = written.not_changed_after(target / huggingface.OURS, names)
+        ours = written.written_together(target, names)
     else:
         raise UserError(f"{target} holds something other than an earlier export; choose another --output")
 

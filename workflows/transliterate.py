@@ -33,7 +33,7 @@ def transliterate(
                 pass  # finds a bad line before anything is written
         except UserError as error:
             raise UserError(f"{error} (it was read as {kind}; --task names another, or text)") from None
-        if all(script.convert(line) == line for _, line in files.read_lines(path, 2**30)) and not records.is_json(path):
+        if not records.is_json(path) and all(script.convert(line) == line for _, line in files.read_lines(path)):
             warn(f"{scheme} changes nothing in {input}; is it the scheme for this script?")
         files.write_output(_converted(path, kind, columns, script), target)
 

@@ -71,7 +71,7 @@ def test_an_export_replaces_an_earlier_one_and_keeps_what_was_added(earlier, pre
     assert held(earlier) == held(Path("fresh", earlier.name)) | OWN
 
 
-@pytest.mark.parametrize("name", ["README.md", "config.json", "special_tokens_map.json"])
+@pytest.mark.parametrize("name", ["README.md", "config.json", "glossax.json", "special_tokens_map.json"])
 def test_an_export_is_refused_where_it_would_lose_or_read_a_file_of_the_user(name, earlier, pretrained, refused):
     (earlier / name).touch()
     edit_later(earlier / name)
@@ -111,18 +111,20 @@ def reported(request, finetuned, here):
 
 def test_a_report_replaces_only_its_own_files(reported, cli):
     extras = reported / "report"
-    own = {"notes.txt": b"mine", "mine.csv": b"a,b", "old/loss.pdf": b"%PDF", "scores.pdf": b"%PDF from LaTeX"}
+    scores = "scores-of-the-best-model"
+    own = {"notes.txt": b"mine", "mine.csv": b"a,b", "old/loss.pdf": b"%PDF", f"{scores}.pdf": b"%PDF from LaTeX"}
     assert not own.keys() & held(extras).keys()
     add(extras, own)
-    own |= {name: edit_later(extras / name) for name in ("scores.tex", "loss.pdf")}
+    own |= {name: edit_later(extras / name) for name in (f"{scores}.tex", "loss.pdf")}
 
     # An unfinished run has no scores, so those tables are stale.
     (reported / "results.json").unlink()
     (reported / "findings.json").unlink()
     assert "in the way: report/loss.pdf." in cli("report", "--workdir=run").err
     drawn = re.findall(r"<code>report/(.*?)\.\w+</code>", (reported / "report.html").read_text())
-    assert "scores" not in drawn
+    assert scores not in drawn
     assert {name: content for name, content in held(extras).items() if name in own} == own
+    assert not (extras / f"{scores}.csv").exists()
     assert {Path(name).stem for name in held(extras).keys() - own.keys()} <= set(drawn)
 
 
