@@ -32,8 +32,8 @@ def test_answers_move_with_their_context(cli, tmp_path):
     (path := tmp_path / "a.json").write_text(
         json.dumps({"data": [{"paragraphs": [{"qas": [question], "context": "Щи да каша"}]}]})
     )
-    cli("transliterate", "--scheme=cyrillic", f"--input={path}", f"--output={path}")
-    assert json.loads(path.read_text())["data"][0]["paragraphs"] == [
+    cli("transliterate", "--scheme=cyrillic", f"--input={path}", f"--output={(out := tmp_path / 'b.json')}")
+    assert json.loads(out.read_text())["data"][0]["paragraphs"] == [
         {
             "qas": [{"id": "щ", "question": "Chto?", "answers": [{"text": "kasha", "answer_start": 9}]}],
             "context": "Shchi da kasha",
