@@ -32,6 +32,7 @@ class Facts:
     tasks: Sequence[str]  # that glossax can predict
     pipeline: str | None  # that transformers can run
     foreign: Sequence[str]  # what transformers will not apply
+    words: Sequence[str]  # the kinds of words from the training data that its files hold
     hub_id: str | None  # if it is exported straight from the hub
     history: Sequence[dict[str, Any]]
 
@@ -79,11 +80,24 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
     if facts.foreign:
         yield f"transformers does not apply its {', '.join(map(_text, facts.foreign))}."
 
+    if facts.history or facts.words:
+        yield from _words(facts.words)
     if not facts.history:
         origin = f"{_text(facts.hub_id)} on the Hugging Face hub" if facts.hub_id else "a Hugging Face folder"
         yield f"## Origin\n\nIt is converted from {origin}. glossax has not trained it, and knows no data or scores."
     for number, stage in enumerate(facts.history, start=1):
         yield from _stage(number, stage)
+
+
+def _words(kinds: Sequence[str]) -> Iterator[str]:
+    yield "### Words from the training data"
+    if kinds:
+        yield "Besides its labels, the model's files hold these in plain text, and they may include people's names:"
+        yield "\n".join(f"- {_text(kind)}" for kind in kinds)
+        yield "E-mail addresses, URLs, handles and numbers of five digits or more are left out of them."
+    else:
+        yield "Besides its labels, glossax has stored no words of the training data in the model's files."
+    yield "As with any trained model, the weights may still reveal something of the data."
 
 
 def _stage(number: int, stage: dict[str, Any]) -> Iterator[str]:

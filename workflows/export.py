@@ -1,19 +1,24 @@
 """Handing a model on in Hugging Face format."""
 
+import dataclasses
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
 
 from glossax.models import huggingface, portable
 from glossax.models.model import Model
 from glossax.report import card
+from glossax.tasks import privacy
 from glossax.text import files, tokenizer, written
 from glossax.text.messages import UserError, each_warning_once, note
 from glossax.train.run_folder import MODEL_FILES, RunFolder
 from glossax.workflows import outputs, sources
 
 _MANIFEST = ".glossax-export.json"
+_TOKENIZER_CONFIG = "tokenizer_config.json"
 
 
 @each_warning_once()
@@ -22,7 +27,7 @@ def export(model: str, output: str, adapter: str | None = None) -> None:
     ours = _earlier_export(target)
     source = sources.find_model(model, adapter)
     outputs.check_not_model(source, target, *(target / name for name in sorted(ours)))
-    loaded = source.load()
+    loaded = _without_paths(privacy.for_export(source.load()))
     facts = _facts(loaded, target.resolve().name, model if source.revision else None)
     files.remove_drafts(target)
     with files.drafting(target / "export") as draft:
@@ -32,6 +37,20 @@ def export(model: str, output: str, adapter: str | None = None) -> None:
     for name in facts.foreign:
         note(f"transformers will not apply the {name}; glossax reads it from the same folder")
     note(f"model card: {target / card.NAME}; add the language and a licence before you publish it")
+
+
+def _without_paths(model: Model) -> Model:
+    """transformers records in its configs the folder that a model was loaded from, which may name its user."""
+
+    def public(config: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in config.items() if not key.endswith(("name_or_path", "_file"))}
+
+    contents = model.tokenizer.contents
+    stored = json.loads(contents.get(_TOKENIZER_CONFIG, "{}"))
+    if public(stored) != stored:
+        contents = contents | {_TOKENIZER_CONFIG: json.dumps(public(stored), indent=2).encode()}
+        model = dataclasses.replace(model, tokenizer=tokenizer.Tokenizer(contents))
+    return dataclasses.replace(model, hf_config=public(model.hf_config))
 
 
 def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
@@ -49,6 +68,7 @@ def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
         tasks=[head.task for head in heads if head.task != portable.MLM],
         pipeline=portable.pipeline(heads[0]) if heads else None,
         foreign=foreign,
+        words=privacy.remaining_words(model),
         hub_id=hub_id,
         history=model.history,
     )
