@@ -25,6 +25,7 @@ from glossax.tasks import task
 from glossax.tasks.comparing import percent, precision_recall_f1, shortened, usual_spellings
 from glossax.tasks.task import Comparison, Moment, Request, Scores, Task, softmax, summed_cross_entropy, warn_of_unseen
 from glossax.text import cells, packing, tables
+from glossax.text.composing import composed, folded
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.tables import Row
@@ -121,7 +122,7 @@ class Classification(Task[Row]):
         return self.but(tables={"columns": [] if cells.column_numbers(self.columns) else list(self.columns)})
 
     def encode(self, examples: Sequence[Row], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
-        indices = {label.casefold(): index for index, label in enumerate(self.labels[CLASSES])}
+        indices = {folded(label): index for index, label in enumerate(self.labels[CLASSES])}
         labelled = [row for row in examples if row.label is not None]
         windows = _windows(labelled, tokenizer, row_length)
         if long := sum(len(segments) > 1 for segments in windows):
@@ -129,7 +130,7 @@ class Classification(Task[Row]):
         for row, segments in zip(labelled, windows, strict=True):
             for segment in segments:
                 segment["gold_classes"] = np.full_like(segment["ids"], IGNORE)
-                segment["gold_classes"][0] = indices.get(str(row.label).casefold(), IGNORE)
+                segment["gold_classes"][0] = indices.get(folded(str(row.label)), IGNORE)
         return [segment for segments in windows for segment in segments]
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
@@ -180,24 +181,24 @@ class Classification(Task[Row]):
     def review(self, examples: Sequence[Row], name: str) -> None:
         if not self.can_score(examples):
             raise UserError(f"{name}: no example has a gold label")
-        given = [row.label.casefold() for row in examples if row.label is not None]
+        given = [folded(row.label) for row in examples if row.label is not None]
         if len(given) > 1 and len(set(given)) == 1:
             warn(f"{name}: every example has the label {given[0]!r:.60}; are its answers hidden?")
         if self.labels:
-            found = ((row.label.casefold(), row.place) for row in examples if row.label is not None)
-            warn_of_unseen("labels", map(str.casefold, self.labels[CLASSES]), found)
+            found = ((folded(row.label), row.place) for row in examples if row.label is not None)
+            warn_of_unseen("labels", map(folded, self.labels[CLASSES]), found)
 
     def score(self, gold: Sequence[Row], system: Sequence[Row]) -> Scores:
         """Accuracy, and the mean of the labels' F1."""
         for answer, guess in zip(gold, system, strict=False):
-            if list(answer.texts) != list(guess.texts):
+            if list(map(composed, answer.texts)) != list(map(composed, guess.texts)):
                 raise UserError(
                     f"{guess.place} has the text {guess.texts!r:.80}, but {answer.place} {answer.texts!r:.80}"
                 )
         if len(gold) != len(system):
             raise UserError(f"the system has {plural(len(system), 'example')}, but the gold has {len(gold):,}")
         pairs = [
-            (answer.label.casefold(), (guess.label or "").casefold())
+            (folded(answer.label), folded(guess.label or ""))
             for answer, guess in zip(gold, system, strict=True)
             if answer.label is not None
         ]
@@ -209,7 +210,7 @@ class Classification(Task[Row]):
     def compare(self, gold: Row, system: Row) -> Comparison:
         if gold.label is None:
             return Comparison(tallies={"accuracy": (0, 0)})
-        answer, guess = gold.label.casefold(), (system.label or "").casefold()
+        answer, guess = folded(gold.label), folded(system.label or "")
         fields = [("text", shortened(text), False) for text in gold.texts]
         fields += [("gold", gold.label, False), ("system", system.label or "", answer != guess)]
         return Comparison(
@@ -219,7 +220,7 @@ class Classification(Task[Row]):
         )
 
     def baseline(self, gold: Sequence[Row]) -> tuple[str, list[Row]]:
-        ((label, _),) = Counter(row.label.casefold() for row in gold if row.label is not None).most_common(1)
+        ((label, _),) = Counter(folded(row.label) for row in gold if row.label is not None).most_common(1)
         return "the majority label", [dataclasses.replace(row, label=label) for row in gold]
 
     def _head(self, config: EncoderConfig) -> Classifier:

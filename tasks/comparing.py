@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from glossax.text.composing import composed, folded
 from glossax.text.messages import UserError, plural
 
 
@@ -20,7 +21,7 @@ class Words(Protocol):
 def check_same_words(gold: Sequence[Words], system: Sequence[Words]) -> None:
     for expected, found in zip(gold, system, strict=False):
         for index, (word, other) in enumerate(zip(expected.words, found.words, strict=False)):
-            if word != other:
+            if composed(word) != composed(other):
                 raise UserError(
                     f"{found.place(index)} has the word {other!r} where {expected.place(index)} has {word!r}"
                 )
@@ -46,10 +47,10 @@ def precision_recall_f1(right: int, predicted: int, expected: int) -> dict[str, 
 
 
 def usual_spellings(labels: Iterable[str]) -> list[str]:
-    """Labels that differ only in letter case are one label, spelled as it most often is."""
+    """Labels that differ only in letter case or composition are one label, spelled as it most often is."""
     spellings: dict[str, str] = {}
-    for label, _ in Counter(labels).most_common():
-        spellings.setdefault(label.casefold(), label)
+    for label, _ in Counter(map(composed, labels)).most_common():
+        spellings.setdefault(folded(label), label)
     return sorted(spellings.values())
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from glossax.tasks.task import Comparison, Task
+from glossax.text.composing import composed
 
 _SAMPLES = 4
 _SAMPLE_CHARACTERS = 110  # a longer sentence is drawn only if there are no others
@@ -16,7 +17,7 @@ _SAMPLE_CHARACTERS = 110  # a longer sentence is drawn only if there are no othe
 def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[str, Any]:
     """`docs/reports.md` describes the keys."""
     compared = list(map(task.compare, task.answers(gold), system))
-    texts = [task.text(example) for example in gold]
+    texts = [composed(task.text(example)) for example in gold]
     confusions: dict[str, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
     for one in compared:
         for name, pairs in one.labels.items():

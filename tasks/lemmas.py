@@ -3,11 +3,12 @@
 import difflib
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from glossax.text.composing import composed, decomposed
 from glossax.text.private import is_private
 
 
@@ -54,6 +55,7 @@ COPY = Script("keep", "", "", "", "")
 @functools.lru_cache(2**16)
 def script_for(form: str, lemma: str) -> Script:
     """The script that keeps the longest stretch that the word and its lemma share."""
+    form, lemma = composed(form), composed(lemma)
     casing = "lower" if lemma == lemma.lower() else "keep"
     form = form.lower() if casing == "lower" else form
     start, lemma_start, size = difflib.SequenceMatcher(None, form, lemma).find_longest_match()
@@ -61,14 +63,28 @@ def script_for(form: str, lemma: str) -> Script:
 
 
 class Scripts:
-    def __init__(self, labels: Sequence[str]) -> None:
+    """Scripts edit composed words. Those that glossax 0.1.0 learned from decomposed words also edit that form."""
+
+    def __init__(self, labels: Sequence[str], of_decomposed: Collection[str] = ()) -> None:
         self.scripts = [parse(label) for label in labels]
+        self._of_decomposed = np.array([label in of_decomposed for label in labels], bool)
         self._by_end: dict[str, list[int]] = defaultdict(list)
         for index, script in enumerate(self.scripts):
             self._by_end[script.old_end[-2:]].append(index)
 
     def fitting(self, form: str) -> np.ndarray:
         """Whether each script can be applied to the word."""
+        fits = self._fitting(composed(form))
+        if self._of_decomposed.any():
+            fits |= self._of_decomposed & self._fitting(decomposed(form))
+        return fits
+
+    def apply(self, index: int, form: str) -> str:
+        """The composed lemma, by a script that fits the word."""
+        script = self.scripts[index]
+        return composed(script.apply(composed(form) if script.fits(composed(form)) else decomposed(form)))
+
+    def _fitting(self, form: str) -> np.ndarray:
         fits = np.zeros(len(self.scripts), bool)
         for end in {"", form[-1:], form[-2:], form.lower()[-1:], form.lower()[-2:]}:
             for index in self._by_end.get(end, ()):

@@ -8,6 +8,7 @@ import numpy as np
 
 from glossax.models.model import Labels
 from glossax.tasks import lemmas
+from glossax.text.composing import composed, lowered
 from glossax.text.conllu import BLANK, Sentence
 from glossax.text.private import is_private
 
@@ -39,7 +40,7 @@ def annotation(sentences: Sequence[Sentence], column: str) -> list[list[str | No
 def classes(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
     values = annotation(sentences, column)
     if column != "lemma":
-        return values
+        return [[value and composed(value) for value in row] for row in values]
     return [
         [_lemma_class(form, lemma) for form, lemma in zip(sentence.words, row, strict=True)]
         for sentence, row in zip(sentences, values, strict=True)
@@ -95,7 +96,10 @@ def public_scripts(labels: Sequence[str], counts: Counts) -> list[int]:
 
 class Decoder:
     def __init__(self, column: str, labels: Sequence[str], counts: Counts) -> None:
-        self._column, self._labels, self._counts = column, labels, counts
+        self._column, self._labels, self._stored = column, labels, counts
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for key, seen in counts.items():
+            self._counts[composed(key)].update(seen)  # glossax 0.1.0 stored words as its training data had them
         self._indices = {label: index for index, label in enumerate(labels)}
 
     def scores(self, logits: np.ndarray, forms: Sequence[str], tags: Sequence[str]) -> np.ndarray:
@@ -110,11 +114,12 @@ class Decoder:
         return scores
 
     def value(self, index: int, form: str) -> str:
-        return self._scripts.scripts[index].apply(form) if self._column == "lemma" else self._labels[index]
+        return self._scripts.apply(index, form) if self._column == "lemma" else self._labels[index]
 
     @functools.cached_property
     def _scripts(self) -> lemmas.Scripts:
-        return lemmas.Scripts(self._labels)
+        of_decomposed = {label for key, seen in self._stored.items() if key != composed(key) for label in seen}
+        return lemmas.Scripts(self._labels, of_decomposed)
 
 
 def _lemma_class(form: str, lemma: str | None) -> str | None:
@@ -132,4 +137,4 @@ def _word(key: str) -> str:
 
 
 def _key(form: str, upos: str) -> str:
-    return f"{form.lower()}\t{upos}"
+    return f"{lowered(form)}\t{composed(upos)}"

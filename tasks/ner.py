@@ -23,6 +23,7 @@ from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual
 from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, summed_cross_entropy, warn_of_unseen
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, entities, plain, spans
+from glossax.text.composing import composed, folded
 from glossax.text.conllu import BLANK
 from glossax.text.entities import Tagged
 from glossax.text.messages import UserError, warn
@@ -166,7 +167,7 @@ class Entities(WordTask[Tagged]):
             warn(f"{name} has no entity, so F1 says nothing; are its answers hidden?")
         if self.labels:
             found = ((tag[2:].upper(), s.place(index)) for s in examples for index, tag in enumerate(s.tags))
-            warn_of_unseen("entity types", ["", *(tag[2:].upper() for tag in self.labels[TAGS])], found)
+            warn_of_unseen("entity types", ["", *(composed(tag[2:]).upper() for tag in self.labels[TAGS])], found)
 
     def score(self, gold: Sequence[Tagged], system: Sequence[Tagged]) -> Scores:
         """Micro-averaged over spans, and then F1 for each type."""
@@ -194,14 +195,14 @@ class Entities(WordTask[Tagged]):
         return "finding no entity", [dataclasses.replace(one, tags=[OUTSIDE] * len(one.words)) for one in gold]
 
     def _targets(self, sentence: Tagged) -> np.ndarray:
-        indices = {label.casefold(): index for index, label in enumerate(self.labels[TAGS])}
-        return np.array([indices.get(tag.casefold(), IGNORE) for tag in sentence.tags], np.int32)
+        indices = {folded(label): index for index, label in enumerate(self.labels[TAGS])}
+        return np.array([indices.get(folded(tag), IGNORE) for tag in sentence.tags], np.int32)
 
 
 def _spans(gold: Tagged, system: Tagged) -> tuple[set[spans.Span], set[spans.Span]]:
     """Those of each, over the words that have a gold tag."""
     guessed = [BLANK if tag == BLANK else other for tag, other in zip(gold.tags, system.tags, strict=True)]
-    wanted, found = (set(spans.find([tag.upper() for tag in tags])) for tags in (gold.tags, guessed))
+    wanted, found = (set(spans.find([composed(tag).upper() for tag in tags])) for tags in (gold.tags, guessed))
     return wanted, found
 
 

@@ -1,6 +1,7 @@
 """What the two lexical normalisers share: their files, the words that they leave alone, and their scores."""
 
 import dataclasses
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from glossax.tasks.comparing import check_same_words, percent, precision_recall_
 from glossax.tasks.task import Comparison, Request, Scores, note_unannotated
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, lexnorm, plain
+from glossax.text.composing import composed, lowered
 from glossax.text.lexnorm import Post
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.text.private import is_private
@@ -24,13 +26,13 @@ Seen = dict[str, dict[str, int]]  # how often each word had each normal form
 
 def is_copied(word: str) -> bool:
     """Whether it is a mention, a hashtag or a URL."""
-    return bool(_COPIED.match(word))
+    return bool(_COPIED.match(composed(word)))
 
 
 def count_replacements(posts: Iterable[Post]) -> Seen:
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for post in posts:
-        for source, target in zip(post.sources, post.targets, strict=True):
+        for source, target in post.composed_pairs():
             if target is not None and not is_copied(source):
                 seen[source][target] += 1
     return public_replacements(seen)
@@ -86,7 +88,8 @@ class Normalization(WordTask[Post]):
 
     def words(self, example: Post) -> Sequence[str]:
         """A word that is only ever copied would take many pieces, and its first few letters say enough."""
-        return [match[0].lower() if (match := _COPIED.match(word)) else word for word in example.words]
+        words = super().words(example)
+        return [match[0].lower() if (match := _COPIED.match(word)) else word for word in words]
 
     def learn_labels(self, examples: Sequence[Post]) -> Labels:
         if not self.can_score(examples):
@@ -98,21 +101,33 @@ class Normalization(WordTask[Post]):
         ignores_case = all(source == source.lower() for source in seen)
         return fitted.but(tables=fitted.tables | {"seen": seen, "ignores_case": ignores_case})
 
+    @functools.cached_property
+    def seen(self) -> Seen:
+        """The table of that name, composed. glossax 0.1.0 stored words as its training data had them."""
+        seen: dict[str, Counter[str]] = defaultdict(Counter)
+        for source, counts in self.tables.get("seen", {}).items():
+            for target, count in counts.items():
+                seen[composed(source)][composed(target)] += count
+        return {source: dict(counts) for source, counts in seen.items()}
+
     def keys(self, post: Post) -> Sequence[str]:
         """The words as the training data would have them."""
-        return [word.lower() for word in post.words] if self.tables["ignores_case"] else post.sources
+        return list(map(lowered, post.words) if self.tables["ignores_case"] else map(composed, post.sources))
 
     def answered(self, post: Post, changes: Sequence[str | None], shares: Sequence[float], request: Request) -> Post:
-        """The post with a prediction for each word, where None is no change."""
+        """The post with a prediction for each word, where None is no change and keeps the word's characters."""
         targets, confidences = [], []
         for source, given, change, share in zip(post.sources, post.targets, changes, shares, strict=True):
             is_kept = request.complete and given is not None
-            targets.append(given if is_kept else source if change is None else change)
+            if change is None or composed(change) == composed(source):
+                targets.append(given if is_kept else source)
+            else:
+                targets.append(given if is_kept else composed(change))
             confidences.append(1.0 if is_kept else float(share))
         return dataclasses.replace(post, targets=targets, confidences=confidences if request.confidence else ())
 
     def can_score(self, examples: Sequence[Post]) -> bool:
-        pairs = (pair for post in examples for pair in zip(post.sources, post.targets, strict=True))
+        pairs = (pair for post in examples for pair in post.composed_pairs())
         return any(target not in (None, source) for source, target in pairs)
 
     def review(self, examples: Sequence[Post], name: str) -> None:
@@ -129,8 +144,8 @@ class Normalization(WordTask[Post]):
             for source, answer, guess in _triples(post, predicted):
                 counts.update(words=1, right=guess == answer, changed=guess != source)
                 if answer != source:
-                    key = source.lower() if self.tables.get("ignores_case") else source
-                    kind = "seen" if key in self.tables.get("seen", ()) else "unseen"
+                    key = lowered(source) if self.tables.get("ignores_case") else source
+                    kind = "seen" if key in self.seen else "unseen"
                     counts.update({kind: 1, f"mended_{kind}": guess == answer})
 
         noisy, mended = counts["seen"] + counts["unseen"], counts["mended_seen"] + counts["mended_unseen"]
@@ -160,10 +175,11 @@ class Normalization(WordTask[Post]):
 
 
 def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
-    """Each annotated word, its normal form, and the system's."""
-    for source, answer, guess in zip(gold.sources, gold.targets, system.targets, strict=True):
+    """Each annotated word, its normal form, and the system's, all composed."""
+    comparable = composed if gold.record is None else lowered
+    for (source, answer), guess in zip(gold.composed_pairs(), system.targets, strict=True):
         if answer is not None:
-            yield source, answer, source if guess is None else guess if gold.record is None else guess.lower()
+            yield source, answer, source if guess is None else comparable(guess)
 
 
 def _edit(source: str, target: str) -> str:

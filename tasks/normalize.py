@@ -19,6 +19,7 @@ from glossax.tasks import candidates, task
 from glossax.tasks.candidates import Proposer, Vocabulary
 from glossax.tasks.normalization import Normalization, count_replacements, is_copied
 from glossax.tasks.task import Request, softmax, summed_cross_entropy
+from glossax.text.composing import composed
 from glossax.text.lexnorm import Post
 from glossax.text.messages import note
 from glossax.text.packing import IGNORE, Arrays
@@ -74,7 +75,7 @@ class Ranker(Normalization):
             posts = examples[fold::_FOLDS]
             described = self._describe(posts, Proposer(others, _vocabulary(tokenizer)), tokenizer)
             for index, post, (arrays, forms) in zip(range(fold, len(examples), _FOLDS), posts, described, strict=True):
-                pairs = list(zip(post.targets, forms, strict=True))
+                pairs = list(zip((target for _, target in post.composed_pairs()), forms, strict=True))
                 gold = [options.index(target) if target in options else IGNORE for target, options in pairs]
                 by_word[index] = arrays | {"gold_choices": np.array(gold, np.int32)}
                 noisy += sum(target not in (None, options[0]) for target, options in pairs)
@@ -89,7 +90,7 @@ class Ranker(Normalization):
     def predict(self, runner: Runner, examples: Sequence[Post], request: Request) -> list[Post]:
         model = runner.model
         if not self._proposers:
-            self._proposers["all"] = Proposer(self.tables["seen"], _vocabulary(model.tokenizer))
+            self._proposers["all"] = Proposer(self.seen, _vocabulary(model.tokenizer))
         described = self._describe(examples, self._proposers["all"], model.tokenizer)
         nodes = [
             arrays | {"states": node["states"][1:]}
@@ -116,8 +117,9 @@ class Ranker(Normalization):
         for post in posts:
             arrays, options = _blank(len(post.words)), []
             arrays["piece_shares"][:, 0, 0] = 1
-            is_shouted = sum(map(str.isupper, post.words)) > len(post.words) / 3
-            for index, (word, key) in enumerate(zip(post.words, self.keys(post), strict=True)):
+            words = [composed(word) for word in post.words]
+            is_shouted = sum(map(str.isupper, words)) > len(words) / 3
+            for index, (word, key) in enumerate(zip(words, self.keys(post), strict=True)):
                 options.append(proposed[key].forms if key in proposed else [key])
                 if key not in proposed:
                     continue

@@ -93,7 +93,7 @@ class Rewriter(Normalization):
         for post, words in zip(examples, self._pieces(examples, tokenizer), strict=True):
             counting: list[tuple[int, ...]] = []
             filling: list[tuple[int, ...]] = []
-            for index, (word, source, target) in enumerate(zip(words, post.sources, post.targets, strict=True)):
+            for index, (word, (source, target)) in enumerate(zip(words, post.composed_pairs(), strict=True)):
                 aligned = None
                 if target is not None and not word.is_copied:
                     aligned = self._align(word.ids, source, target, tokenizer)

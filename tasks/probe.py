@@ -15,6 +15,7 @@ import numpy as np
 from glossax.models.inference import Runner
 from glossax.tasks.task import Scores
 from glossax.tasks.ud import Treebank
+from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
 from glossax.text.packing import Arrays
 from glossax.text.tokenizer import Tokenizer
@@ -34,7 +35,7 @@ class Probe(Treebank):
 
     def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
         fitted = super().fit(examples, tokenizer)
-        counts = Counter(tag for sentence in examples for tag in sentence.column("upos") if tag != BLANK)
+        counts = Counter(composed(tag) for sentence in examples for tag in sentence.column("upos") if tag != BLANK)
         return fitted.but(tables=fitted.tables | {"tag_counts": dict(sorted(counts.items()))})
 
     def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
@@ -49,7 +50,7 @@ class Probe(Treebank):
         tags, counts = zip(*self.tables["tag_counts"].items(), strict=True)
 
         def drawn(sentence: Sentence) -> list[str]:
-            pairs = zip(sentence.words, sentence.column("upos"), strict=True)
+            pairs = zip(map(composed, sentence.words), sentence.column("upos"), strict=True)
             return [tag if tag == BLANK else random.Random(word).choices(tags, counts)[0] for word, tag in pairs]
 
         return [sentence.with_columns({"upos": drawn(sentence)}) for sentence in examples]

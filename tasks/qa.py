@@ -22,7 +22,8 @@ from glossax.models.portable import ENDS
 from glossax.tasks import qa_scores, task
 from glossax.tasks.comparing import shortened
 from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, note_unannotated, softmax
-from glossax.text import packing, records, squad
+from glossax.text import composing, packing, records, squad
+from glossax.text.composing import composed
 from glossax.text.messages import UserError, note, plural
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.squad import Answer, Question
@@ -113,6 +114,7 @@ class Answering(Task[Question]):
         return {}
 
     def fit(self, examples: Sequence[Question], tokenizer: Tokenizer) -> Self:
+        examples = [question.composed() for question in examples]
         answers = tokenizer.locate([question.answers[0].text for question in examples if question.answers])
         longest = int(np.percentile([0, *(len(answer.ids) for answer in answers)], 99))
         abstains = any(question.answers is not None and not question.answers for question in examples)
@@ -162,7 +164,7 @@ class Answering(Task[Question]):
 
     def predict(self, runner: Runner, examples: Sequence[Question], request: Request) -> list[Question]:
         model = runner.model
-        read = views_of(examples, model.tokenizer, model.max_length)
+        read = views_of([question.composed() for question in examples], model.tokenizer, model.max_length)
         views = [(owner, view) for owner, (_, many) in enumerate(read) for view in many]
         guesses: list[list[_Guess]] = [[] for _ in examples]
         refusals: list[list[_Guess]] = [[] for _ in examples]
@@ -186,8 +188,10 @@ class Answering(Task[Question]):
             if best is None or (self.tables.get("abstains", question.may_be_impossible) and refusal.score > best.score):
                 answers, confidence = [], refusal.probability
             else:
-                answer, confidence = cut_answer(question.context, context, best.first, best.last), best.probability
-                answers = [answer if self.tables.get("cuts_words") else widened(question.context, answer)]
+                text = composed(question.context)
+                answer, confidence = cut_answer(text, context, best.first, best.last), best.probability
+                answer = answer if self.tables.get("cuts_words") else widened(text, answer)
+                answers = [_as_written(question.context, answer)]
             if request.complete and question.answers is not None:
                 answers, confidence = list(question.answers), 1.0
             shown = float(confidence) if request.confidence else None
@@ -204,11 +208,11 @@ class Answering(Task[Question]):
 
     def score(self, gold: Sequence[Question], system: Sequence[Question]) -> Scores:
         # Translations of one set share their ids, so questions that are in order are taken in order.
-        if [question.id for question in gold] != [question.id for question in system]:
-            by_id = {question.id: question for question in system}
-            if missing := [question for question in gold if question.id not in by_id]:
+        if [composed(question.id) for question in gold] != [composed(question.id) for question in system]:
+            by_id = {composed(question.id): question for question in system}
+            if missing := [question for question in gold if composed(question.id) not in by_id]:
                 raise UserError(f"the system lacks {plural(len(missing), 'answer')}, first for {missing[0].place}")
-            system = [by_id[question.id] for question in gold]
+            system = [by_id[composed(question.id)] for question in gold]
         pairs = [
             ([answer.text for answer in question.answers], guess.answers[0].text if guess.answers else "")
             for question, guess in zip(gold, system, strict=True)
@@ -238,7 +242,7 @@ class Answering(Task[Question]):
         if any(question.answers is not None and not question.answers for question in gold):
             return "never answering", [dataclasses.replace(question, answers=[]) for question in gold]
         return "the first 50 characters of the context", [
-            dataclasses.replace(question, answers=[Answer(question.context[:50], 0)]) for question in gold
+            dataclasses.replace(question, answers=[Answer(composed(question.context)[:50], 0)]) for question in gold
         ]
 
 
@@ -277,6 +281,15 @@ def widened(text: str, answer: Answer) -> Answer:
     while _INSIDE_WORD.match(text, end - 1):
         end += 1
     return Answer(text[start:end], start)
+
+
+def _as_written(context: str, answer: Answer) -> Answer:
+    """An answer that was cut from the composed context, in the characters and offsets of `context` itself."""
+    if answer.start is None or not answer.text:
+        return answer
+    origins = composing.origins(context)
+    start, end = int(origins[answer.start, 0]), int(origins[answer.start + len(answer.text) - 1, 1])
+    return Answer(context[start:end], start)
 
 
 def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import regex
 
+from glossax.text.composing import lowered
 from glossax.text.tokenizer import UNSPACED
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -33,7 +34,7 @@ def _overlap(answer: list[str], guess: list[str]) -> float:
 
 
 def _units(text: str) -> list[str]:
-    text = _ARTICLE.sub(" ", text.lower().translate(_NO_PUNCTUATION))
+    text = _ARTICLE.sub(" ", lowered(text).translate(_NO_PUNCTUATION))
     if UNSPACED.search(text):
         text = UNSPACED.sub(r" \g<0> ", _PUNCTUATION.sub("", text))
     return text.split()

@@ -24,6 +24,7 @@ from glossax.tasks.comparing import check_same_words
 from glossax.tasks.task import Comparison, Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, limits, plain
+from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.text.packing import IGNORE, Arrays
@@ -88,7 +89,10 @@ class _Draft:
                 new = {f"{name.capitalize()}{_CONFIDENCE}": row[word] for name, row in self._confidences.items()}
                 kept = [item for item in misc.split("|") if item != BLANK and item.partition("=")[0] not in new]
                 self.columns["misc"].append("|".join(kept + [f"{key}={value:.4f}" for key, value in new.items()]))
-        return self._sentence.with_columns(self.columns)
+        sentence = self._sentence.with_columns(self.columns)
+        # The input's enhanced graph belongs to the input's tree. Beside ours, a scorer would credit us with it.
+        has_new_heads = "head" in self.columns and None in self.given("head")
+        return sentence.without_enhanced_graph() if has_new_heads else sentence
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -146,10 +150,10 @@ class Treebank(WordTask[Sentence]):
                 raise UserError(f"{examples[0].path}: no word to train on has {columns}, which {self.name} needs")
         labels = morphology.learn_labels(examples) if self.options.get("morphology") else {}
         if self.tags:
-            labels[TAGS] = sorted({tag for sentence in examples for tag in sentence.column("upos")} - {BLANK})
+            labels[TAGS] = sorted({tag for sentence in examples for tag in _labels(sentence, "upos")} - {BLANK})
         if self.parses:
             # What labels the root is learned too, since not every scheme calls it `root`.
-            arcs = {arc for sentence in examples for arc in zip(sentence.column("deprel"), sentence.heads, strict=True)}
+            arcs = {arc for s in examples for arc in zip(_labels(s, "deprel"), s.heads, strict=True)}
             at_root = {relation for relation, head in arcs if head == 0} - {BLANK} or {"root"}
             elsewhere = {relation for relation, head in arcs if head} - {BLANK} or {"dep"}
             labels["relations"] = sorted(({relation for relation, _ in arcs} - {BLANK}) | at_root | elsewhere)
@@ -235,8 +239,8 @@ class Treebank(WordTask[Sentence]):
 
         for column, inventory in (("upos", TAGS), ("deprel", "relations")):
             if inventory in self.labels:
-                found = ((label, s.place(index)) for s in examples for index, label in enumerate(s.column(column)))
-                warn_of_unseen(column.upper(), [BLANK, *self.labels[inventory]], found)
+                found = ((label, s.place(index)) for s in examples for index, label in enumerate(_labels(s, column)))
+                warn_of_unseen(column.upper(), [BLANK, *self.indices[inventory]], found)
 
     def score(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:
         check_same_words(gold, system)
@@ -289,7 +293,7 @@ class Treebank(WordTask[Sentence]):
         classes: dict[str, Sequence[Sequence[str | None]]] = {}
         for name, column in ((TAGS, "upos"), ("relations", "deprel")):
             if name in self.labels:
-                classes[name] = [[None if label == BLANK else label for label in s.column(column)] for s in examples]
+                classes[name] = [[None if label == BLANK else label for label in _labels(s, column)] for s in examples]
         classes |= {column: morphology.classes(examples, column) for column in self._decoders}
 
         gold: list[Arrays] = [{} for _ in examples]
@@ -301,6 +305,10 @@ class Treebank(WordTask[Sentence]):
             for arrays, sentence in zip(gold, examples, strict=True):
                 arrays["gold_heads"] = np.array([IGNORE if head is None else head for head in sentence.heads], np.int32)
         return gold
+
+
+def _labels(sentence: Sentence, column: str) -> list[str]:
+    return [composed(label) for label in sentence.column(column)]
 
 
 def _attach(draft: _Draft, scores: np.ndarray) -> None:

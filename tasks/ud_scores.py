@@ -7,6 +7,7 @@ from typing import Any
 
 from glossax.tasks import morphology
 from glossax.tasks.task import Comparison
+from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
 
 # The columns that must all be right, for each score.
@@ -88,11 +89,11 @@ def _answers(sentences: Sequence[Sentence], metric: str) -> list[tuple[str | Non
 
 def _comparable(sentences: Sequence[Sentence], column: str) -> list[str | None]:
     if column in morphology.COLUMNS:
-        values = [value for row in morphology.annotation(sentences, column) for value in row]
+        values = [value and composed(value) for row in morphology.annotation(sentences, column) for value in row]
         return [value and _universal(value) for value in values] if column == "feats" else values
     if column == "head":
         return [None if head is None else str(head) for sentence in sentences for head in sentence.heads]
-    labels = [label for sentence in sentences for label in sentence.column(column)]
+    labels = [composed(label) for sentence in sentences for label in sentence.column(column)]
     return [None if label == BLANK else label.partition(":")[0] if column == "deprel" else label for label in labels]
 
 

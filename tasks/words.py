@@ -23,6 +23,7 @@ from glossax.tasks import task
 from glossax.tasks.comparing import Words
 from glossax.tasks.task import Moment, Request, Task, Trains
 from glossax.text import limits, packing, plain, records, splitting
+from glossax.text.composing import composed, decomposed, lowered
 from glossax.text.conllu import Sentence
 from glossax.text.messages import UserError, note, plural
 from glossax.text.packing import IGNORE, Arrays
@@ -62,7 +63,7 @@ class WordTask(Task[Example]):
 
     def words(self, example: Example) -> Sequence[str]:
         """What the encoder reads."""
-        return example.words
+        return [composed(word) for word in example.words]
 
     @property
     def trains(self) -> Trains:
@@ -84,7 +85,7 @@ class WordTask(Task[Example]):
         return " ".join(example.words)
 
     def splitting_rules(self, request: Request) -> splitting.Rules | None:
-        return self.tables.get("splitting", {}) if request.raw else None
+        return self._splitting_rules if request.raw else None
 
     def python_sentence(self, item: Any, number: int, request: Request) -> Sentence:
         if request.raw and isinstance(item, str) and item.strip():
@@ -99,7 +100,7 @@ class WordTask(Task[Example]):
         if not self._has_lstm:
             return fitted
         words = [word for example in examples for word in self.words(example)]
-        counts = Counter(map(str.lower, words))
+        counts = Counter(map(lowered, words))
         known = sorted(word for word, count in counts.items() if count > 1 and not is_private(word))
         return fitted.but(labels=self.labels | {"words": known, "letters": sorted(set("".join(words)))})
 
@@ -203,8 +204,24 @@ class WordTask(Task[Example]):
 
     @functools.cached_property
     def indices(self) -> dict[str, dict[str, int]]:
-        """Each label's place in its list."""
-        return {name: {label: index for index, label in enumerate(labels)} for name, labels in self.labels.items()}
+        """Each label's place in its list. A label that is stored decomposed is also found by its composed form."""
+        return {
+            name: {composed(label): index for index, label in enumerate(labels)}
+            | {label: index for index, label in enumerate(labels)}
+            for name, labels in self.labels.items()
+        }
+
+    @functools.cached_property
+    def _splitting_rules(self) -> splitting.Rules:
+        return splitting.composed_rules(self.tables.get("splitting", {}))
+
+    def _letters(self, word: str) -> str:
+        """The word composed. glossax 0.1.0 may have learned a letter only as its parts, which then stand for it."""
+        known = self.indices["letters"]
+        return "".join(
+            letter if letter in known or not all(part in known for part in decomposed(letter)) else decomposed(letter)
+            for letter in composed(word)
+        )
 
     def _spelled(self, words: Sequence[str], vectors: np.ndarray | None) -> Arrays:
         """The BiLSTM's segment for a sentence, given its frozen `vectors` [1 + words, width] if there are any."""
@@ -213,10 +230,10 @@ class WordTask(Task[Example]):
             return FIRST_KNOWN + self.indices[inventory].get(item, _UNKNOWN - FIRST_KNOWN)
 
         letters = np.full((len(words) + 2, 2, lstm.LETTERS), _PADDING, np.int32)
-        for index, word in enumerate(words, start=1):
+        for index, word in enumerate(map(self._letters, words), start=1):
             for side, reading in enumerate((word[-lstm.LETTERS :], word[: lstm.LETTERS][::-1])):
                 letters[index, side, -len(reading) :] = [number(letter, "letters") for letter in reading]
-        known = np.array([number(word.lower(), "words") for word in words], np.int32)
+        known = np.array([number(lowered(word), "words") for word in words], np.int32)
         segment = {"words": packing.bounded(known, _OPENING, _CLOSING), "letters": letters}
         return segment if vectors is None else segment | {"vectors": np.pad(vectors, ((0, 1), (0, 0)))}
 

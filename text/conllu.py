@@ -15,6 +15,7 @@ BLANK = "_"
 _NO_SPACE = "SpaceAfter=No"
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]{1,9}[-.][0-9]{1,9}")
+_EMPTY_NODE = re.compile(r"[0-9]+\.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,6 +87,19 @@ class Sentence:
             lines[index] = "\t".join(fields)
         return dataclasses.replace(self, lines=tuple(lines))
 
+    def with_id(self, sent_id: int) -> "Sentence":
+        lines, word_lines = (f"# sent_id = {sent_id}", *self.lines), tuple(index + 1 for index in self.word_lines)
+        return dataclasses.replace(self, lines=lines, word_lines=word_lines)
+
+    def without_enhanced_graph(self) -> "Sentence":
+        """With DEPS blank, and without the empty nodes, which are valid only as nodes of that graph."""
+        lines = self.with_columns({"deps": [BLANK] * len(self)}).lines
+        kept = [index for index, line in enumerate(lines) if not _EMPTY_NODE.match(line)]
+        moved = {old: new for new, old in enumerate(kept)}
+        return dataclasses.replace(
+            self, lines=tuple(lines[index] for index in kept), word_lines=tuple(map(moved.__getitem__, self.word_lines))
+        )
+
     def place(self, word: int = 0) -> str:
         """`file:line` of a word, counting words from 0."""
         return f"{self.path}:{self.line_numbers[word]}"
@@ -96,11 +110,18 @@ def read(path: File) -> list[Sentence]:
 
 
 def iterate(path: File) -> Iterator[Sentence]:
-    block = None
+    sentence, has_text = None, False
     for block in _blocks(path):
-        yield _parse(block, path)
-    if block is None:
+        sentence = _parse(block, path)
+        has_text = has_text or any(word.strip(BLANK) for word in sentence.words)
+        yield sentence
+    if sentence is None:
         raise UserError(f"{path}: no sentences")
+    if not has_text:
+        raise UserError(
+            f"{path}: every word is {BLANK}, as in a treebank that is published without its text; "
+            "its README says how to get the text and merge it in"
+        )
 
 
 def to_text(sentences: Iterable[Sentence]) -> str:

@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from glossax.text import cells, limits, spans
 from glossax.text.cells import Dialect, Numbered
+from glossax.text.composing import composed
 from glossax.text.conllu import BLANK
 from glossax.text.messages import UserError
 
@@ -208,7 +208,7 @@ def _sentence(block: list[Numbered], before: list[list[str]], layout: Layout, pa
         if tag and not _is_tag(tag):
             raise UserError(f"{path}:{number}: {tag[:40]!r} is not a tag such as B-PER, I-PER or O")
         words.append(word[match.end() :] if layout.has_language and (match := _LANGUAGE.match(word)) else word)
-        tags.append(unicodedata.normalize("NFC", tag) or BLANK)
+        tags.append(composed(tag) or BLANK)
     return Tagged(
         words=words,
         tags=spans.to_iob2(tags),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from glossax.text import cells, files, limits, records
+from glossax.text.composing import composed
 from glossax.text.messages import UserError
 
 _HEADERS = (
@@ -32,6 +33,11 @@ class Post:
     def sources(self) -> Sequence[str]:
         """What a target equals if its word needs no change. LexNorm2015's answers are all in lower case."""
         return self.words if self.record is None else [word.lower() for word in self.words]
+
+    def composed_pairs(self) -> list[tuple[str, str | None]]:
+        """Each source and its target in NFC, as they are looked up and compared."""
+        pairs = zip(self.sources, self.targets, strict=True)
+        return [(composed(source), target and composed(target)) for source, target in pairs]
 
     def place(self, word: int = 0) -> str:
         return f"{self.path}:{self.line_numbers[word]}" if self.line_numbers else self.path

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import regex
 
-from glossax.text import private
+from glossax.text import composing, private
+from glossax.text.composing import composed, lowered
 from glossax.text.private import is_private
 
 Rules = dict[str, Any]  # "cuts": {context: bool}, "words": {token: its words}, and "endings" such as n't
@@ -35,7 +36,7 @@ class Token(NamedTuple):
 
 
 def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
-    sentences = list(sentences)
+    sentences = [[token._replace(form=composed(token.form)) for token in sentence] for sentence in sentences]
     has_spacing = any(not token.space_after for sentence in sentences for token in sentence)
     votes: dict[str, int] = defaultdict(int)
     readings: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
@@ -46,7 +47,7 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
             if _ENDING.fullmatch(token.form):
                 endings[_plain(token.form)] += 1 if not before.space_after and before.form[-1].isalpha() else -1
         for token in sentence:
-            readings[_plain(token.form)][tuple(word.lower() for word in token.words)] += 1
+            readings[_plain(token.form)][tuple(map(lowered, token.words))] += 1
         for forms in _runs(sentence, has_spacing):
             ends = set(itertools.accumulate(map(len, forms)))
             run = "".join(forms)
@@ -65,6 +66,17 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
     return without_private(rules)
 
 
+def composed_rules(rules: Rules) -> Rules:
+    """As `split_tokens` needs them. glossax 0.1.0 stored words as its training data had them."""
+    # Where both spellings have a rule, that of the composed one comes last and wins.
+    cuts, words = (sorted(rules.get(name, {}).items(), key=_has_composed_key) for name in ("cuts", "words"))
+    return {
+        "cuts": {composed(context): cut for context, cut in cuts},
+        "words": {composed(form): list(map(composed, own)) for form, own in words},
+        "endings": list(map(composed, rules.get("endings", ()))),
+    }
+
+
 def without_private(rules: Rules) -> Rules:
     cuts = {context: cut for context, cut in rules.get("cuts", {}).items() if not _is_private_context(context)}
     words = {form: own for form, own in rules.get("words", {}).items() if not any(map(is_private, [form, *own]))}
@@ -78,21 +90,25 @@ def has_words(rules: Rules) -> bool:
 
 
 def split_tokens(text: str, rules: Rules) -> list[Token]:
+    """Forms keep the characters of `text`, although the rules see it composed."""
     cuts, expansions = rules.get("cuts", {}), rules.get("words", {})
     tokens = []
-    for run in text.split():
+    for written in text.split():
+        run = composed(written)
         offsets = [offset for offset, contexts, default in _places(run) if _is_cut(contexts, default, cuts)]
         for start, end in itertools.pairwise([0, *offsets, len(run)]):
             form = _plain(run[start:end])
             fitting = [ending for ending in rules.get("endings", ()) if form != ending and form.endswith(ending)]
             if fitting and form not in expansions:
                 offsets.append(end - max(map(len, fitting)))
-        for start, end in itertools.pairwise([0, *sorted(offsets), len(run)]):
-            form = run[start:end]
+        if run != written:
+            offsets = composing.origins(written)[offsets, 0].tolist()
+        for start, end in itertools.pairwise(sorted({0, *offsets, len(written)})):
+            form = written[start:end]
             words = list(expansions.get(_plain(form), [form]))
             if len(words) > 1 and form[0].isupper():
                 words = [word.upper() for word in words] if form.isupper() else [words[0].capitalize(), *words[1:]]
-            tokens.append(Token(form, words, end == len(run)))
+            tokens.append(Token(form, words, end == len(written)))
     return tokens
 
 
@@ -100,13 +116,18 @@ def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
     """A sentence ends at a full stop or its like, and any closing marks, unless a lower-case letter follows."""
     start, ended = 0, False
     for index, (token, following) in enumerate(itertools.pairwise(tokens), start=1):
-        closes = _CLOSING.fullmatch(token.form) or token.form in "\"'"
-        ended = bool(_SENTENCE_END.fullmatch(token.form) or (ended and closes))
-        is_free = token.space_after or (not token.form.isascii() and following.form[0].isalnum())
-        if ended and is_free and not (following.form[0].islower() or _CLOSING.match(following.form)):
+        form, next_start = composed(token.form), composed(following.form)[0]
+        closes = _CLOSING.fullmatch(form) or form in "\"'"
+        ended = bool(_SENTENCE_END.fullmatch(form) or (ended and closes))
+        is_free = token.space_after or (not form.isascii() and next_start.isalnum())
+        if ended and is_free and not (next_start.islower() or _CLOSING.match(next_start)):
             yield tokens[start:index]
             start, ended = index, False
     yield tokens[start:]
+
+
+def _has_composed_key(item: tuple[str, Any]) -> bool:
+    return item[0] == composed(item[0])
 
 
 def _is_cut(contexts: Sequence[str], default: bool, cuts: Mapping[str, bool]) -> bool:
@@ -174,7 +195,7 @@ def _places(run: str) -> Iterator[tuple[int, list[str], bool]]:
 
 
 def _plain(text: str) -> str:
-    return text.lower().replace("’", "'")
+    return lowered(text).replace("’", "'")
 
 
 def _kind(character: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glossax.text import records
+from glossax.text.composing import composed, decomposed
 from glossax.text.messages import UserError, warn
 
 
@@ -23,6 +24,13 @@ class Question:
     may_be_impossible: bool = False  # it came in the format of SQuAD 2.0
     place: str
     confidence: float | None = None
+
+    def composed(self) -> "Question":
+        """With its context and answers in NFC, and their offsets moved to match."""
+        answers = self.answers and [
+            Answer(composed(text), start and len(composed(self.context[:start]))) for text, start in self.answers
+        ]
+        return dataclasses.replace(self, context=composed(self.context), answers=answers)
 
 
 def iterate(path: Path) -> Iterator[Question]:
@@ -65,6 +73,18 @@ def write_answers(questions: Iterable[Question]) -> Iterator[str]:
             value = {"answer": value, "confidence": round(question.confidence, 4)}
         yield f"{',' if index else ''}\n{records.dumps(question.id)}: {records.dumps(value)}"
     yield "\n}\n"
+
+
+def as_in_context(text: str, start: int, context: str) -> str | None:
+    """An answer in the context's own characters, which may be composed differently. None if it is not at `start`."""
+    if not text or (start >= 0 and context.startswith(text, start)):
+        return text
+    wanted, length = decomposed(text), 0
+    for end, character in enumerate(context[start : start + len(wanted)] if start >= 0 else "", start=start + 1):
+        length += len(decomposed(character))
+        if length >= len(wanted):
+            return context[start:end] if decomposed(context[start:end]) == wanted else None
+    return None
 
 
 def _entries(record: dict[str, Any], place: str, path: str) -> Iterator[tuple[dict[str, Any], Any, str]]:
@@ -122,9 +142,10 @@ def _answer(text: Any, start: Any, context: str, place: str) -> Answer:
         start = int(float(start))
     if not isinstance(start, int):
         raise UserError(f"{place}: answer_start " + ("is missing" if start is None else f"is {start!r:.40}, no number"))
-    if text and (start < 0 or context[start : start + len(text)] != text):
+    written = as_in_context(text, start, context)
+    if written is None:
         raise UserError(
             f"{place}: at answer_start {start} the context has {context[start : start + len(text)]!r:.60}, "
             f"not {text!r:.60}; offsets count code points from 0"
         )
-    return Answer(text, start)
+    return Answer(written, start)

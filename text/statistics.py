@@ -10,6 +10,7 @@ from typing import Any
 
 from fontTools import unicodedata as scripts
 
+from glossax.text.composing import composed
 from glossax.text.tokenizer import Tokenizer
 
 _WORST = 10
@@ -23,6 +24,7 @@ class Counts:
     bigrams: Counter[tuple[str, str]] | None = None  # counted only if they are wanted
 
     def add(self, words: Sequence[str]) -> None:
+        words = [composed(word) for word in words]
         self.examples += 1
         self.longest = max(self.longest, len(words))
         self.words.update(words)

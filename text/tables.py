@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from glossax.text import cells, files, limits, records
 from glossax.text.cells import Dialect
+from glossax.text.composing import composed, folded
 from glossax.text.messages import UserError
 
 # The usual names of columns, folded, in order of preference.
@@ -138,7 +138,7 @@ def _row(values: Sequence[Any], layout: Layout, place: str) -> Row:
     if isinstance(label, list | dict):
         raise UserError(f"{place}: an example has one label, not {label!r:.40}")
     if label is not None:
-        label = " ".join(unicodedata.normalize("NFC", records.text(str(label), "the label", place)).split()) or None
+        label = " ".join(composed(records.text(str(label), "the label", place)).split()) or None
     split = "" if layout.split is None else str(cell(layout.split)).strip().casefold()
     return Row(texts=texts, label=label, place=place, values=values, layout=layout, split=split)
 
@@ -246,14 +246,14 @@ def _without_header(rows: Sequence[cells.Numbered], dialect: Dialect, wanted: Wa
     elif width == count and not wanted.gold:
         layout = Layout(texts=range(count), label=None, names=[""] * width)
     elif width == count + 1:
-        sizes = [sum(map(len, {row[index] for _, row in whole})) for index in (0, -1)]
+        sizes = [sum(map(len, {composed(row[index]) for _, row in whole})) for index in (0, -1)]
         label = 0 if 2 * sizes[0] < sizes[1] else count
         layout = Layout(texts=[index for index in range(width) if index != label], label=label, names=[""] * width)
     else:
         raise unclear
 
     if layout.label is not None:
-        labels = [row[layout.label].casefold() for _, row in whole]
+        labels = [folded(row[layout.label]) for _, row in whole]
         if not wanted.columns and len(labels) >= 10 and len(set(labels)) == len(labels):
             raise unclear  # ids, most likely
         # A first row with a label of its own, and a single word for each text, is a header with unusual names.

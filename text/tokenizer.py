@@ -11,6 +11,8 @@ import numpy as np
 import regex
 import tokenizers
 
+from glossax.text import composing
+from glossax.text.composing import composed
 from glossax.text.messages import UserError, plural, warn
 from glossax.text.transliteration import Transliteration
 
@@ -53,7 +55,8 @@ class Located:
 class Tokenizer:
     """A tokenizer, held as the contents of its files so that it is saved exactly as it came.
 
-    Any transliteration happens in here. Words and offsets are those of the original text, so no task knows of it.
+    Text is composed (NFC) in here, and transliterated if the model is. Words and offsets are those of the original
+    text, so no task knows of either.
     """
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:
@@ -119,8 +122,8 @@ class Tokenizer:
         return Tokenizer(self.contents | {TRANSLITERATION: script.to_json()})
 
     def respell(self, text: str) -> str:
-        """The text in the script that the pieces are in."""
-        return self.script.convert(text) if self.script else text
+        """The text composed, and in the script that the pieces are in."""
+        return self.script.convert(composed(text)) if self.script else composed(text)
 
     def units(self, text: str) -> list[str]:
         """What no piece reaches across, as the vocabulary spells it: of running text, and of its first word alone."""
@@ -217,7 +220,7 @@ class Tokenizer:
 
     def normalize(self, text: str) -> str:
         """Text as the pieces spell it: for an uncased model, in lower case and without accents."""
-        normalizer = self._backend.normalizer
+        normalizer, text = self._backend.normalizer, composed(text)
         return " ".join((normalizer.normalize_str(text) if normalizer else text).replace("▁", " ").split())
 
     def surfaces(self) -> dict[int, str]:
@@ -238,11 +241,10 @@ class Tokenizer:
 
     def _in_original(self, offsets: np.ndarray, text: str) -> np.ndarray:
         """From `offsets` [pieces, 2] in the respelled text, to those in `text`."""
-        if self.script is None:
-            return offsets
-        origins = np.concatenate([self.script.origins(text), [[len(text)] * 2]], dtype=np.int32)
-        starts, ends = origins[offsets[:, 0], 0], origins[offsets[:, 1] - 1, 1]
-        return np.stack([starts, np.where(offsets[:, 0] < offsets[:, 1], ends, starts)], axis=1)
+        plain = composed(text)
+        if self.script:
+            offsets = _traced_back(offsets, self.script.origins(plain), len(plain))
+        return offsets if plain == text else _traced_back(offsets, composing.origins(text), len(text))
 
     def _as_text(self, encoding: tokenizers.Encoding) -> tuple[list[int], list[tuple[int, int]]]:
         """Ids, and the offsets of their pieces, with any control piece spelled out by letter.
@@ -270,6 +272,13 @@ class Tokenizer:
         raise ValueError(f"it has no {role}")
 
 
+def _traced_back(offsets: np.ndarray, origins: np.ndarray, length: int) -> np.ndarray:
+    """`offsets` [pieces, 2] in a rewritten text, as offsets in its source of `length` characters."""
+    origins = np.concatenate([origins, [[length] * 2]], dtype=np.int32)
+    starts, ends = origins[offsets[:, 0], 0], origins[offsets[:, 1] - 1, 1]
+    return np.stack([starts, np.where(offsets[:, 0] < offsets[:, 1], ends, starts)], axis=1)
+
+
 def _word_numbers(text: str) -> np.ndarray:
     """[characters] A number that rises where a word begins."""
     points, alphabet = _code_points(text), "".join(set(text))
@@ -285,7 +294,13 @@ def _code_points(text: str) -> np.ndarray:
 
 
 def _read(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in FILES if (folder / name).exists()}
+    contents = {name: (folder / name).read_bytes() for name in FILES if (folder / name).exists()}
+    # transformers 5 lists these tokens under a key for which transformers 4 needs a dict. Both read the older key.
+    config = json.loads(contents.get("tokenizer_config.json", "{}"))
+    if isinstance(config.get("extra_special_tokens"), list):
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+        contents["tokenizer_config.json"] = json.dumps(config, indent=2, ensure_ascii=False).encode()
+    return contents
 
 
 def _convert(folder: Path) -> dict[str, bytes]:

@@ -30,7 +30,7 @@ from glossax.text.files import File
 from glossax.text.messages import note, plural
 from glossax.text.tokenizer import Tokenizer
 
-_VERSION = 2
+_VERSION = 3
 _INDEX = "index.json"
 
 SHARD_CHARACTERS = 4_000_000

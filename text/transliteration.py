@@ -13,6 +13,7 @@ import regex
 
 from glossax.text import cells, files, remote
 from glossax.text.alphabets import TABLES, Rule
+from glossax.text.composing import composed
 from glossax.text.messages import UserError
 
 UROMAN = "uroman"
@@ -154,7 +155,7 @@ def _letters(cell: str, bare_code: bool) -> str:
     if bare_code and regex.fullmatch("[0-9][0-9A-Fa-f]{3}", cell):
         cell = f"U+{cell}"
     cell = regex.sub(r"(?i) ?U\+(?!D[89A-F]..\b)([0-9A-F]{4,5})", lambda code: chr(int(code[1], 16)), cell)
-    return unicodedata.normalize("NFC", cell)
+    return composed(cell)
 
 
 def _by_uroman(word: str) -> Iterator[_Part]:

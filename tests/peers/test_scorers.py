@@ -7,7 +7,7 @@ import random
 import pytest
 from seqeval import metrics
 from torchmetrics.functional.text import squad
-from udtools import udeval
+from udtools import Validator, udeval
 
 from glossax.tasks import qa_scores
 from glossax.tasks.table import TASKS
@@ -26,6 +26,15 @@ def test_ud_scores_equal_the_official_scorers(name, trained, data, tmp_path, cli
     assert ours == pytest.approx(
         {key.lower(): 100 * score.f1 for key, score in official.items() if key.lower() in ours}
     )
+
+
+@pytest.mark.parametrize("kind", ["enhanced", "words", "raw"])
+def test_predictions_pass_the_official_validator(kind, trained, tmp_path, cli):
+    (text := tmp_path / "text.txt").write_text("The ferry left . It is late .\n\nWe wait .\n")
+    given, system = awkward("04") if kind == "enhanced" else text, tmp_path / "system.conllu"
+    cli("predict", f"--model={trained('ud')}", f"--input={given}", f"--output={system}", *["--raw"] * (kind == "raw"))
+    state = Validator(lang="ud", level=2).validate_files([str(system)])
+    assert state.passed(), str(state)
 
 
 @pytest.mark.parametrize("prefixes", ["BI", "BIES"])

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import math
 
@@ -10,6 +11,7 @@ from glossax.models.model import new_model
 from glossax.tasks.table import TASKS
 from glossax.tasks.task import Request
 from glossax.text import conllu, packing
+from glossax.workflows.predict import default_runner
 from tests.samples import SAMPLE, awkward
 
 UD = TASKS["ud"]
@@ -105,3 +107,34 @@ def test_a_sentence_past_the_limit_is_refused(tmp_path):
     (path := tmp_path / "a.txt").write_text("a\n" + "a " * 5001)
     with pytest.raises(UserError, match=r"a.txt:2: a sentence of 5,001 words; the parser's limit is 5,000"):
         list(UD.read_input(path, Request()))
+
+
+def predicted(name, model, request):
+    """For sentences that have an enhanced graph, and in the second an empty node."""
+    given = conllu.read(awkward("04"))
+    task = TASKS[name].but(labels=TASKS[name].learn_labels(given))
+    params = model.params | {"head": task.init_head(model.config, jax.random.key(0))}
+    return given, task.predict(default_runner(dataclasses.replace(model, params=params)), given, request)
+
+
+def test_a_predicted_tree_has_no_gold_graph_beside_it(model):
+    given, found = predicted("ud", model, Request())
+    rows = [line.split("\t") for line in conllu.to_text(found).splitlines() if line[:1].isdigit()]
+    assert [row[0] for row in rows] == ["1", "2-3", "2", "3", "4", "5", *"1234567"]
+    assert {row[8] for row in rows} == {"_"}
+    assert [sentence.words for sentence in found] == [sentence.words for sentence in given]
+
+
+@pytest.mark.parametrize(("name", "complete"), [("pos", False), ("ud", True)])
+def test_a_tree_that_is_kept_keeps_its_graph(name, complete, model):
+    given, found = predicted(name, model, Request(complete=complete))
+    assert [sentence.column("deps") for sentence in found] == [sentence.column("deps") for sentence in given]
+    assert "\n5.1\teat\t" in conllu.to_text(found)
+
+
+@pytest.mark.parametrize(("raw", "texts"), [(False, ["Go. Stay here.", "Why?"]), (True, ["Go.", "Stay here.", "Why?"])])
+def test_sentences_of_text_get_an_id_and_their_text(raw, texts, tmp_path):
+    (path := tmp_path / "input.txt").write_text("Go.  Stay here.\n\nWhy?\n")
+    written = "".join(UD.write(UD.read_input(path, Request(raw=raw))))
+    expected = [line for n, text in enumerate(texts, start=1) for line in (f"# sent_id = {n}", f"# text = {text}")]
+    assert [line for line in written.splitlines() if line.startswith("#")] == expected

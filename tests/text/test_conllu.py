@@ -83,3 +83,13 @@ def test_real_treebanks_are_written_back_unchanged():
     assert paths
     for path in paths:
         assert conllu.to_text(conllu.read(path)).rstrip("\n") == path.read_bytes().decode().rstrip("\n"), path
+
+
+def test_a_treebank_without_its_text_is_refused(tmp_path):
+    first, second = conllu.read(awkward("04"))
+    blanked = [sentence.with_columns({"form": ["_"] * len(sentence)}) for sentence in (first, second)]
+    (path := tmp_path / "blank.conllu").write_text(conllu.to_text(blanked))
+    with pytest.raises(UserError, match=r"blank.conllu: every word is _, .* published without its text"):
+        conllu.read(path)
+    path.write_text(conllu.to_text([blanked[0], second]))
+    assert len(conllu.read(path)) == 2

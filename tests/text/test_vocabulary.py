@@ -78,3 +78,11 @@ def test_truncation_stored_in_a_tokenizer_is_not_applied(tokenizer):
 def test_too_small_a_vocabulary_is_explained():
     with pytest.raises(UserError, match=r"vocab.size is 20, but .* need \d+ pieces"):
         vocabulary.train_tokenizer(lines_of(SAMPLE / "raw.txt"), dataclasses.replace(OPTIONS, size=20), 0)
+
+
+def test_special_tokens_are_listed_under_the_key_that_transformers_4_reads(tokenizer, tmp_path):
+    tokenizer.save(tmp_path)
+    config = json.loads(tokenizer.contents["tokenizer_config.json"])
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config | {"extra_special_tokens": ["<s>NOTUSED"]}))
+    loaded = json.loads(Tokenizer.load(tmp_path).contents["tokenizer_config.json"])
+    assert loaded == config | {"additional_special_tokens": ["<s>NOTUSED"]}

@@ -1,0 +1,54 @@
+"""Unicode's composed form (NFC), in which all text is looked up and compared.
+
+`é` can be one character, or `e` and an accent. Output keeps whichever the user wrote, so offsets can be mapped back.
+"""
+
+import functools
+import itertools
+import unicodedata
+
+import numpy as np
+import regex
+
+# A character with all that might compose with it. Composing never reaches from one such group into the next.
+_GROUP = regex.compile(r"(?s).[\p{M}\p{NFC_Quick_Check=Maybe}]*")
+_LONGEST_DIVIDED = 16  # a longer group is a pile of accents, and is mapped as a whole
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def decomposed(text: str) -> str:
+    return unicodedata.normalize("NFD", text)
+
+
+def lowered(text: str) -> str:
+    """Composed and in lower case. Some small letters compose with an accent although their capitals do not."""
+    return composed(composed(text).lower())
+
+
+def folded(text: str) -> str:
+    """A key that ignores both letter case and composition."""
+    return composed(decomposed(text).casefold())
+
+
+def origins(text: str) -> np.ndarray:
+    """[characters, 2]: for each character of `composed(text)`, the start and end of its source in `text`."""
+    if composed(text) == text:
+        return np.arange(len(text), dtype=np.int32)[:, None] + np.array([0, 1], np.int32)
+    spans = [
+        (group.start() + start, group.start() + end)
+        for group in _GROUP.finditer(text)
+        for start, end in _origins_in_group(group[0])
+    ]
+    return np.array(spans, np.int32)
+
+
+@functools.lru_cache(2**14)
+def _origins_in_group(group: str) -> list[tuple[int, int]]:
+    """The group is cut wherever its two sides compose apart as they do together."""
+    whole = composed(group)
+    inner = range(1, len(group)) if len(group) <= _LONGEST_DIVIDED else ()
+    cuts = [0, *(cut for cut in inner if composed(group[:cut]) + composed(group[cut:]) == whole), len(group)]
+    return [(start, end) for start, end in itertools.pairwise(cuts) for _ in composed(group[start:end])]
