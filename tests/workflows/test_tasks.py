@@ -151,9 +151,9 @@ def test_entity_files_are_written_back_in_their_layout_with_valid_spans(number, 
 def test_running_text_on_standard_input_is_split_like_the_training_data(finetuned, cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"The boat leaves, slowly. She waits.\n")))
     blocks = cli("predict", f"--model={finetuned}", "--input=-", "--raw").out.strip().split("\n\n")
-    forms = [[line.split("\t")[1] for line in block.split("\n")[1:]] for block in blocks]
+    forms = [[line.split("\t")[1] for line in block.split("\n")[2:]] for block in blocks]
     assert forms == [["The", "boat", "leaves", ",", "slowly", "."], ["She", "waits", "."]]
-    assert blocks[0].startswith("# text = The boat leaves, slowly.\n")
+    assert blocks[0].startswith("# sent_id = 1\n# text = The boat leaves, slowly.\n")
 
 
 def test_prediction_holds_one_chunk_of_the_input_at_a_time(finetuned, tmp_path, cli, monkeypatch):

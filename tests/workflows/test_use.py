@@ -19,7 +19,9 @@ def model(finetuned):
 
 
 def unpredicted(sentence):
-    return sentence.with_columns({name: ["_"] * len(sentence) for name in ("upos", "head", "deprel")}).lines
+    """Its lines without the tags, the tree, and the enhanced graph that goes with a tree."""
+    blanked = sentence.with_columns({name: ["_"] * len(sentence) for name in ("upos", "head", "deprel", "deps")})
+    return [line for line in blanked.lines if not line.startswith("5.1\t")]
 
 
 @pytest.mark.parametrize("name", AWKWARD)
