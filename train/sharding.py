@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from glossax.models import placement
@@ -26,11 +29,27 @@ _RULES = (
 def make_mesh(fsdp: int = 1, tensor: int = 1) -> Mesh:
     hosts.start()
     compiled.keep()
-    devices = jax.device_count()
-    if devices % (fsdp * tensor):
-        raise UserError(f"mesh.fsdp={fsdp} times mesh.tensor={tensor} must divide the number of devices, {devices}")
-    shape = (devices // (fsdp * tensor), fsdp, tensor)
-    return jax.make_mesh(shape, (*ROW_AXES, TENSOR_AXIS), axis_types=(AxisType.Auto,) * 3)
+    return Mesh(_arranged(jax.devices(), fsdp, tensor), (*ROW_AXES, TENSOR_AXIS), axis_types=(AxisType.Auto,) * 3)
+
+
+def _arranged(devices: Sequence[jax.Device], fsdp: int, tensor: int) -> np.ndarray:
+    """The devices as an array [data, fsdp, tensor], in which the last axes have the fastest links.
+
+    Only `data` crosses TPU slices. GPUs are numbered node by node, so any axis may cross nodes, and `data` does first.
+    """
+    is_tpu = devices[0].platform == "tpu"
+    slices = len({getattr(device, "slice_index", 0) for device in devices}) if is_tpu else 1
+    count = len(devices) // slices
+    if count % (fsdp * tensor):
+        where = " in each slice" if slices > 1 else ""
+        raise UserError(
+            f"mesh.fsdp={fsdp} times mesh.tensor={tensor} must divide the number of devices, and JAX sees "
+            f"{count} x {devices[0].device_kind}{where}. Change those keys, or run on a multiple of {fsdp * tensor}"
+        )
+    shape = (count // (fsdp * tensor), fsdp, tensor)
+    if slices > 1:
+        return mesh_utils.create_hybrid_device_mesh(shape, (slices, 1, 1), devices, allow_split_physical_axes=True)
+    return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
 
 
 def row_shards(mesh: Mesh) -> int:
