@@ -1,5 +1,6 @@
 """The command line's entry point: it runs a command, and turns how that ends into an exit status."""
 
+import functools
 import io
 import logging
 import os
@@ -8,8 +9,11 @@ from collections.abc import Callable, Sequence
 
 from glossax import arguments
 from glossax.text.messages import UserError, note
+from glossax.train import memory
 
-_ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", "predict", "evaluate", "embed", "similarity")
+_TRAINING = ("demo", "pretrain", "finetune", "adapt", "study")
+_INFERENCE = ("predict", "evaluate", "embed", "similarity")
+_ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", *_INFERENCE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,27 +29,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack the letters of the user's data
 
+    status_of = functools.partial(_status, is_training=args.command in _TRAINING)
     if args.command not in _ON_EVERY_HOST or getattr(args, "dry_run", False):
-        return _status(lambda: args.run(args))
+        return status_of(lambda: args.run(args))
     from glossax.workflows import together
 
-    return together.run(lambda: args.run(args), _status, words)
+    return together.run(lambda: args.run(args), status_of, words, is_inference=args.command in _INFERENCE)
 
 
-def _status(command: Callable[[], None]) -> int:
+def _status(command: Callable[[], None], is_training: bool) -> int:
     try:
         command()
         sys.stdout.flush()
-    except UserError as error:
-        note(f"error: {error}")
-        return 2
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (FloatingPointError, OSError) as error:
+    except Exception as error:
+        if advice := memory.explain(error, is_training):
+            note(f"error: {advice}")
+            return 1
+        if not isinstance(error, UserError | FloatingPointError | OSError):
+            raise
         note(f"error: {error}")
-        return 1
+        return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt as interrupt:
         note(f"interrupted: {interrupt}" if interrupt.args else "interrupted")
         return 130

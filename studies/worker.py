@@ -20,7 +20,7 @@ from glossax.studies.measures import Measure
 from glossax.studies.plan import CELLS
 from glossax.text import files
 from glossax.text.messages import UserError, note
-from glossax.train import hosts
+from glossax.train import hosts, memory
 from glossax.train.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.finetune import finetune
@@ -73,7 +73,8 @@ def launch(job: Job, lock: IO[bytes]) -> None:
     if process.returncode in (_INTERRUPTED, -signal.SIGINT, -signal.SIGTERM):
         raise KeyboardInterrupt
     if process.returncode and not job.failure.exists():
-        hint = ", perhaps for lack of memory" if process.returncode == -signal.SIGKILL else ""
+        # The kernel ends a process with SIGKILL when the machine's memory has run out.
+        hint = f", perhaps for lack of memory. {memory.IN_TRAINING}" if process.returncode == -signal.SIGKILL else ""
         job.failure.write_text(f"its process ended with status {process.returncode}{hint}")
 
 
@@ -82,9 +83,10 @@ def execute(job: Job) -> None:
     try:
         _execute(job)
     except Exception as error:  # whatever it is, the study goes on
-        if not isinstance(error, UserError | FloatingPointError | OSError):
+        advice = memory.explain(error, is_training=True)
+        if not (advice or isinstance(error, UserError | FloatingPointError | OSError)):
             traceback.print_exc()
-        job.failure.write_text(str(error) or type(error).__name__, errors="replace")
+        job.failure.write_text(advice or str(error) or type(error).__name__, errors="replace")
 
 
 def _execute(job: Job) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from glossax.text import files, remote
 from glossax.text.remote import Store
-from glossax.train import heap, hosts, locks
+from glossax.train import compiled, heap, hosts, locks
 from glossax.train.mirror import Mirror
 from glossax.train.run_folder import RunFolder
 
@@ -26,6 +26,7 @@ def opened(workdir: str | os.PathLike[str]) -> Iterator[RunFolder]:
         if not hosts.is_leader():
             run = _mirrored(Mirror(name if remote.is_remote(name) else os.path.realpath(name)), stack)
         hosts.wait()
+        compiled.keep(name)
         try:
             yield run
         except Exception as error:  # orbax, tensorstore and safetensors each have their own kinds

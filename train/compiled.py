@@ -3,16 +3,23 @@
 import jax
 
 from glossax.text import cache, files
-from glossax.train import hardware
+from glossax.train import hardware, hosts
 
 _MOST_BYTES = 2 * 2**30  # past this, those used longest ago are deleted
 
 
-def keep() -> None:
-    """In glossax's cache, unless JAX has been given one. Call it before anything is compiled."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        # A cluster's machines share a home folder, and one must not run code made for another's processor.
-        folder = files.cache_folder() / "compiled" / cache.key(hardware.instructions())
-        jax.config.update("jax_compilation_cache_dir", str(folder))
+def keep(run: str | None = None) -> None:
+    """In glossax's cache, unless JAX has been given one. Call it before anything is compiled.
+
+    Only the first of several hosts writes programs, so they use the cache in their `run` folder, which all of them see.
+    """
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    # Machines may share a folder, and one must not run code made for another's processor.
+    name = f"compiled/{cache.key(hardware.instructions())}"
+    if not hosts.are_several():
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder() / name))
         jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    elif run:
+        jax.config.update("jax_compilation_cache_dir", f"{run.rstrip('/')}/cache/{name}")

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from glossax.models import placement
 from glossax.text.messages import UserError
+from glossax.train import devices
 
 COUNT, NUMBER, COORDINATOR = "GLOSSAX_HOSTS", "GLOSSAX_HOST", "GLOSSAX_COORDINATOR"
 
@@ -35,8 +37,26 @@ def wanted() -> dict[str, Any] | None:
         }
     # A batch script has SLURM_NTASKS too. Only what `srun` starts has a step.
     if os.environ.get("SLURM_STEP_NODELIST") and int(os.environ.get("SLURM_NTASKS", 1)) > 1:
-        return {"cluster_detection_method": "slurm"}
+        return {"cluster_detection_method": "slurm", "local_device_ids": _own_gpus()}
     return {} if is_tpu_vm() else None
+
+
+def _own_gpus() -> list[int] | None:
+    """This Slurm task's share of the GPUs that it sees, numbered among those.
+
+    JAX by itself takes the one numbered SLURM_LOCALID. That GPU does not exist where each task sees only its own, and
+    it leaves the others idle where a node has fewer tasks than GPUs.
+    """
+    if not (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    visible = list(range(len(listed.split(","))))
+    # 2(x3),1 means two tasks on each of the first three nodes, and one on the fourth.
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_STEP_TASKS_PER_NODE"])
+    tasks = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))][int(os.environ["SLURM_NODEID"])]
+    if len(visible) < tasks or os.environ.get("SLURM_GPUS_PER_TASK") == str(len(visible)):
+        return visible
+    share, task = len(visible) // tasks, int(os.environ["SLURM_LOCALID"])
+    return visible[task * share : (task + 1) * share]
 
 
 def is_tpu_vm() -> bool:
@@ -49,11 +69,12 @@ def is_tpu_vm() -> bool:
 
 @functools.cache
 def start() -> None:
-    """Join the others, if there are any. It must come before any use of a device."""
+    """Join the others, if there are any, and find the devices. It must come before any use of one."""
     if not jax.distributed.is_initialized() and (arguments := wanted()) is not None:
         # That service would swallow SIGTERM outside the training loop, which has its own way to agree on a step.
         jax.config.update("jax_enable_preemption_service", False)
         jax.distributed.initialize(**arguments)
+    devices.check()
 
 
 def are_several() -> bool:

@@ -9,16 +9,24 @@ from pathlib import Path
 
 from glossax.text import messages
 from glossax.text.messages import UserError
-from glossax.train import heap, hosts
+from glossax.train import devices, heap, hosts
 
 
-def run(command: Callable[[], None], status_of: Callable[[Callable[[], None]], int], arguments: Sequence[str]) -> int:
+def run(
+    command: Callable[[], None],
+    status_of: Callable[[Callable[[], None]], int],
+    arguments: Sequence[str],
+    is_inference: bool,
+) -> int:
     """The exit status. On a single machine this is just `status_of(command)`."""
 
     def joined() -> None:
-        if hosts.wanted() is not None:
+        if is_inference:
+            devices.allocate_on_demand()  # so that it can share a GPU with a run
+        if is_distributed := hosts.wanted() is not None:
             heap.keep_freed_memory()
-            hosts.start()
+        if is_distributed or is_inference:
+            hosts.start()  # a missing device is found before any download
         if not hosts.agree("\0".join(arguments)):
             raise UserError(f"the hosts were given different commands; for each to work alone, set {hosts.COUNT}=1")
         if hosts.is_leader():

@@ -7,11 +7,12 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from glossax.text.messages import UserError
-from glossax.train import hosts
+from glossax.train import access, compiled, hosts
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results
 from tests.train.following import assert_close_losses
 
@@ -92,7 +93,42 @@ def test_two_hosts_fine_tune_evaluate_and_analyse_as_one_does(pretrained, two, c
 )
 def test_the_distributed_runtime_is_wanted_only_where_there_are_several_processes(environment, method, monkeypatch):
     monkeypatch.setattr(os, "environ", environment | {"JAX_PLATFORMS": "cpu"})
-    assert hosts.wanted() == (method and {"cluster_detection_method": method})
+    wanted = hosts.wanted()
+    assert (wanted and wanted["cluster_detection_method"]) == method
+
+
+@pytest.mark.parametrize(
+    ("flags", "tasks_per_node", "visible", "expected"),
+    [
+        ("--ntasks-per-node=4 --gpus-per-node=4", "4(x2)", "0,1,2,3", [[0], [1], [2], [3]]),
+        ("--ntasks-per-node=4 --gpus-per-task=1", "4(x2)", "0", [[0]] * 4),
+        ("--ntasks-per-node=2 --gpus-per-task=2", "2(x2)", "2,3", [[0, 1]] * 2),
+        ("--ntasks-per-node=1 --gpus-per-node=4", "1(x2)", "4,5,6,7", [[0, 1, 2, 3]]),
+        ("--ntasks=5 --gpus-per-node=4", "3,2", "0,1,2,3", [[0, 1], [2, 3]]),
+    ],
+)
+def test_the_slurm_tasks_of_a_node_share_out_its_gpus(flags, tasks_per_node, visible, expected, monkeypatch):
+    """On the second of two nodes. JAX numbers a task's GPUs among those that it sees."""
+    environment = {"SLURM_NTASKS": "8", "SLURM_STEP_NODELIST": "n[1-2]", "SLURM_NODEID": "1"}
+    environment |= {"SLURM_STEP_TASKS_PER_NODE": tasks_per_node, "CUDA_VISIBLE_DEVICES": visible}
+    if "--gpus-per-task" in flags:
+        environment["SLURM_GPUS_PER_TASK"] = flags[-1]
+    for task, own in enumerate(expected):
+        monkeypatch.setattr(os, "environ", environment | {"SLURM_LOCALID": str(task)})
+        assert hosts.wanted()["local_device_ids"] == own
+
+
+def test_several_hosts_keep_compiled_programs_where_all_of_them_look(tmp_path, monkeypatch):
+    settings = {"jax_compilation_cache_dir": None}
+    monkeypatch.setattr(
+        compiled, "jax", SimpleNamespace(config=SimpleNamespace(values=settings, update=settings.__setitem__))
+    )
+    monkeypatch.setattr(hosts, "are_several", lambda: True)
+    compiled.keep()
+    assert settings == {"jax_compilation_cache_dir": None}  # a command with no run folder
+    with access.opened(tmp_path / "run"):
+        compiled.keep()
+    assert settings["jax_compilation_cache_dir"].startswith(f"{tmp_path}/run/cache/compiled/")
 
 
 def test_half_of_the_settings_is_a_mistake(monkeypatch):

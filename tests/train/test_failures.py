@@ -1,0 +1,105 @@
+"""A missing device, and memory running out."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from glossax import UserError
+from glossax.models import hub
+from glossax.studies import worker
+from glossax.train import devices, hosts
+from glossax.workflows import predict, pretrain
+from tests.samples import SAMPLE, finetune_command, pretrain_command
+
+PREDICT = ["predict", "--model=owner/model", f"--input={SAMPLE / 'dev.conllu'}"]
+TOO_MANY_BYTES = 2**60  # more than any address space
+
+
+def on_the_host(*_):
+    np.empty(TOO_MANY_BYTES, np.uint8)
+
+
+def on_the_device(*_):
+    jnp.zeros(TOO_MANY_BYTES // 4).block_until_ready()
+
+
+def behind_another_error(*_):
+    try:
+        on_the_host()
+    except Exception as error:
+        raise UserError(f"the file cannot be read: {error}") from None
+
+
+@pytest.mark.parametrize("allocate", [on_the_host, on_the_device, behind_another_error])
+def test_memory_running_out_is_one_line_with_a_remedy_that_suits_the_command(allocate, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(pretrain, "pretrain", allocate)
+    monkeypatch.setattr(predict, "predict", allocate)
+    (training,) = cli(*pretrain_command(tmp_path), status=1).err.splitlines()
+    (predicting,) = cli(*PREDICT, status=1).err.splitlines()
+    for line in (training, predicting):
+        assert line.startswith("error: memory ran out (")
+    assert ("train.accumulation" in training, "train.accumulation" in predicting) == (True, False)
+
+
+def test_another_failure_of_xla_is_not_taken_for_memory(cli, monkeypatch):
+    def fail(*_):
+        raise jax.errors.JaxRuntimeError("INTERNAL: something else")
+
+    monkeypatch.setattr(predict, "predict", fail)
+    with pytest.raises(jax.errors.JaxRuntimeError):
+        cli(*PREDICT)
+
+
+@pytest.mark.parametrize("allocate", [on_the_host, on_the_device])
+def test_a_cell_that_runs_out_of_memory_leaves_the_same_line(allocate, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(worker, "_execute", allocate)
+    job = worker.Job(str(tmp_path), "cell", {}, [], False)
+    job.failure.parent.mkdir()
+    worker.execute(job)
+    (line,) = job.failure.read_text().splitlines()
+    assert line.startswith("memory ran out (") and "train.accumulation" in line
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        AssertionError(),  # what JAX raises for CUDA on a machine with no GPU
+        RuntimeError(
+            "Unable to initialize backend 'cuda': no supported devices found\nand more (set JAX_PLATFORMS='')"
+        ),
+    ],
+)
+def test_a_missing_device_is_one_line_before_any_download(error, cli, tmp_path, monkeypatch):
+    def no_devices():
+        raise error
+
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    monkeypatch.setattr(jax, "devices", no_devices)
+    monkeypatch.setattr(hub, "download", lambda *_: pytest.fail("a model was downloaded"))
+    monkeypatch.setattr("glossax.text.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
+    hosts.start.cache_clear()
+    for command in (PREDICT, finetune_command("owner/model", tmp_path / "run", {"data.train": "ud:wo_wtb/train"})):
+        (line,) = cli(*command, status=2).err.splitlines()
+        assert "JAX_PLATFORMS=cuda asks for" in line and "set JAX_PLATFORMS=cpu" in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="this machine has the device")
+def test_jax_itself_is_asked_in_another_process_for_the_device_of_a_study(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    with pytest.raises(UserError, match="JAX_PLATFORMS=cuda asks for"):
+        devices.check_for_children()
+
+
+def test_only_training_takes_most_of_a_gpu_at_once(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"JAX_PLATFORMS": "cpu"})
+    seen = []
+    for module, name in ((pretrain, "pretrain"), (predict, "predict")):
+        monkeypatch.setattr(module, name, lambda *_: seen.append(os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE")) or {})
+    cli(*pretrain_command(tmp_path))
+    cli(*PREDICT)
+    assert seen == [None, "false"]
