@@ -1,9 +1,12 @@
 """A stand-in for a bucket, at `bucket://`. It can only list, read, and write or delete whole objects."""
 
+import functools
 import shutil
 from pathlib import Path
 
 import fsspec
+from etils import epath
+from orbax.checkpoint._src.path import atomicity, atomicity_defaults
 
 from glossax.text import remote
 
@@ -51,6 +54,33 @@ def install(folder, monkeypatch):
 
     folder.mkdir(exist_ok=True)
     fsspec.register_implementation("bucket", Bucket, clobber=True)
-    monkeypatch.setattr(remote, "SCHEMES", ("bucket://",))
-    monkeypatch.setattr(remote, "for_orbax", lambda url: url.replace("bucket://", f"{folder}/"))
+    in_place = _for_orbax(folder, monkeypatch)
+    monkeypatch.setattr(remote, "SCHEMES", ("bucket://", in_place))
+    monkeypatch.setattr(remote, "for_orbax", lambda url: url.replace("bucket://", in_place))
     return written
+
+
+def _for_orbax(folder, monkeypatch):
+    """Another path to `folder`, under which orbax treats checkpoints as it does in Google's buckets.
+
+    A checkpoint is written in place, never renamed, and any folder without a commit file counts as unfinished.
+    """
+    link = folder.with_name(f"{folder.name}-in-place")
+    link.unlink(missing_ok=True)
+    link.symlink_to(folder)
+    prefix = f"{link}/"
+
+    def choose(usual, path, **options):
+        return atomicity.CommitFileTemporaryPath if str(path).startswith(prefix) else usual(path, **options)
+
+    for name in ("get_default_temporary_path_class", "get_item_default_temporary_path_class"):
+        monkeypatch.setattr(atomicity_defaults, name, functools.partial(choose, getattr(atomicity_defaults, name)))
+
+    path_class = type(epath.Path(link))
+
+    def rename(path, target, usual=path_class.rename):
+        assert not str(path).startswith(prefix), "a bucket cannot rename"
+        return usual(path, target)
+
+    monkeypatch.setattr(path_class, "rename", rename)
+    return prefix

@@ -1,6 +1,7 @@
 """Orbax checkpoints of the training state, in a local folder or a bucket. Each host reads and writes its own shards."""
 
 import os
+import re
 from typing import Any
 
 import jax
@@ -11,12 +12,13 @@ from etils import epath
 from glossax.models.encoder import Params
 from glossax.text import remote
 from glossax.text.messages import UserError, warn
-from glossax.train import hosts
+from glossax.train import hosts, memory
 from glossax.train.step import State
 
 Location = str | os.PathLike[str]
 
 _COMMITTED = "commit_success.txt"  # what makes a checkpoint whole in a bucket
+_STEP = re.compile("[1-9][0-9]*")  # the name of a checkpoint's folder
 
 
 class Checkpoints:
@@ -24,11 +26,13 @@ class Checkpoints:
 
     def __init__(self, folder: Location, keep_every: int | None) -> None:
         self._folder, self._keep_every = _absolute(folder), keep_every
-        options = ocp.CheckpointManagerOptions(enable_async_checkpointing=False, cleanup_tmp_directories=True)
+        # In a bucket, orbax's own cleaning would delete every folder that is not a whole checkpoint, such as `initial`.
+        in_bucket = remote.is_remote(folder)
+        options = ocp.CheckpointManagerOptions(enable_async_checkpointing=False, cleanup_tmp_directories=not in_bucket)
         # Floats barely compress, and trying takes longer than writing them.
         handlers = {name: ocp.PyTreeCheckpointHandler(use_compression=False) for name in State._fields}
         self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
-        self._delete([])
+        self._delete(self._unfinished_steps() if in_bucket and hosts.is_leader() else [])
 
     def save(self, step: int, state: State) -> None:
         items = {name: ocp.args.PyTreeSave(value) for name, value in state._asdict().items()}
@@ -63,6 +67,11 @@ class Checkpoints:
     def close(self) -> None:
         self._manager.close()
 
+    def _unfinished_steps(self) -> list[int]:
+        paths = self._folder.iterdir() if self._folder.exists() else ()  # a bucket has no empty folders
+        numbered = {int(path.name) for path in paths if _STEP.fullmatch(path.name) and path.is_dir()}
+        return sorted(numbered - set(kept_steps(self._folder)))
+
     def _delete(self, steps: list[int]) -> None:
         """A kill must not leave half a checkpoint that looks whole."""
         if hosts.is_leader():
@@ -73,7 +82,8 @@ class Checkpoints:
                 else:
                     path.rename(self._folder / f"deleted-{path.name}")
             for path in self._folder.glob("deleted-*"):
-                path.rmtree()
+                if _STEP.fullmatch(path.name.removeprefix("deleted-")):
+                    path.rmtree()
         hosts.wait()
 
 
@@ -92,6 +102,8 @@ def _restore(path: epath.Path, like: Any) -> Any:
     try:
         return ocp.PyTreeCheckpointHandler().restore(path, args=arguments)
     except Exception as error:  # orbax and tensorstore raise many kinds, plain Exception among them
+        if memory.shortage(error):
+            raise  # the checkpoint is sound, and must not be given up for an earlier one
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise UserError(f"the checkpoint {path.parent} cannot be read ({reason})") from error
 

@@ -1,16 +1,21 @@
 """Locks, buckets, and checkpoints that have come to harm."""
 
+import contextlib
 import shutil
 import signal
 import subprocess
 import sys
 
+import jax
+import jax.numpy as jnp
+import orbax.checkpoint as ocp
 import pytest
 
-from glossax.text import files
+from glossax.text import files, remote
 from glossax.text.messages import UserError
 from glossax.text.remote import Store
 from glossax.train import checkpoints, locks
+from glossax.train.step import State
 from tests import bucket
 from tests.samples import SAMPLE, finetune_command, losses, pretrain_command, snapshot
 from tests.train.following import assert_same_run, at_step
@@ -83,12 +88,52 @@ def test_a_run_in_a_bucket_resumes_and_is_a_model_source(pretrained, finetuned, 
     assert {path.name for path in run.iterdir()} == {path.name for path in finetuned.iterdir()}
     assert "bucket://b/run has already finished" in cli(*command).err
     assert "--workdir=bucket://b/run-2" in cli(*command, "--config.seed=1", status=2).err
-    for at in ("", "@40"):
+    for at in ("", "@0", "@40"):
         ours, theirs = (
             cli("evaluate", f"--model={source}{at}", f"--input={SAMPLE / 'dev.conllu'}").out
             for source in ("bucket://b/run", finetuned)
         )
         assert ours == theirs
+
+
+def small_state(value):
+    return State({"head": jnp.full(4, value, jnp.float32)}, {"count": jnp.zeros(1)})
+
+
+@pytest.mark.parametrize("in_bucket", [True, False])
+def test_opening_the_checkpoints_deletes_unfinished_ones_and_nothing_else(in_bucket, tmp_path, monkeypatch):
+    bucket.install(tmp_path, monkeypatch)
+    folder = tmp_path / "b" / "checkpoints"
+    place = remote.for_orbax("bucket://b/checkpoints") if in_bucket else folder
+    with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
+        for step in (10, 20, 30):
+            kept.save(step, small_state(step))
+    unfinished = "40" if in_bucket else "40.orbax-checkpoint-tmp"
+    for name in ("initial", "my-notes", "deleted-by-me", unfinished):
+        (folder / name).mkdir()
+        (folder / name / "file").touch()
+
+    with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
+        step, state = kept.restore_latest(small_state(0))
+    assert (step, state.params["head"].tolist()) == (30, [30] * 4)
+    assert {path.name for path in folder.iterdir()} == {"20", "30", "initial", "my-notes", "deleted-by-me"}
+
+
+def test_a_checkpoint_is_not_given_up_because_memory_ran_out_in_reading_it(tmp_path, monkeypatch):
+    restore = ocp.PyTreeCheckpointHandler.restore
+
+    def failing(self, path, args):
+        if path.parent.name == "20":
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 16 bytes.")
+        return restore(self, path, args=args)
+
+    with contextlib.closing(checkpoints.Checkpoints(tmp_path, None)) as kept:
+        for step in (10, 20):
+            kept.save(step, small_state(step))
+        monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "restore", failing)
+        with pytest.raises(jax.errors.JaxRuntimeError):
+            kept.restore_latest(small_state(0))
+    assert checkpoints.kept_steps(tmp_path) == [10, 20]
 
 
 def test_a_torn_checkpoint_falls_back_and_never_to_zero(pretrained, finetuned, cli, tmp_path):
