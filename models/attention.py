@@ -13,7 +13,7 @@ from jax import Array
 from jax.sharding import PartitionSpec
 
 from glossax.models.placement import ROW_AXES, TENSOR_AXIS
-from glossax.models.products import precision
+from glossax.models.products import AMPERE, cuda_capability, precision
 
 XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"
 
@@ -25,7 +25,7 @@ def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int
     """The one that suits the device and these shapes. None of them has dropout."""
     if device.platform == "tpu" and row_length % 128 == 0 and head_size % 64 == 0:
         return SPLASH
-    is_ampere = device.device_kind.startswith("NVIDIA") and float(device.compute_capability) >= 8
+    is_ampere = (cuda_capability(device) or 0) >= AMPERE
     if is_ampere and dtype == "bfloat16" and row_length % 2 == 0 and head_size % 8 == 0 and head_size <= 128:
         return CUDNN
     return None
@@ -41,13 +41,15 @@ def xla(
 
 
 def cudnn(query: Array, key: Array, value: Array, segments: Array, reach: int | None) -> Array:
-    return jax.nn.dot_product_attention(query, key, value, mask=_visible(segments, reach), implementation="cudnn")
+    def on_device(query: Array, key: Array, value: Array, segments: Array) -> Array:
+        return jax.nn.dot_product_attention(query, key, value, mask=_visible(segments, reach), implementation="cudnn")
+
+    return _on_each_device(on_device, query, key, value, segments)
 
 
 def splash(
     query: Array, key: Array, value: Array, segments: Array, reach: int | None, interpret: bool = False
 ) -> Array:
-    """The kernel cannot be partitioned, so under a mesh each device calls it for its own rows and heads."""
     from jax.experimental.pallas.ops.tpu import splash_attention as kernels
 
     length, block = query.shape[1], math.gcd(query.shape[1], 512)
@@ -60,6 +62,14 @@ def splash(
         by_head = (x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value))
         return jax.vmap(kernel)(*by_head, kernels.SegmentIds(segments, segments)).swapaxes(1, 2)
 
+    return _on_each_device(on_device, query, key, value, segments)
+
+
+def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, value: Array, segments: Array) -> Array:
+    """Under a mesh, each device calls a kernel for its own rows and heads. Heads that do not divide stay together.
+
+    Splash attention cannot be partitioned by XLA. cuDNN's can, but only evenly, and never from the compilation cache.
+    """
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.empty:
         return on_device(query, key, value, segments)

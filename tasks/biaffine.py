@@ -6,6 +6,7 @@ from jax import Array
 
 from glossax.models.dropout import Dropout
 from glossax.models.encoder import Dense
+from glossax.models.products import precision
 
 ARC_WIDTH = 500
 RELATION_WIDTH = 100
@@ -41,7 +42,10 @@ class Parser(nn.Module):
     def arcs(self, states: Array, seeds: Array | None = None) -> Array:
         """Scores [rows, dependent, head] for `states` [rows, length, width]."""
         dependents = self.arc_product(self.arc_dependent(states, seeds))
-        return jnp.einsum("rdw,rhw->rdh", dependents, self.arc_head(states, seeds), preferred_element_type=jnp.float32)
+        heads = self.arc_head(states, seeds)
+        return jnp.einsum(
+            "rdw,rhw->rdh", dependents, heads, precision=precision(self.dtype), preferred_element_type=jnp.float32
+        )
 
     def relations(self, states: Array, heads: Array, seeds: Array | None = None) -> Array:
         """Scores [rows, length, relations] for the one arc from `heads` [rows, length], which index the row."""

@@ -10,6 +10,7 @@ from jax import Array
 from glossax.models import encoder
 from glossax.models.attention import EXCLUDED
 from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.products import precision
 from glossax.tasks.task import Moment, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays
@@ -77,11 +78,12 @@ class Alignment:
         states = encoder.hidden_states(config, params["encoder"], batch)[-1]
         numbers = 1 + jnp.arange(2 * batch["gold_pairs"].shape[1])
         members = (batch["segments"][:, None, :] == numbers[:, None]) * batch["counted"][:, None, :]
-        sums = (members.astype(jnp.float32) @ states).reshape(-1, 2, config.width)
+        exactness = precision(config.dtype)
+        sums = jnp.matmul(members.astype(jnp.float32), states, precision=exactness).reshape(-1, 2, config.width)
         units = sums / jnp.sqrt(jnp.sum(sums**2, axis=-1, keepdims=True) + 1e-12)
 
         is_pair = batch["gold_pairs"].ravel() != IGNORE
-        scores = units[:, 0] @ units[:, 1].T / _TEMPERATURE
+        scores = jnp.matmul(units[:, 0], units[:, 1].T, precision=exactness) / _TEMPERATURE
         own = jnp.where(is_pair, jnp.arange(len(is_pair)), IGNORE)
         both = (summed_cross_entropy(jnp.where(is_pair, logits, EXCLUDED), own) for logits in (scores, scores.T))
         return {"gold_pairs": jnp.mean(jnp.stack(list(both)))}

@@ -8,7 +8,13 @@ from pathlib import Path
 import jax
 from jax.sharding import Mesh
 
-from glossax.models.encoder import EncoderConfig, default_dtype
+from glossax.models import attention
+from glossax.models.encoder import EncoderConfig, default_dtype, encoder_shapes
+
+_MEMINFO, _OWN_CGROUP, _CGROUPS = Path("/proc/meminfo"), Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+# A weight, Adam's two moments, its gradient and the sum of its gradients in float32, and a copy in bfloat16.
+_BYTES_A_WEIGHT = 22
 
 # Dense bf16 TFLOP/s of one JAX device, by `device_kind`. A TPU v3 device is half a chip.
 _PEAK_TFLOPS = {
@@ -50,17 +56,56 @@ def instructions() -> list[str]:
 
 def training_dtype(width: int) -> str:
     """On a CPU, bfloat16 pays only where there are instructions for it and the products are large."""
-    return "bfloat16" if width >= 512 and "avx512_bf16" in instructions() else default_dtype()
+    if jax.default_backend() == "cpu" and width >= 512 and "avx512_bf16" in instructions():
+        return "bfloat16"
+    return default_dtype()
 
 
-def rows_per_pass(config: EncoderConfig, row_length: int) -> int:
+def rows_per_pass(config: EncoderConfig, row_length: int, state_shards: int = 1) -> int:
     """Rows that one device takes at a time unless `train.accumulation` says otherwise.
 
-    At base size this is 1,024 pieces on a CPU. An accelerator takes 8,192 for each 11 GB that JAX may use, rounded down
-    to a power of two. That is from the size of the activations, and has not been measured.
+    At base size this is 1,024 pieces on a CPU. An accelerator takes the largest power of two that fits beside its share
+    of the training state. That is an estimate from the sizes of arrays, and has not been measured.
     """
-    pieces_at_base = 1024
-    if jax.default_backend() != "cpu":
-        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 11e9)
-        pieces_at_base = 2 ** int(math.log2(8192 * memory / 11e9))
-    return max(pieces_at_base * 12 * 768 // (config.layers * config.width * row_length), 1)
+    if jax.default_backend() == "cpu":
+        return max(1024 * 12 * 768 // (config.layers * config.width * row_length), 1)
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 11e9)
+    weights = sum(leaf.size for leaf in jax.tree.leaves(encoder_shapes(config)))
+    free = limit - _BYTES_A_WEIGHT * weights / state_shards
+    rows = free / (row_length * _activation_bytes(config, row_length))
+    return 2 ** int(math.log2(max(rows, 1)))
+
+
+def _activation_bytes(config: EncoderConfig, row_length: int) -> float:
+    """What the backward pass keeps for one piece. The factors are those of the arrays that JAX saves for it."""
+    layer = (84 if config.dtype == "bfloat16" else 128) * config.width * (1.4 if config.modern else 1)
+    if config.kernel == attention.XLA:
+        layer += 18 * config.heads * row_length
+    if config.remat:
+        return layer + 12 * config.width * config.layers  # one layer at a time, and the input of each
+    return layer * config.layers
+
+
+def check_fits(program: jax.stages.Compiled) -> None:
+    """Raise MemoryError for a step that would need more memory than this process may have.
+
+    An accelerator refuses such a step by itself. Linux grants the memory, and later kills the process without a word.
+    """
+    if jax.default_backend() != "cpu" or not (sizes := program.memory_analysis()):
+        return
+    needed = (sizes.argument_size_in_bytes + sizes.temp_size_in_bytes) * jax.local_device_count()
+    if needed > (limit := _host_memory()):
+        raise MemoryError(f"a step needs {needed / 1e9:.1f} GB, and this machine allows {limit / 1e9:.1f}")
+
+
+def _host_memory() -> float:
+    """Bytes of memory and swap, or less in a container or a job that has a limit. It is known only on Linux."""
+    if not _MEMINFO.exists():
+        return math.inf
+    kilobytes = dict(re.findall(r"^(\w+):\s*(\d+)", _MEMINFO.read_text(), re.MULTILINE))
+    limits = [1024 * int(kilobytes["MemTotal"])]
+    groups = re.findall(r"^0::/(.*)", _OWN_CGROUP.read_text(), re.MULTILINE) if _OWN_CGROUP.exists() else []
+    for group in map(Path, groups):
+        paths = [_CGROUPS / folder / "memory.max" for folder in (group, *group.parents)]
+        limits += [int(text) for path in paths if path.exists() and (text := path.read_text().strip()) != "max"]
+    return min(limits) + 1024 * int(kilobytes["SwapTotal"])

@@ -44,6 +44,21 @@ def test_what_cudnn_is_asked_for_matches_xla(reach, monkeypatch):
     assert_matches_xla(attention.cudnn, reach, "float32", 2e-4 if jax.default_backend() == "cpu" else 0.1)
 
 
+@pytest.mark.parametrize(("heads", "own_heads"), [(12, 3), (6, 6)])
+def test_each_device_calls_cudnn_for_its_own_rows_even_if_the_heads_do_not_divide(heads, own_heads, monkeypatch):
+    shapes = []
+
+    def kernel(query, key, value, mask, implementation):
+        shapes.append((query.shape, mask.shape))
+        return value
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", kernel)
+    x, segments = np.zeros((4, 16, heads, 8), np.float32), np.ones((4, 16), np.int32)
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((2, 1, 4), ("data", "fsdp", "tensor"))):
+        assert jax.eval_shape(functools.partial(attention.cudnn, reach=None), x, x, x, segments).shape == x.shape
+    assert shapes == [((2, 16, own_heads, 8), (2, 1, 16, 16))]
+
+
 @pytest.mark.parametrize("reach", [None, 64])
 def test_the_kernel_of_this_accelerator_matches_xla(reach):
     if not (kernel := attention.fused_kernel(jax.devices()[0], "bfloat16", 256, 64)):
@@ -59,6 +74,8 @@ def test_the_kernel_of_this_accelerator_matches_xla(reach):
         ("NVIDIA H200", "9.0", "bfloat16", 200, "cuDNN"),
         ("NVIDIA H200", "9.0", "float32", 200, None),
         ("NVIDIA TITAN V", "7.0", "bfloat16", 512, None),
+        ("A100-SXM4-40GB", "8.0", "bfloat16", 512, "cuDNN"),
+        ("AMD Instinct MI250X", "gfx90a", "bfloat16", 512, None),
         ("cpu", None, "bfloat16", 512, None),
     ],
 )

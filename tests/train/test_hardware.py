@@ -1,0 +1,102 @@
+"""Precision and the size of a pass, on stand-ins for accelerators."""
+
+import dataclasses
+import types
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from glossax.models import encoder
+from glossax.models.encoder import EncoderConfig, Modern
+from glossax.train import hardware
+
+LARGE = EncoderConfig(vocab_size=250_002, width=1024, layers=24, heads=16, mlp_width=4096, position_count=8192)
+BASE = EncoderConfig(vocab_size=32_000, width=768, layers=12, heads=12, mlp_width=3072, position_count=8192)
+MODERN = dataclasses.replace(BASE, mlp_width=2048, modern=Modern(is_local=(False,) * 12))
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    def install(platform="gpu", memory=0, **facts):
+        device = types.SimpleNamespace(platform=platform, memory_stats=lambda: {"bytes_limit": memory}, **facts)
+        monkeypatch.setattr(jax, "default_backend", lambda: platform)
+        monkeypatch.setattr(jax, "local_devices", lambda: [device])
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [
+        ({"device_kind": "Tesla T4", "compute_capability": "7.5"}, "float32"),
+        ({"device_kind": "Tesla V100-SXM2-16GB", "compute_capability": "7.0"}, "float32"),
+        ({"device_kind": "NVIDIA A100-SXM4-40GB", "compute_capability": "8.0"}, "bfloat16"),
+        ({"device_kind": "NVIDIA B200", "compute_capability": "10.0"}, "bfloat16"),
+        ({"device_kind": "TPU v4", "platform": "tpu"}, "bfloat16"),
+    ],
+)
+def test_bfloat16_is_chosen_only_on_an_accelerator_that_has_it(device, dtype, accelerator, monkeypatch):
+    accelerator(**device)
+    monkeypatch.setattr(hardware, "instructions", lambda: ["avx512_bf16"])  # the host's processor is beside the point
+    assert encoder.default_dtype() == hardware.training_dtype(768) == dtype
+
+
+def bytes_of(tree):
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def saved_for_a_row(config, length):
+    """What JAX itself keeps for the backward pass, from one layer."""
+    one = dataclasses.replace(config, layers=1, vocab_size=8)
+
+    def saved(rows):
+        batch = dict.fromkeys(("ids", "segments", "positions"), jax.ShapeDtypeStruct((rows, length), jnp.int32))
+        batch["seeds"] = jax.ShapeDtypeStruct((rows,), jnp.uint32)
+
+        def pull_back(params, batch):
+            return jax.vjp(lambda params: encoder.hidden_states(one, params, batch)[-1], params)[1]
+
+        return bytes_of(jax.eval_shape(pull_back, encoder.encoder_shapes(one), batch))
+
+    return config.layers * (saved(2) - saved(1))
+
+
+@pytest.mark.parametrize(
+    ("config", "dtype", "length", "gigabytes"),
+    [
+        (LARGE, "float32", 128, 12),
+        (BASE, "float32", 512, 12),
+        (BASE, "bfloat16", 128, 60),
+        (MODERN, "bfloat16", 2048, 60),
+    ],
+)
+def test_a_pass_fits_beside_the_state_and_uses_a_fair_part_of_the_rest(config, dtype, length, gigabytes, accelerator):
+    accelerator(memory=gigabytes * 1e9)
+    config = dataclasses.replace(config, dtype=dtype)
+    state = 4 * bytes_of(encoder.encoder_shapes(config))  # weights, gradients and Adam's two moments
+    activations = hardware.rows_per_pass(config, length) * saved_for_a_row(config, length)
+    assert 0.1 < activations / (gigabytes * 1e9 - state) < 1
+
+
+def test_remat_and_a_shared_state_make_room_for_more_rows(accelerator):
+    accelerator(memory=16e9)
+    rows = hardware.rows_per_pass(LARGE, 128)
+    assert hardware.rows_per_pass(dataclasses.replace(LARGE, remat=True), 128) >= 4 * rows
+    assert hardware.rows_per_pass(LARGE, 128, state_shards=8) >= 2 * rows
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses a step by itself")
+def test_a_step_beyond_the_limit_of_a_job_is_refused_before_the_kernel_would_kill_it(tmp_path, monkeypatch):
+    (tmp_path / "meminfo").write_text("MemTotal:       64000000 kB\nSwapTotal:             0 kB\n")
+    (tmp_path / "cgroup").write_text("0::/job/step\n")
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
+    for name, path in (("_MEMINFO", "meminfo"), ("_OWN_CGROUP", "cgroup"), ("_CGROUPS", "")):
+        monkeypatch.setattr(hardware, name, tmp_path / path)
+    program = jax.jit(lambda x: x[0]).lower(jax.ShapeDtypeStruct((10**9,), jnp.float32)).compile()
+
+    hardware.check_fits(program)
+    (tmp_path / "job" / "memory.max").write_text("2000000000\n")
+    with pytest.raises(MemoryError, match=r"needs 4\.0 GB, and this machine allows 2\.0"):
+        hardware.check_fits(program)
