@@ -8,7 +8,9 @@ from huggingface_hub import errors, utils
 
 from glossax.models import huggingface
 from glossax.text import tokenizer
-from glossax.text.messages import UserError
+from glossax.text.messages import UserError, note
+
+_BOT = "SFconvertbot"
 
 
 class _LateBar(utils.tqdm):
@@ -19,7 +21,38 @@ class _LateBar(utils.tqdm):
 
 
 def download(source: str, *, weights: bool = True) -> Path:
-    """The cached folder of `REPO` or `REPO@REVISION`. The folder's name is the commit."""
+    """The cached folder of `REPO` or `REPO@REVISION`. The folder's name is the commit.
+
+    Where a repository has only pickled weights, the hub's bot keeps them as safetensors in a pull request.
+    """
+    folder = _snapshot(source, weights)
+    if not weights or huggingface.has_weights(folder):
+        return folder
+    repo = source.partition("@")[0]
+    converted = f"{repo}@{_conversion(repo, commit=folder.name)}"
+    note(f"{source} has no safetensors; using the hub's own conversion of its weights, {converted}")
+    return _snapshot(converted, weights)
+
+
+def _conversion(repo: str, commit: str) -> str:
+    """The revision of the bot's pull request on top of `commit`. Anyone may open one, so the author is checked."""
+    api = huggingface_hub.HfApi()
+    try:
+        for request in api.get_repo_discussions(repo, author=_BOT, discussion_type="pull_request"):
+            if request.author == _BOT and (revision := request.git_reference):
+                commits = api.list_repo_commits(repo, revision=revision)
+                if [parent.commit_id for parent in commits[1:2]] == [commit]:
+                    return revision
+        reason = "the hub has no conversion of this revision"
+    except (OSError, utils.httpx.HTTPError):
+        reason = "the hub could not be asked for a conversion"
+    raise UserError(
+        f"{repo} has no {huggingface.WEIGHTS}, {reason}, and glossax never unpickles weights. "
+        f"If pull request N has that file, name the model {repo}@refs/pr/N. {huggingface.HOW_TO_CONVERT}"
+    )
+
+
+def _snapshot(source: str, weights: bool) -> Path:
     repo, _, revision = source.partition("@")
     wanted = [huggingface.CONFIG, huggingface.OURS, *tokenizer.FILES, *tokenizer.OLDER_FILES]
     try:

@@ -29,6 +29,10 @@ CONFIG, WEIGHTS, WEIGHTS_INDEX, OURS = (
     "glossax.json",
 )
 
+HOW_TO_CONVERT = (
+    "To convert weights that you trust, install torch and call from_pretrained and save_pretrained in transformers"
+)
+
 _OUR_TENSOR = "glossax."
 
 _Path = tuple[str, ...]
@@ -52,6 +56,15 @@ def read_heads(folder: Path) -> dict[str, HeadInfo]:
         return {name: HeadInfo(**info) for name, info in ours["heads"].items()}
     head = portable.recognize(files.read_json(folder / CONFIG))
     return {head.task: head} if head else {}
+
+
+def has_weights(folder: Path) -> bool:
+    return (folder / WEIGHTS).exists() or (folder / WEIGHTS_INDEX).exists()
+
+
+def check_weights(folder: Path) -> None:
+    if not has_weights(folder):
+        raise UserError(f"{folder} has no {WEIGHTS}, and glossax never unpickles weights. {HOW_TO_CONVERT}")
 
 
 def load(folder: Path) -> Model:
@@ -220,15 +233,11 @@ def _hf_config(model: Model) -> dict[str, Any]:
 @contextlib.contextmanager
 def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
     """A reader for each tensor, under the name that today's transformers would give it."""
+    check_weights(folder)
     if (folder / WEIGHTS).exists():
         shards = [WEIGHTS]
-    elif (folder / WEIGHTS_INDEX).exists():
-        shards = sorted(set(files.read_json(folder / WEIGHTS_INDEX)["weight_map"].values()))
     else:
-        raise UserError(
-            f"{folder} has no {WEIGHTS}. glossax never unpickles weights; "
-            "convert them with from_pretrained and save_pretrained in transformers"
-        )
+        shards = sorted(set(files.read_json(folder / WEIGHTS_INDEX)["weight_map"].values()))
 
     with contextlib.ExitStack() as stack:
         readers: dict[str, Callable[[], np.ndarray]] = {}

@@ -41,6 +41,7 @@ def find_model(name: str, adapter: str | None = None) -> Source:
         folder = hub.download(name)
         source = Source(folder, revision=folder.name)
     huggingface.load_config(source.folder)
+    huggingface.check_weights(source.folder)
     return dataclasses.replace(source, adapter=adapter)
 
 
