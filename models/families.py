@@ -202,8 +202,24 @@ def write_config(config: EncoderConfig, hf_config: dict[str, Any]) -> dict[str, 
     keys = FAMILIES[hf_config["model_type"]].config_keys
     written = hf_config | {key: getattr(config, field) for field, key in keys.items()}
     if config.modern:
-        written["layer_types"] = [_LAYER_TYPES[is_local] for is_local in config.modern.is_local]
+        written |= _modern_keys(config.modern)
     return written
+
+
+def _modern_keys(modern: Modern) -> dict[str, Any]:
+    """For transformers 5, and for 4, which ignores `layer_types` and `rope_parameters`.
+
+    Version 4 can only make every nth layer global. Where no n gives these layers, as after some have been dropped, the
+    key is null, so that it fails to load the model and does not silently build another.
+    """
+    layers = len(modern.is_local)
+    periods = [n for n in (3, *range(1, layers + 1)) if modern.is_local == tuple(i % n > 0 for i in range(layers))]
+    return {
+        "layer_types": [_LAYER_TYPES[is_local] for is_local in modern.is_local],
+        "global_attn_every_n_layers": periods[0] if periods else None,
+        "global_rope_theta": modern.global_base,
+        "local_rope_theta": modern.local_base,
+    }
 
 
 def _read_modern(given: dict[str, Any], place: str) -> Modern:
