@@ -1,7 +1,9 @@
 """The gcloud commands that the launcher uses."""
 
+import contextlib
 import dataclasses
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -87,7 +89,7 @@ class Slice:
 
     def copy(self, path: Path) -> None:
         """Into each worker's home."""
-        self._tpus(NODE, "scp", str(path), f"{self.name}:{path.name}", "--worker=all")
+        self._tpus(NODE, "scp", str(path), f"{self.name}:{path.name}", "--worker=all", env=_for_copying())
 
     def read_object(self, url: str) -> str | None:
         try:
@@ -100,20 +102,37 @@ class Slice:
     def _command(self, *words: str) -> list[str]:
         return ["gcloud", "compute", "tpus", *words, f"--project={self.project}", f"--zone={self.zone}", "--quiet"]
 
-    def _tpus(self, *words: str) -> str:
-        return self._run(self._command(*words))
+    def _tpus(self, *words: str, env: Mapping[str, str] | None = None) -> str:
+        return self._run(self._command(*words), env)
 
-    def _run(self, command: Sequence[str]) -> str:
+    def _run(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
         if self.dry_run:
             print(shlex.join(command))
             return ""
         try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+            done = subprocess.run(
+                command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            )
         except FileNotFoundError:
             raise UserError("gcloud is not installed; see https://cloud.google.com/sdk/docs/install") from None
         if done.returncode:
             raise GcloudError(command, done.stdout + done.stderr)
         return done.stdout
+
+
+def _for_copying() -> dict[str, str]:
+    """The environment, without an ssh-agent that lacks gcloud's key.
+
+    gcloud refuses to copy to several workers if the agent holds only other keys. With no agent, it reads the key's
+    file. An agent that does hold the key stays, since the file may need a passphrase.
+    """
+    environment, public_key = dict(os.environ), Path.home() / ".ssh" / "google_compute_engine.pub"
+    with contextlib.suppress(OSError):
+        held = subprocess.run(["ssh-add", "-L"], capture_output=True, text=True, errors="replace").stdout.split()
+        if any(key in held for key in public_key.read_text().split()[1:2]):
+            return environment
+    environment.pop("SSH_AUTH_SOCK", None)
+    return environment
 
 
 def labels(node: Mapping[str, Any] | None, queue: Mapping[str, Any] | None) -> dict[str, str]:

@@ -76,6 +76,23 @@ def on_worker(worker, command):
     return subprocess.run(["bash", "-c", command], cwd=home(worker), env=os.environ | own).returncode
 
 
+def ssh_add(*words):
+    """The agent's socket is a file of its public keys."""
+    if not (agent := os.environ.get("SSH_AUTH_SOCK")) or not Path(agent).is_file():
+        return 2
+    print(Path(agent).read_text())
+
+
+def check_agent():
+    """As gcloud does before it copies to several workers."""
+    agent = subprocess.run(["ssh-add", "-L"], capture_output=True, text=True)
+    has_key = "GCLOUD-KEY" in agent.stdout
+    if agent.returncode == 0 and not has_key:
+        raise Refusal("SSH Key is not present in the SSH agent")
+    if (ROOT / "passphrase").exists() and not has_key:
+        raise Refusal("Permission denied (publickey)")
+
+
 def gcloud(*words):
     flags = dict(word[2:].partition("=")[::2] for word in words if word.startswith("--"))
     words = [word for word in words if not word.startswith("--")]
@@ -90,6 +107,7 @@ def gcloud(*words):
     elif verb == "delete":
         delete(kind, name, os.environ.get("FAKE_WORKER", "launcher"))
     elif verb == "scp":
+        check_agent()
         for worker in workers:
             shutil.copy(name, home(worker) / rest[0].partition(":")[2])
     elif describe(kind, name)["state"] != "READY":
@@ -151,7 +169,14 @@ def python_on_worker(*words):
 
 if __name__ == "__main__":
     try:
-        programs = {"gcloud": gcloud, "ssh": ssh, "scp": scp, "uv": uv, "python-on-worker": python_on_worker}
+        programs = {
+            "gcloud": gcloud,
+            "ssh": ssh,
+            "scp": scp,
+            "ssh-add": ssh_add,
+            "uv": uv,
+            "python-on-worker": python_on_worker,
+        }
         sys.exit(programs.get(sys.argv[1], print)(*sys.argv[2:]))
     except Refusal as refusal:
         sys.exit("ERROR: " + ": ".join(refusal.args))

@@ -36,7 +36,7 @@ def stand_in(name):
 def programs(tmp_path, monkeypatch):
     """Puts the stand-ins first on the path."""
     (folder := tmp_path / "bin").mkdir()
-    for name in ("gcloud", "ssh", "scp", "ssh-keygen", "uv", "sudo", "python-on-worker"):
+    for name in ("gcloud", "ssh", "scp", "ssh-add", "ssh-keygen", "uv", "sudo", "python-on-worker"):
         (folder / name).write_text(f'#!/bin/sh\nexec {stand_in(name)} "$@"\n')
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")

@@ -12,6 +12,7 @@ import pytest
 
 from glossax.cli import main
 from glossax.tpu import bundle, launch
+from glossax.tpu.gcloud import Slice
 from tests.samples import ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="the workers' script needs Linux")
@@ -75,6 +76,22 @@ def test_a_run_that_fails_shows_its_log_and_leaves_nothing_running(cloud, cli):
     outcome = cli("tpu", "launch", *WHERE, *NEW, *RUN, status=1)
     assert "meets the fate fail" in outcome.err
     assert (cloud.lines("events"), cloud.resources) == (["create tpu-vm", "delete tpu-vm 0"], [])
+
+
+@pytest.mark.parametrize("has_passphrase", [False, True])
+def test_the_code_is_copied_whatever_other_keys_the_ssh_agent_holds(has_passphrase, cloud, tmp_path, monkeypatch):
+    key = "ssh-rsa GCLOUD-KEY me@laptop\n"
+    (tmp_path / ".ssh").mkdir()
+    cloud.set(".ssh/google_compute_engine.pub", key)
+    cloud.set("agent", "ssh-rsa OTHER-KEY me@laptop\n" + key * has_passphrase)
+    if has_passphrase:
+        cloud.set("passphrase")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "agent"))
+    cloud.create_by_hand()
+    cloud.set("code", "sent")
+    Slice(name="slice", zone="zone-a", project="p").copy(tmp_path / "code")
+    assert cloud.lines("worker-0/code") == cloud.lines("worker-1/code") == ["sent"]
 
 
 def test_exhausted_quota_is_named(cloud, cli):
