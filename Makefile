@@ -36,6 +36,7 @@ bench: $(VENV)/.peers
 
 $(VENV)/.installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "glossax needs Python 3.11 or later: set PYTHON=")'
+	@$(PYTHON) -c 'import platform, sys; sys.exit((platform.system(), platform.machine()) == ("Darwin", "x86_64") and "JAX has no build for Intel Macs. On Apple silicon, set PYTHON= to an arm64 Python")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV), which takes a few minutes the first time."
 	$(PIP) --requirement requirements.txt --editable .

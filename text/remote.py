@@ -14,6 +14,10 @@ REQUESTS = 32  # at once, where there are many small ones to make
 
 _STAMPS = ("crc32c", "generation", "mtime")
 
+# Orbax and JAX reach a bucket through etils, which would use TensorFlow's client in place of gcsfs wherever TensorFlow
+# is installed. etils reads this once, at its first use of any path.
+os.environ.setdefault("EPATH_USE_TF", "0")
+
 
 def is_remote(name: str | os.PathLike[str]) -> bool:
     return str(name).startswith(SCHEMES)

@@ -2,19 +2,23 @@
 
 import ast
 import contextlib
+import importlib.util
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import loky
 import numpy as np
 
 from glossax.text.messages import UserError, plural, warn
 
 Example = dict[str, Any]
 
+_INSTALL = "install glossax with its extra, as pip install '.[tfds]'"
 _WIKI40B_MARKS = re.compile(r"_START_(ARTICLE|SECTION|PARAGRAPH)_|_NEWLINE_")
 
 
@@ -24,29 +28,62 @@ def convert(name: str, folder: Path) -> None:
     builder, config, split = match["builder"], match["config"], match["split"]
     # XNLI has no config for each language: every example is in all fifteen.
     language = config if builder.endswith("xnli") else None
-    source = _open(builder if language or not config else f"{builder}/{config}", split, name)
+    full_name = builder if language or not config else f"{builder}/{config}"
     if config in ("xtreme_pos_ta", "xtreme_pos_tl"):
-        warn(f"{name}: TensorFlow Datasets has Tagalog under ta, and Tamil under tl")
+        raise UserError(
+            f"{name}: TensorFlow Datasets has Tagalog under ta, and Tamil under tl. "
+            "Name the treebank itself, such as ud:ta_ttb/test for Tamil or ud:tl_trg/test for Tagalog"
+        )
 
-    features = source.dataset_info.features
+    data_set = _find(full_name, name)
+    features = data_set.info.features
     suffix, write = _format(set(features.keys()), language, name)
+    # A builder that the user's program has defined is known only to this process.
+    if not data_set.is_prepared() and type(data_set).__module__.startswith("tensorflow_datasets."):
+        _prepare_in_another_process(full_name, name)
+        data_set = _find(full_name, name)  # this one knows the splits
+    with _reporting(name):
+        data_set.download_and_prepare()
+        source = data_set.as_data_source(split=split)
+
     stem = re.sub(r"[^\w-]+", "_", f"{config or builder}-{split}")
     with (folder / f"{stem}{suffix}").open("w", encoding="utf-8") as file:
         file.writelines(write(_plain(example, features) for example in source))
 
 
-def _open(builder: str, split: str, name: str) -> Any:
+def _find(full_name: str, name: str) -> Any:
+    """The builder, which downloads nothing yet. Files in its format can be read without TensorFlow."""
     try:
         # It stops looking for older builders at the first kind that needs TensorFlow, which comes before these.
         import tensorflow_datasets.question_answering
         import tensorflow_datasets.text
     except ImportError:
-        raise UserError(
-            f"{name} needs TensorFlow Datasets: install glossax with its extra, as pip install '.[tfds]'"
-        ) from None
+        raise UserError(f"{name} needs TensorFlow Datasets: {_INSTALL}") from None
+    with _reporting(name):
+        return tensorflow_datasets.builder(full_name, file_format="array_record")
+
+
+def _prepare_in_another_process(full_name: str, name: str) -> None:
+    """Preparing a data set imports TensorFlow, which must not share a process or an accelerator with JAX."""
+    if not importlib.util.find_spec("tensorflow"):
+        raise UserError(f"{name} needs TensorFlow to unpack it: {_INSTALL}")
+    environment = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    with loky.ProcessPoolExecutor(1, env=environment) as process:
+        process.submit(_prepare, full_name, name).result()
+
+
+def _prepare(full_name: str, name: str) -> None:
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    data_set = _find(full_name, name)
+    with _reporting(name):
+        data_set.download_and_prepare()
+
+
+@contextlib.contextmanager
+def _reporting(name: str) -> Iterator[None]:
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            return tensorflow_datasets.data_source(builder, split=split)
+            yield
     except Exception as error:  # builders raise whatever their downloads and parsers do
         reason = str(error).partition("Available datasets")[0].strip()[:500]
         raise UserError(f"{name}: TensorFlow Datasets says: {reason or type(error).__name__}") from None

@@ -3,10 +3,12 @@
 import http.client
 import json
 import re
+import ssl
 import urllib.error
 import urllib.request
 from pathlib import Path
 
+import certifi
 import yaml
 
 from glossax.text.messages import UserError
@@ -41,8 +43,11 @@ def download(name: str, folder: Path) -> None:
 
 
 def _get(url: str, name: str, if_absent: str = "") -> bytes:
+    # The system's authorities, and certifi's too: Python from python.org has none on macOS.
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
     try:
-        with urllib.request.urlopen(url, timeout=60) as response:
+        with urllib.request.urlopen(url, timeout=60, context=context) as response:
             return response.read()
     except (OSError, http.client.HTTPException) as error:
         if if_absent and isinstance(error, urllib.error.HTTPError) and error.code == 404:

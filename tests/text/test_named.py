@@ -2,7 +2,10 @@
 
 import functools
 import http.server
+import importlib.util
 import json
+import os
+import ssl
 import sys
 import threading
 
@@ -74,6 +77,24 @@ def test_a_treebank_that_cannot_be_had_leaves_nothing_in_the_cache(name, message
     assert not [path for path in files.cache_folder().rglob("*") if path.is_file()]
 
 
+def test_a_python_with_no_certificates_of_its_own_trusts_those_of_certifi(tmp_path, monkeypatch):
+    """As one from python.org on macOS."""
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    authorities = []
+
+    def urlopen(url, timeout, context=None):
+        context = context or ssl.create_default_context()
+        authorities.extend(str(one["subject"]) for one in context.get_ca_certs())
+        assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
+        raise OSError("there is no network")
+
+    monkeypatch.setattr("urllib.request.urlopen", urlopen)
+    with pytest.raises(OSError, match="there is no network"):
+        files.resolve("ud:wo_wtb/train")
+    assert any("ISRG Root X1" in subject for subject in authorities)
+
+
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Registers a data set with one example, which hides any of the same name."""
@@ -98,6 +119,23 @@ def build(tmp_path, monkeypatch):
     yield register, tfds.features
     assert all(map(tfds.builder_cls, ("wikiann", "xnli", "multi_nli", "xquad", "wikipedia", "c4")))
     assert "tensorflow" not in sys.modules
+
+
+def test_a_missing_tensorflow_is_named_before_any_download(build, cli, tmp_path, monkeypatch):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *rest: None if name == "tensorflow" else find_spec(name, *rest)
+    )
+    monkeypatch.setattr("loky.ProcessPoolExecutor", lambda *_, **__: pytest.fail("a download was started"))
+    outcome = cli("inspect", "--input=tfds:xnli/sw:test", status=2)
+    assert "needs TensorFlow to unpack it: install glossax with its extra" in outcome.err
+    assert not list(tmp_path.glob("tfds/downloads/*"))
+
+
+def test_tagalog_is_not_given_for_tamil(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets.text", None)  # so that nothing can be downloaded
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets.question_answering", None)
+    assert "ud:ta_ttb/test for Tamil" in cli("inspect", "--input=tfds:xtreme_pos/xtreme_pos_ta:test", status=2).err
 
 
 def test_entities_and_treebanks_come_through_tfds(build, capsys):
