@@ -69,12 +69,8 @@ class Classification(Task[Row]):
 
     def read(self, path: Path, split: str | None = None) -> list[Row]:
         rows = list(self._rows(path, gold=True))
-        if len(splits := {row.split for row in rows}) > 1:
-            if chosen := [row for row in rows if row.split in _SPLIT_NAMES.get(split or "", ())]:
-                note(f"{path} holds several splits: taking its {plural(len(chosen), 'row')} of {chosen[0].split}")
-                rows = chosen
-            else:
-                warn(f"{path} holds several splits ({', '.join(sorted(splits)):.80}), and all are used")
+        if len({row.split for row in rows}) > 1:
+            rows = _rows_of_split(rows, split, path)
         if unlabelled := [row for row in rows if row.label is None]:
             note(
                 f"skipping {len(unlabelled):,} of {plural(len(rows), 'row')} with no label, first {unlabelled[0].place}"
@@ -235,6 +231,20 @@ class Classification(Task[Row]):
             elif self.is_nli and (row.label or "").casefold() == "contradictory":
                 row = dataclasses.replace(row, label="contradiction")
             yield row
+
+
+def _rows_of_split(rows: list[Row], split: str | None, path: Path) -> list[Row]:
+    """Of a file that holds several splits. With no `split` they are for scoring, which never takes training rows."""
+    for wanted in [split] if split else ["test", "dev"]:
+        if chosen := [row for row in rows if row.split in _SPLIT_NAMES[wanted]]:
+            note(f"{path} holds several splits: taking its {plural(len(chosen), 'row')} of {chosen[0].split}")
+            return chosen
+    names = sorted({row.split for row in rows})
+    found = f"{path} holds several splits ({', '.join(names):.80})"
+    if split != "train" and any(name in _SPLIT_NAMES["train"] for name in names):
+        raise UserError(f"{found}, but none is {split or 'test'}; put the rows to score in a file of their own")
+    warn(f"{found}, and all are used")
+    return rows
 
 
 def _windows(examples: Sequence[Row], tokenizer: Tokenizer, row_length: int) -> list[list[Arrays]]:

@@ -1,6 +1,7 @@
 """Questions in SQuAD 1.1 or 2.0 JSON, or one to a line as the datasets library writes them, and their answers."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,15 +76,22 @@ def write_answers(questions: Iterable[Question]) -> Iterator[str]:
     yield "\n}\n"
 
 
-def as_in_context(text: str, start: int, context: str) -> str | None:
-    """An answer in the context's own characters, which may be composed differently. None if it is not at `start`."""
+def find_answer(text: str, start: int, context: str) -> Answer | None:
+    """An answer in the context's own characters and offsets, or None if it is not at `start`.
+
+    The two may be composed differently, and `start` may have been counted before the file was composed or decomposed.
+    """
     if not text or (start >= 0 and context.startswith(text, start)):
-        return text
-    wanted, length = decomposed(text), 0
-    for end, character in enumerate(context[start : start + len(wanted)] if start >= 0 else "", start=start + 1):
-        length += len(decomposed(character))
-        if length >= len(wanted):
-            return context[start:end] if decomposed(context[start:end]) == wanted else None
+        return Answer(text, start)
+    if start < 0:
+        return None
+    wanted, whole = decomposed(text), decomposed(context)
+    # From an offset between two characters of the decomposed context, to that in the context itself.
+    lengths = (len(decomposed(character)) for character in context)
+    own = {offset: index for index, offset in enumerate(itertools.accumulate(lengths, initial=0))}
+    for first in (len(decomposed(context[:start])), len(decomposed(composed(context)[:start])), start):
+        if whole.startswith(wanted, first) and first in own and first + len(wanted) in own:
+            return Answer(context[own[first] : own[first + len(wanted)]], own[first])
     return None
 
 
@@ -142,10 +150,10 @@ def _answer(text: Any, start: Any, context: str, place: str) -> Answer:
         start = int(float(start))
     if not isinstance(start, int):
         raise UserError(f"{place}: answer_start " + ("is missing" if start is None else f"is {start!r:.40}, no number"))
-    written = as_in_context(text, start, context)
-    if written is None:
+    answer = find_answer(text, start, context)
+    if answer is None:
         raise UserError(
             f"{place}: at answer_start {start} the context has {context[start : start + len(text)]!r:.60}, "
             f"not {text!r:.60}; offsets count code points from 0"
         )
-    return Answer(written, start)
+    return answer

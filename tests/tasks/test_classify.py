@@ -2,6 +2,7 @@ import dataclasses
 
 import pytest
 
+from glossax import UserError
 from glossax.tasks.table import TASKS
 from glossax.text import packing
 from tests.samples import awkward
@@ -44,3 +45,10 @@ def test_likely_slips_in_a_table_are_pointed_out(tmp_path, capsys):
 def test_an_accent_encoded_in_two_ways_makes_one_label(tmp_path):
     (path := tmp_path / "a.csv").write_text("text,label\nfine,sant\u00e9\nbad,sport\nnice,sante\u0301\n")
     assert [row.label for row in TASKS["classify"].read(path)] == ["sant\u00e9", "sport", "sant\u00e9"]
+
+
+def test_the_training_rows_of_a_file_with_several_splits_are_never_scored(tmp_path):
+    (path := tmp_path / "all.tsv").write_text("text\tlabel\tsplit\none\ta\ttrain\ntwo\tb\ttest\n")
+    assert [row.texts for row in TASKS["classify"].read(path)] == [["two"]]
+    with pytest.raises(UserError, match=r"several splits \(test, train\), but none is dev"):
+        TASKS["classify"].read(path, "dev")

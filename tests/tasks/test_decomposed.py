@@ -124,6 +124,9 @@ def test_an_answer_may_be_composed_differently_from_its_context(tmp_path):
 
     assert read("a cafe\u0301 b", "café", 2) == [("cafe\u0301", 2)]
     assert read("a café b", "cafe\u0301", 2) == [("café", 2)]
+    # The offset was counted before the whole file was decomposed, or composed.
+    assert read(nfd("Zoé est là"), nfd("là"), 8) == [(nfd("là"), 9)]
+    assert read("Zoé est là", "là", 9) == [("là", 8)]
     with pytest.raises(UserError, match="at answer_start 2"):
         read("a cafe b", "café", 2)
 
