@@ -10,8 +10,8 @@ from glossax.configs import common
 
 def get_config() -> ConfigDict:
     config = common.finetuning("classify")
-    config.train.epochs = 3
-    config.train.learning_rate = 5e-5
+    config.auto.epochs = 3
+    config.auto.learning_rate = 5e-5
     config.train.head_learning_rate = 2e-4
     config.train.head_dropout = 0.1
     return config

@@ -15,7 +15,7 @@ def _run(preset: str, task: str) -> ConfigDict:
             "task": task,
             "model": MBERT,
             "tokenizer": placeholder(str),
-            "architecture": "camembert",
+            "architecture": placeholder(str),
             "transliteration": placeholder(str),
             "random_init": placeholder(str),
             "drop_layers": placeholder(str),
@@ -23,7 +23,9 @@ def _run(preset: str, task: str) -> ConfigDict:
             "adapter": {"width": placeholder(int)},
             "lora": {"rank": placeholder(int)},
             "seed": 0,
-            "data": {"train": placeholder(str), "dev": placeholder(str), "test": placeholder(str), "max_length": 128},
+            "data": _strings("train", "dev", "test") | {"max_length": 128, "group_copies": True},
+            # What a run goes by when `train` has no length or no rate.
+            "auto": {"epochs": 10.0, "min_steps": 100, "learning_rate": 1.2e-4},
             "vocab": {
                 "size": 4000,
                 "algorithm": "bpe",
@@ -37,9 +39,10 @@ def _run(preset: str, task: str) -> ConfigDict:
                 "steps": placeholder(int),
                 "epochs": placeholder(float),
                 "optimizer": "adamw",
-                "learning_rate": 1e-4,
+                "learning_rate": placeholder(float),
                 "head_learning_rate": placeholder(float),
                 "warmup": 0.1,
+                "min_warmup_steps": placeholder(int),
                 "weight_decay": 0.01,
                 "beta2": 0.98,
                 "clip_norm": 1.0,
@@ -75,15 +78,17 @@ def pretraining(preset: str) -> ConfigDict:
 def finetuning(preset: str, task: str | None = None, **head: bool | float | str) -> ConfigDict:
     config = _run(preset, task or preset)
     config.head = ConfigDict(head)
+    # With no pretraining, ModernBERT's block learns to parse far more slowly.
+    config.architecture = "camembert"
     config.fast = False
+    config.grow_head = True
     config.joint = ConfigDict()
     config.data.columns = placeholder(str)
     config.data.max_examples = placeholder(int)
     config.data.max_dev_examples = placeholder(int)
+    config.data.dev_share = placeholder(float)
     config.data.folds = placeholder(int)
     config.data.fold = 0
-    config.train.epochs = 10
-    config.train.learning_rate = 1.2e-4
     config.train.head_learning_rate = 1.5e-3
     config.train.head_dropout = 0.2
     return config
@@ -94,7 +99,7 @@ def recurrent(config: ConfigDict) -> ConfigDict:
     config.head.lstm = True
     config.data.max_length = 64
     config.train.batch_size = 8
-    config.train.epochs = 40
+    config.auto.epochs = 40
     config.train.head_learning_rate = 3e-3
     config.train.head_dropout = 0.33
     config.train.warmup = 0.03

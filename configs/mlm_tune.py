@@ -10,6 +10,6 @@ from glossax.configs import common
 
 def get_config() -> ConfigDict:
     config = common.pretraining("mlm_tune")
-    config.train.epochs = 20
-    config.train.learning_rate = 5e-5
+    config.auto.epochs = 20
+    config.auto.learning_rate = 5e-5
     return config

@@ -10,6 +10,6 @@ from glossax.configs import common
 
 def get_config() -> ConfigDict:
     config = common.finetuning("ner", crf=False, lstm=False)
-    config.train.epochs = 5
-    config.train.learning_rate = 6e-5
+    config.auto.epochs = 5
+    config.auto.learning_rate = 6e-5
     return config

@@ -10,7 +10,7 @@ from glossax.configs import common
 
 def get_config() -> ConfigDict:
     config = common.finetuning("normalize")
-    config.train.epochs = 3
-    config.train.learning_rate = 3e-5
+    config.auto.epochs = 3
+    config.auto.learning_rate = 3e-5
     config.train.head_learning_rate = 3e-3
     return config

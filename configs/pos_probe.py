@@ -11,7 +11,7 @@ from glossax.configs import common
 def get_config() -> ConfigDict:
     config = common.finetuning("pos_probe", layer=0, control=False)
     config.train.batch_size = 8
-    config.train.epochs = 30
+    config.auto.epochs = 30
     config.train.eval_every = 200
     config.train.head_learning_rate = 1e-2
     config.train.head_dropout = 0.0

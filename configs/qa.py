@@ -12,8 +12,8 @@ def get_config() -> ConfigDict:
     config = common.finetuning("qa")
     config.data.max_length = 384
     config.train.batch_size = 3
-    config.train.epochs = 2
-    config.train.learning_rate = 7e-5
+    config.auto.epochs = 2
+    config.auto.learning_rate = 7e-5
     config.train.head_learning_rate = 5e-4
     config.train.head_dropout = 0.0
     return config

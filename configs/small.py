@@ -12,6 +12,7 @@ def get_config() -> ConfigDict:
     config = common.pretraining("small")
     config.model = "small"
     config.vocab.size = 8000
+    config.masking.rate = 0.3
     config.train.batch_size = 32
     config.train.steps = 20_000
     config.train.learning_rate = 1e-3

@@ -11,7 +11,8 @@ from glossax.configs import common
 def get_config() -> ConfigDict:
     config = common.pretraining("tiny")
     config.model = "tiny"
+    config.masking.rate = 0.3
     config.train.batch_size = 16
-    config.train.steps = 8000
+    config.train.steps = 6800
     config.train.learning_rate = 2e-3
     return config

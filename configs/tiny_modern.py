@@ -1,4 +1,4 @@
-"""`tiny` with ModernBERT's block and twice the masking, for as long a time. `docs/results.md` compares the two.
+"""Another name for `tiny`.
 
 glossax pretrain --config=tiny_modern --config.data.train=corpus/ --workdir=runs/tiny
 """
@@ -11,7 +11,4 @@ from glossax.configs import tiny
 def get_config() -> ConfigDict:
     config = tiny.get_config()
     config.preset = "tiny_modern"
-    config.architecture = "modernbert"
-    config.masking.rate = 0.3
-    config.train.steps = 6800
     return config

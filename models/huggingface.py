@@ -53,7 +53,7 @@ def read_ours(folder: Path) -> dict[str, Any]:
 def read_heads(folder: Path) -> dict[str, HeadInfo]:
     """Without opening the weights, and so without a language model head that only they would reveal."""
     if "heads" in (ours := read_ours(folder)):
-        return {name: HeadInfo(**info) for name, info in ours["heads"].items()}
+        return {name: portable.read_head(info) for name, info in ours["heads"].items()}
     head = portable.recognize(files.read_json(folder / CONFIG))
     return {head.task: head} if head else {}
 

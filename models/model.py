@@ -30,6 +30,7 @@ class HeadInfo:
     labels: Labels = dataclasses.field(default_factory=dict)  # whatever indexes its weights
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # the config's `head.*`
     tables: dict[str, Any] = dataclasses.field(default_factory=dict)  # what it has counted in its training data
+    exports_as: str | None = None  # the kind of head in transformers that computes the same, if there is one
 
     def has_weights_like(self, other: "HeadInfo") -> bool:
         return (self.task, self.labels, self.layers) == (other.task, other.labels, other.layers)

@@ -1,5 +1,6 @@
 """The heads that transformers has too, and how they correspond to ours."""
 
+import dataclasses
 from typing import Any
 
 from glossax.models.families import Family
@@ -14,13 +15,16 @@ POOLER, CLASSIFIER, CLASSES = "pooler", "classifier", "classes"
 ENDS = "ends"
 TRANSFORM = ("transform", "norm")  # those of `encoder.transform`
 
-_MASKED, _WORDS, _TEXTS, _ANSWERS = "MaskedLM", "TokenClassification", "SequenceClassification", "QuestionAnswering"
-_MODULES = {_MASKED: list(TRANSFORM), _WORDS: [TAGGER], _TEXTS: [POOLER, CLASSIFIER], _ANSWERS: [ENDS]}
+# The kinds of head, as transformers ends the names of its classes.
+_MASKED, FOR_WORDS, FOR_TEXTS = "MaskedLM", "TokenClassification", "SequenceClassification"
+FOR_ANSWERS = "QuestionAnswering"
+
+_MODULES = {_MASKED: list(TRANSFORM), FOR_WORDS: [TAGGER], FOR_TEXTS: [POOLER, CLASSIFIER], FOR_ANSWERS: [ENDS]}
 _PIPELINES = {
     _MASKED: "fill-mask",
-    _WORDS: "token-classification",
-    _TEXTS: "text-classification",
-    _ANSWERS: "question-answering",
+    FOR_WORDS: "token-classification",
+    FOR_TEXTS: "text-classification",
+    FOR_ANSWERS: "question-answering",
 }
 
 
@@ -29,14 +33,27 @@ def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
     kind = (hf_config.get("architectures") or [""])[0].partition("For")[2]
     by_id = hf_config.get("id2label") or {id_: f"LABEL_{id_}" for id_ in range(hf_config.get("num_labels", 2))}
     labels = [str(label) for _, label in sorted((int(id_), label) for id_, label in by_id.items())]
-    if kind == _ANSWERS:
-        return HeadInfo(task=QA)
-    if kind == _WORDS:
-        return HeadInfo(task="ner" if all(map(spans.is_tag, labels)) else "pos", labels={TAGS: labels})
-    if kind == _TEXTS and len(labels) > 1 and hf_config.get("problem_type") in (None, "single_label_classification"):
+    if kind == FOR_ANSWERS:
+        return HeadInfo(task=QA, exports_as=kind)
+    if kind == FOR_WORDS:
+        task = "ner" if all(map(spans.is_tag, labels)) else "pos"
+        return HeadInfo(task=task, labels={TAGS: labels}, exports_as=kind)
+    if kind == FOR_TEXTS and len(labels) > 1 and hf_config.get("problem_type") in (None, "single_label_classification"):
         task = "nli" if "entailment" in map(str.lower, labels) else "classify"
-        return HeadInfo(task=task, labels={CLASSES: labels})
+        return HeadInfo(task=task, labels={CLASSES: labels}, exports_as=kind)
     return None
+
+
+def read_head(stored: dict[str, Any]) -> HeadInfo:
+    """One from `glossax.json`. Release 0.1.0 did not store `exports_as`, and named the head's tensors by this rule."""
+    head = HeadInfo(**stored)
+    if "exports_as" in stored or "lstm" in head.layers or "layer" in head.options:
+        return head
+    if head.task == QA:
+        return dataclasses.replace(head, exports_as=FOR_ANSWERS)
+    if TAGS in head.labels:
+        return dataclasses.replace(head, exports_as=FOR_WORDS)
+    return dataclasses.replace(head, exports_as=FOR_TEXTS if CLASSES in head.labels else None)
 
 
 def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
@@ -79,8 +96,4 @@ def _modules(kind: str | None, family: Family) -> list[str]:
 
 
 def _kind(head: HeadInfo) -> str | None:
-    if "lstm" in head.layers or "layer" in head.options:
-        return None  # its tagger does not read the encoder's output
-    if head.task in (MLM, QA):
-        return _MASKED if head.task == MLM else _ANSWERS
-    return _WORDS if TAGS in head.labels else _TEXTS if CLASSES in head.labels else None
+    return _MASKED if head.task == MLM else head.exports_as

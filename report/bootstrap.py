@@ -27,6 +27,11 @@ def estimate(draws: np.ndarray, signed: bool = False) -> Number:
     return Number(float(draws[0]), interval=(float(low), float(high)), signed=signed)
 
 
+def direction(findings: Mapping[str, Any]) -> int:
+    """1 if the main score is better when higher, and otherwise -1."""
+    return 1 if findings.get("higher_is_better", True) else -1
+
+
 def gain_over_baseline(findings: Mapping[str, Any], metric: str) -> Number | None:
     if metric not in findings["tallies"] or metric not in findings.get("baseline", {}).get("tallies", {}):
         return None
@@ -36,7 +41,10 @@ def gain_over_baseline(findings: Mapping[str, Any], metric: str) -> Number | Non
 def is_at_chance(findings: Mapping[str, Any]) -> bool:
     """Whether the main score cannot be told from the baseline's, or is within a point of it."""
     gain = gain_over_baseline(findings, findings["metric"])
-    return bool(gain and gain.interval and (gain.interval[0] <= 0 or gain.value < 1))
+    if not (gain and gain.interval):
+        return False
+    sign = direction(findings)
+    return min(sign * end for end in gain.interval) <= 0 or sign * gain.value < 1
 
 
 @functools.lru_cache(8)

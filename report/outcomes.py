@@ -85,7 +85,8 @@ def choose(rows: Sequence[Row]) -> Row:
     """By mean dev score, among those for which most seeds finished. No test score has a say."""
 
     def rank(row: Row) -> tuple[int, float]:
-        return len(row.runs), float(np.mean([one["scores"][one["metric"]] for one in row.findings("dev")] or [0]))
+        scores = [bootstrap.direction(one) * one["scores"][one["metric"]] for one in row.findings("dev")]
+        return len(row.runs), float(np.mean(scores or [0]))
 
     return max(rows, key=rank)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from glossax.report import adapt_page, bootstrap
 from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Page, Samples, Series, Table
+from glossax.tasks import unseen
 from glossax.text import files
 
 FINDINGS = "findings.json"
@@ -25,6 +26,7 @@ def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
     findings = files.read_json(folder / FINDINGS) if results and (folder / FINDINGS).exists() else {}
 
     blocks: list[Block] = [Note(text, is_warning=True) for text in chance_warnings(results or {}, findings)]
+    blocks += [Note(text, is_warning=True) for text in shared_warnings(findings)]
     if (folder / adapt_page.FOLDER / adapt_page.PLAN).is_file():
         blocks += adapt_page.blocks(folder)
     if results is None:
@@ -45,6 +47,9 @@ def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
     if results and split:
         names = findings[split]["tallies"] if split in findings else results[split]
         headline = [(f"{split} {name.replace('_', ' ')}", f"{results[split][name]:.2f}") for name in names]
+        if split in findings and (scores := results.get(f"{split}_unseen")):
+            metric = findings[split]["metric"]
+            headline.append((f"{split} {metric.replace('_', ' ')}, unseen part", f"{scores[metric]:.2f}"))
     subtitle = f"{config['preset']} from {config['model']}, trained on {config['data']['train']}"
     return Page(folder.resolve().name, subtitle, blocks, headline)
 
@@ -64,6 +69,15 @@ def chance_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> 
             f"{dev['unigram_loss']:.2f} of guessing pieces by their frequency"
         )
     return warnings
+
+
+def shared_warnings(findings: Mapping[str, Any]) -> list[str]:
+    """Of the files that have examples of the training data."""
+    return [
+        unseen.warning(name, shared, examples)
+        for found in findings.values()
+        for name, (shared, examples) in found.get("unseen", {}).get("files", {}).items()
+    ]
 
 
 def error_blocks(found: Mapping[str, Any], name: str) -> Iterator[Block]:
@@ -92,6 +106,8 @@ def _scores(results: Mapping[str, Any], findings: Mapping[str, Any]) -> Table | 
             tallies, gain = found["tallies"].get(metric), bootstrap.gain_over_baseline(found, metric)
             score = bootstrap.estimate(bootstrap.resample(tallies)) if tallies else Number(value)
             rows.append([name, metric, score, gain and Number(value - gain.value), gain])
+        for metric, value in found.get("unseen", {}).get("scores", {}).items():
+            rows.append([f"{name}, unseen part", metric, Number(value), None, None])
     for split in ("dev", "test"):
         for file, scores in results.get(f"{split}_by_file", {}).items():
             rows += [[file, metric, Number(value), None, None] for metric, value in scores.items()]

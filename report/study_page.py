@@ -59,7 +59,8 @@ def _warnings(cells: Sequence[Outcome]) -> list[str]:
         warnings.append(f"the tables lack {plural(waiting, 'unfinished run')}")
     if at_chance := [one.cell["name"] for one in cells if _is_at_chance(one)]:
         warnings.append(f"{plural(len(at_chance), 'run')} stayed at chance: {', '.join(at_chance)}")
-    return warnings
+    shared = (text for one in cells for text in run_page.shared_warnings(one.findings | one.measures["scores"]))
+    return warnings + list(dict.fromkeys(shared))
 
 
 def _is_at_chance(one: Outcome) -> bool:
@@ -100,7 +101,8 @@ def _runs(cells: Sequence[Outcome]) -> Table:
 
 def _summary(one: Outcome) -> dict[str, Any]:
     summary = {key: one.cell[key] for key in ("name", "where", "tuned", "seed")} | {"status": one.status}
-    summary |= {split: one.results[split] for split in ("dev", "test") if split in one.results}
+    names = ("dev", "dev_unseen", "test", "test_unseen")
+    summary |= {name: one.results[name] for name in names if name in one.results}
     if one.status == "finished":
         summary["targets"] = {target: found["scores"] for target, found in one.measures["scores"].items()}
         summary |= {f"similarity_{stage}": one.measures[stage] for stage in ("before", "after")}

@@ -4,7 +4,6 @@ The winner's run is the folder itself, which makes it a model source. Everything
 done is what exists there, and each choice follows from stored scores, so resuming is running again.
 """
 
-import dataclasses
 import os
 import shutil
 import tempfile
@@ -28,6 +27,7 @@ from glossax.text.messages import UserError, each_warning_once, note, warn
 from glossax.train import heap, hosts
 from glossax.train.run_folder import FORMAT_VERSION, RunFolder
 from glossax.workflows import resuming, settings
+from glossax.workflows.defaults import Defaults
 from glossax.workflows.finetune import finetune
 from glossax.workflows.pretrain import pretrain
 from glossax.workflows.settings import Values
@@ -40,8 +40,8 @@ _BYTES_A_PIECE = 10
 
 @each_warning_once()
 def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
-    inputs, run = _checked(config), RunFolder(files.local_path(workdir).absolute())
-    plan = _stored_plan(inputs, run)
+    run = RunFolder(files.local_path(workdir).absolute())
+    inputs, plan = _open(config, run)
     if plan and run.results.exists() and "treatment" in (results := files.read_json(run.results)):
         note(f"{workdir} has already finished")
         return results
@@ -55,40 +55,40 @@ def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
         record = {"format_version": FORMAT_VERSION, "config": given, "data_checksums": inputs.checksums}
         with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
             plan = adapt_plan.make_plan(inputs, Path(scratch) / _TEXT)
+            presets = (given["task"], "mlm_tune", SCRATCH, *BASELINES.values())
+            record["defaults"] = {preset: inputs.defaults.of(preset) for preset in presets}
             files.write_json(Path(scratch) / PLAN, record | plan.to_json())
             with files.replacing(run.path / FOLDER) as draft:
                 shutil.copytree(scratch, draft, copy_function=shutil.move)
                 shutil.copymode(run.path, draft)
     note("\n".join(adapt_plan.describe(plan, inputs.values)))
     try:
-        return _Search(inputs.values, plan, run).finish()
+        return _Search(inputs, plan, run).finish()
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command resumes it") from None
 
 
 def describe_plan(config: ConfigDict, workdir: str) -> str:
-    inputs = _checked(config)
+    inputs, plan = _open(config, RunFolder(files.local_path(workdir)))
     with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
         heap.keep_freed_memory()
-        plan = _stored_plan(inputs, RunFolder(files.local_path(workdir)))
         return "\n".join(
             adapt_plan.describe(plan or adapt_plan.make_plan(inputs, Path(scratch) / _TEXT), inputs.values)
         )
 
 
-def _checked(config: ConfigDict) -> Inputs:
-    return Inputs(recipe.anchored(settings.checked_values(config, "adapt")))
-
-
-def _stored_plan(inputs: Inputs, run: RunFolder) -> Plan | None:
-    if not (path := run.path / FOLDER / PLAN).exists():
+def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
+    """The checked inputs, and the plan that the folder has stored for them, if it has begun."""
+    path = run.path / FOLDER / PLAN
+    stored = files.read_json(path) if path.exists() else None
+    inputs = Inputs(recipe.anchored(settings.checked_values(config, "adapt")), Defaults(stored))
+    if stored is None:
         if run.read_any_record():
             raise UserError(f"{run.path} holds a run or a study; choose another --workdir")
         run.check_unused()
         if (run.path / recipe.NAME).exists() or path.parent.exists():
             raise UserError(f"{run.path} already has a {recipe.NAME} or a folder {FOLDER}; choose another --workdir")
-        return None
-    stored = files.read_json(path)
+        return inputs, None
     if stored["format_version"] > FORMAT_VERSION:
         raise UserError(f"{run.path} was written by a newer glossax; upgrade to read it")
     before = dict.fromkeys(inputs.values) | stored["config"]
@@ -96,12 +96,13 @@ def _stored_plan(inputs: Inputs, run: RunFolder) -> Plan | None:
         rerun = f"; to train its winner on new data: glossax finetune --config={run.path / recipe.NAME}"
         advice = "Use a new folder" + rerun * (run.path / recipe.NAME).exists()
         raise UserError("\n  ".join([f"{run.path} holds a different adaptation:", *differences]) + f"\n{advice}")
-    return Plan.from_json(stored)
+    return inputs, Plan.from_json(stored)
 
 
 class _Search:
-    def __init__(self, values: Values, plan: Plan, run: RunFolder) -> None:
-        self._values, self._plan, self._run, self._folder = values, plan, run, run.path / FOLDER
+    def __init__(self, inputs: Inputs, plan: Plan, run: RunFolder) -> None:
+        self._values, self._defaults = inputs.values, inputs.defaults
+        self._plan, self._run, self._folder = plan, run, run.path / FOLDER
         self._outcome: dict[str, Any] = {"rounds": []}
 
     def finish(self) -> dict[str, Any]:
@@ -110,10 +111,15 @@ class _Search:
         self._record(winner=str(winner))
 
         keys = self._finetuning(winner) | self._final_length()
+        if compared:
+            keys |= self._plan.dev_keys  # the winner is one of the systems compared
         for other in map(RunFolder, self._folder.glob("*/")):
             if str(other.path) != keys["model"]:
-                files.remove(other.model)
-        recipe.write(self._run.path, self._values["task"], keys)
+                other.remove_model()
+        whole = treatments.resolved(self._values["task"], keys, self._defaults)
+        outdated = {key: whole[key] for key in self._defaults.outdated(self._values["task"])}
+        if not (self._run.path / recipe.NAME).exists():  # the user may have edited it before resuming
+            recipe.write(self._run.path, self._values["task"], outdated | keys)
         note(f"\n== the winner: {winner}")
         results = self._train(self._values["task"], keys, self._run.path)
 
@@ -181,7 +187,7 @@ class _Search:
 
     def _compare(self, winner: Treatment) -> dict[str, Entry | None]:
         """Chapter 8's systems, for the first model. One that is the winner is None, since that is yet to be trained."""
-        task, data = self._values["task"], treatments.only_data(self._values)
+        task, data = self._values["task"], treatments.only_data(self._values) | self._plan.dev_keys
         entries: dict[str, Entry | None] = {}
         self._side_run(BASELINES[task], data | {"task": task, "model": "none"}, "baseline", "the baseline")
         entries["baseline"] = self._finished("non-contextual baseline", "baseline")
@@ -211,16 +217,15 @@ class _Search:
 
     def _entry(self, label: str, name: str, treatment: Treatment, keys: Values) -> Entry:
         if treatment.tuning_steps and not self._is_done(name):
-            tuning = treatments.tuning(self._values, treatment, str(self._folder / _TEXT))
+            tuning = treatments.tuning(self._values, treatment, str(self._folder / _TEXT), self._defaults)
             pieces = treatment.tuning_steps * (tuning.get("train.batch_size") or 4) * 128
             if (self._folder / _TEXT).stat().st_size > (most := max(_BYTES_A_PIECE * pieces, 10**7)):
                 tuning["data.max_bytes"] = most
             self._side_run("mlm_tune", tuning, _tuning_name(treatment), f"MLM-tuning for {treatment.but(dropped=None)}")
             if self._failure(_tuning_name(treatment)).exists():
                 return Entry(label, _tuning_name(treatment), None)
-        self._side_run(
-            self._values["task"], self._finetuning(treatment) | keys, name, f"{name.partition('-')[0]}: {label}"
-        )
+        keys = self._finetuning(treatment) | self._plan.dev_keys | keys
+        self._side_run(self._values["task"], keys, name, f"{name.partition('-')[0]}: {label}")
         return self._finished(label, name)
 
     def _finetuning(self, treatment: Treatment) -> Values:
@@ -242,14 +247,14 @@ class _Search:
             except FloatingPointError as error:
                 warn(f"going on without {title}: {str(error).partition('. ')[0]}")
                 self._failure(name).write_text(str(error), encoding="utf-8")
-        files.remove(run.checkpoints)
+        run.remove_checkpoints()
         if PRESETS[preset] == "finetune":
-            files.remove(run.model)
+            run.remove_model()
 
     def _train(self, preset: str, keys: Values, folder: Path) -> dict[str, Any]:
         try:
             command = finetune if PRESETS[preset] == "finetune" else pretrain
-            return command(settings.config_of(treatments.resolved(preset, keys)), folder)
+            return command(settings.config_of(treatments.resolved(preset, keys, self._defaults)), folder)
         finally:
             jax.clear_caches()
             heap.release()
@@ -270,7 +275,7 @@ class _Search:
 
 
 def _name(stage: str, treatment: Treatment) -> str:
-    return f"{stage}-{digest(dataclasses.asdict(treatment))}"
+    return f"{stage}-{digest(treatment.identity)}"
 
 
 def _tuning_name(treatment: Treatment) -> str:

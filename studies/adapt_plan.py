@@ -21,8 +21,9 @@ from glossax.text.messages import UserError
 from glossax.text.tokenizer import Tokenizer
 from glossax.workflows import changes, datasets, finetune, pretrain, sources
 from glossax.workflows.datasets import Dataset, joined
+from glossax.workflows.defaults import Defaults
 from glossax.workflows.run import data_paths, other_files
-from glossax.workflows.settings import Values, section_of
+from glossax.workflows.settings import Values, declines_dev, section_of
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class Plan:
     raw: Raw
     lengths: Lengths
     seconds: float
+    dev_keys: Values  # what the trials set, to have a dev set where the winner has none
 
     def to_json(self) -> dict[str, Any]:
         readings = [dataclasses.asdict(one) | {"label": str(one.treatment)} for one in self.readings]
@@ -52,13 +54,15 @@ class Plan:
             raw=Raw(**stored["raw"]),
             lengths=Lengths(**stored["lengths"]),
             seconds=stored["seconds"],
+            dev_keys=stored.get("dev_keys", {}),
         )
 
 
 class Inputs:
     """The config and files of `adapt`, checked as far as they can be without a model."""
 
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, defaults: Defaults) -> None:
+        self.defaults = defaults
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
         if find_task(values["task"]).trains == Trains.HEAD or values["head.lstm"]:
             raise UserError("adapt trains the encoder, and this head would freeze it; use `glossax finetune`")
@@ -72,8 +76,9 @@ class Inputs:
 
         scheme = values["transliteration"]
         plainest = Treatment(self.models[0], None if str(scheme).lower() == diagnosis.NO_TRANSLITERATION else scheme)
-        self.finetuning = treatments.checked(values["task"], treatments.finetuning(values, plainest))
-        self.tuning = treatments.checked("mlm_tune", treatments.tuning(values, plainest.but(tuning_steps=1), "text"))
+        self.finetuning = treatments.checked(values["task"], treatments.finetuning(values, plainest), defaults)
+        tuning = treatments.tuning(values, plainest.but(tuning_steps=1), "text", defaults)
+        self.tuning = treatments.checked("mlm_tune", tuning, defaults)
         self.declared = datasets.declare(self.finetuning)
         self.paths = data_paths(self.finetuning.values, {one.section: one.reader.suffixes for one in self.declared})
         self.paths["data.raw"] = files.resolve(values["data.raw"]) if values["data.raw"] else []
@@ -86,9 +91,12 @@ class Inputs:
 def make_plan(inputs: Inputs, text: Path) -> Plan:
     """It writes the text for MLM-tuning to `text`, if there is raw text."""
     values, run = inputs.values, inputs.finetuning
-    sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run)
-    for data in sets:
-        finetune.review(data, tasks[data.declared.head])
+    dev_keys: Values = {"data.dev": None} if declines_dev(values, "data.dev") else {}
+    sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
+    if not sets[0].dev and not values["data.dev_share"]:
+        dev_keys["data.dev_share"] = datasets.DEV_SHARE_FOR_CHOOSING
+        sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
+    finetune.review(sets, tasks)
     if not sets[0].dev:
         raise UserError("adapt chooses by dev scores, and data.train is too small to hold any out; give data.dev")
     if inputs.paths["data.raw"]:
@@ -109,7 +117,8 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
 
     estimate = Estimate(values, run, inputs.tuning, sets, tasks[sets[0].declared.head], readings, raw.words)
     lengths, seconds = estimate.fit(configs)
-    return Plan(metric=sets[0].declared.reader.metric, readings=readings, raw=raw, lengths=lengths, seconds=seconds)
+    metric = sets[0].declared.reader.metric
+    return Plan(metric=metric, readings=readings, raw=raw, lengths=lengths, seconds=seconds, dev_keys=dev_keys)
 
 
 def describe(plan: Plan, values: Values) -> Iterator[str]:
@@ -137,7 +146,8 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         stages.append(
             "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"
         )
-    stages.append(f"train the winner for {steps(lengths.final_epochs)}")
+    on_all = ", on all of data.train" if plan.dev_keys and not values["compare"] else ""
+    stages.append(f"train the winner for {steps(lengths.final_epochs)}{on_all}")
     yield f"plan, estimated at {budget.describe(plan.seconds)} of at most {budget.describe(3600 * values['hours'])}:"
     yield from (f"  {number}. {stage}" for number, stage in enumerate(stages, start=1))
 

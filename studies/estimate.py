@@ -14,8 +14,8 @@ from glossax.studies.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL
 from glossax.tasks.task import Task
 from glossax.train import sharding, speed
 from glossax.train.speed import Speed
-from glossax.workflows import settings
 from glossax.workflows.datasets import Dataset, joined
+from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values
 
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
@@ -45,7 +45,7 @@ class Estimate:
 
         (most, fixed), comparison = self._wanted(), None
         if self.values["compare"]:
-            scratch = treatments.checked(SCRATCH, {"data.train": "text"})
+            scratch = treatments.checked(SCRATCH, {"data.train": "text"}, Defaults())
             steps = math.ceil(_SCRATCH_PRETRAINING_EPOCHS * self._raw_steps(scratch))
             most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
             comparison = self._comparison(scratch, speeds[self.readings[0].treatment.model])
@@ -55,7 +55,9 @@ class Estimate:
         """Also the names of those that the user has fixed. A small data set needs more epochs than a preset's."""
         values, per_epoch = self.values, self._steps_per_epoch
         given = values["train.epochs"] or (values["train.steps"] or 0) / per_epoch
-        final = given or max(self.finetuning.train.epochs or 1, min(2500 // per_epoch, 20))
+        run = self.finetuning.values
+        usual = run["train.epochs"] or max(run["auto.epochs"], math.ceil(run["auto.min_steps"] / per_epoch))
+        final = given or max(usual, min(2500 // per_epoch, 20))
         most = Lengths(trial_epochs=min(max(2, 150 / per_epoch), 400 / per_epoch, final), final_epochs=final)
         fixed = ["final_epochs"] * bool(given)
         if not self.raw_words:
@@ -80,7 +82,8 @@ class Estimate:
         own = self._measure(small)
         cost = self._finetuning_cost(own, small, self._steps_per_epoch)
         words = sum(len(self.task.text(example).split()) for example in self.sets[0].train)
-        baseline = settings.preset(BASELINES[self.values["task"]]).train.epochs * words * _LSTM_FLOPS / first.flops
+        recurrent = Defaults().of(BASELINES[self.values["task"]])
+        baseline = (recurrent["train.epochs"] or recurrent["auto.epochs"]) * words * _LSTM_FLOPS / first.flops
         return Comparison(
             scripts=len({None, *(one.treatment.transliteration for one in self.readings)}),
             fixed_seconds=cost.start + baseline + cost.run(SCRATCH_EPOCHS * self._steps_per_epoch, SCRATCH_EPOCHS),

@@ -20,7 +20,7 @@ from glossax.workflows.settings import Values
 
 FOLDER = "measures"
 
-_OF_TRAINING = ("preset", "task", "seed", "data", "joint", "train", "head", "freeze", "lora")
+_OF_TRAINING = ("preset", "task", "seed", "data", "joint", "train", "auto", "head", "grow_head", "freeze", "lora")
 
 
 class Measure(NamedTuple):

@@ -18,9 +18,11 @@ from glossax.studies import axes, corpora
 from glossax.studies.corpora import Corpus, listed
 from glossax.text import documents, files, remote, tokenizer
 from glossax.text.messages import UserError
+from glossax.train.run_folder import RunFolder
 from glossax.workflows import changes, datasets, resuming, settings, sources
+from glossax.workflows.defaults import Defaults
 from glossax.workflows.run import SPLITS, other_files
-from glossax.workflows.settings import Values, flatten, section_of
+from glossax.workflows.settings import Values, data_source, section_of
 
 CELLS = "cells"
 
@@ -30,7 +32,7 @@ _MOST_CELLS = 10_000
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cell:
     values: Values  # the run's config
-    identity: Values  # what sets it apart from its preset, with checksums in place of paths
+    identity: Values  # what sets it apart from the study's defaults, with checksums in place of paths
     where: Values  # its place along the axes, less the seed and what is tuned
     tuned: Values
     source: Corpus | None = None  # None for pretraining
@@ -64,15 +66,15 @@ def is_digest(value: Any) -> bool:
 class Planner:
     """It checks what it can without training, so that a mistake is found before the first cell and not in the last."""
 
-    def __init__(self, values: Values, folder: Path) -> None:
-        self._values, self._folder = values, folder
+    def __init__(self, values: Values, folder: Path, defaults: Defaults) -> None:
+        self._values, self._folder, self._defaults = values, folder, defaults
         self._vary, self._tune = axes.given(values, "vary"), axes.given(values, "tune")
         if values["model"]:
             self._vary = {"model": listed(values["model"]), **self._vary}
         self.checksum = functools.cache(files.checksum)
         self._layer_count = functools.cache(axes.layer_count)
         self._model_identity = functools.cache(self._identify_model)
-        self._checked: set[str] = set()
+        self._has_dev: dict[str, bool] = {}  # for each choice of data that has been checked
 
     def cells(self) -> list[Cell]:
         """In the order to run them: each pretraining before what starts from it, and one seed before the next."""
@@ -104,7 +106,7 @@ class Planner:
             data["data.test"] = None  # targets are scored afterwards, so that more can be added
         keys: Values = {**self._fixed(), **data, **varied, **tuned, "seed": seed}
         pretraining = self._pretraining(keys, varied | tuned) if keys.get("pretrain.preset") else None
-        start = pretraining.values["model"] if pretraining else keys.get("model") or settings.preset(task).model
+        start = pretraining.values["model"] if pretraining else keys.get("model") or self._defaults.of(task)["model"]
 
         own_axes = axes.of_kind(
             self._values, start, self._layer_count(start), pretraining.values if pretraining else None
@@ -147,36 +149,62 @@ class Planner:
         }
 
     def _resolved(self, preset: str, keys: Values, command: str) -> Values:
-        defaults = flatten(settings.preset(preset).to_dict())
-        own = {key: value for key, value in keys.items() if key in defaults or key.startswith("joint.")}
+        known = self._defaults.of(preset)
+        own = {key: value for key, value in keys.items() if key in known or key.startswith("joint.")}
         if own.get("train.steps") and own.get("train.epochs"):
             raise UserError("give either train.steps or train.epochs")
-        run = settings.read_settings(settings.config_of(defaults | own), command)
+        run = settings.read_settings(settings.config_of(self._defaults.with_keys(preset, own)), command)
 
         data = {key: value for key, value in run.values.items() if key.startswith(("data.", "joint.", "task"))}
-        if (mark := digest(data | {"data.max_examples": None, "data.max_length": None})) not in self._checked:
-            self._checked.add(mark)
-            if command == "pretrain":
-                for key in (f"data.{split}" for split in SPLITS if run.values[f"data.{split}"]):
-                    documents.check_text(files.resolve(run.values[key]))
-            else:
-                for declared in datasets.declare(run):
-                    names = (f"{declared.section}.{split}" for split in SPLITS)
-                    loaded = datasets.load(declared, {key: self._paths(run.values, key) for key in names}, run)
-                    declared.reader.learn_labels(loaded.given)
-        return run.values
+        mark = digest(data | {"data.max_examples": None, "data.max_length": None})
+        if mark not in self._has_dev:
+            self._has_dev[mark] = self._check_data(run, command)
+        if self._has_dev[mark] or not self._needs_dev(run.values):
+            return run.values
+        if settings.declines_dev(run.values, "data.dev"):
+            raise UserError("data.dev=none leaves this study no dev score to tune by, or no score at all")
+        return run.values | {"data.dev_share": run.values["data.dev_share"] or datasets.DEV_SHARE_FOR_CHOOSING}
+
+    def _check_data(self, run: settings.Settings, command: str) -> bool:
+        """Read the run's data, and say whether it has all the dev data that it needs."""
+        if command == "pretrain":
+            for source in filter(None, (data_source(run.values, f"data.{split}") for split in SPLITS)):
+                documents.check_text(files.resolve(source))
+            return True
+        sets = []
+        for declared in datasets.declare(run):
+            names = (f"{declared.section}.{split}" for split in SPLITS)
+            sets.append(datasets.load(declared, {key: self._paths(run.values, key) for key in names}, run))
+            declared.reader.learn_labels(sets[-1].given)
+        return bool(sets[0].dev)
+
+    def _needs_dev(self, run: Values) -> bool:
+        has_test = run["data.test"] or run["data.folds"] or self._values["study"] in corpora.CROSS_LINGUAL
+        return bool(self._tune) or not has_test
 
     def _identity(self, run: Values, pretrained: str | None = None) -> Values:
         """`pretrained` names the model, if another cell makes it."""
-        defaults = flatten(settings.preset(run["preset"]).to_dict())
+        defaults = self._defaults.of(run["preset"])
         identity = {k: v for k, v in run.items() if k not in resuming.FREE_KEYS and v != defaults.get(k)}
         for key, value in identity.items():
-            if key.rpartition(".")[2] in SPLITS:
+            if key.rpartition(".")[2] in SPLITS and data_source(run, key):
                 identity[key] = digest([self.checksum(path) for path in self._paths(run, key)])
             elif key in ("model", "tokenizer"):
                 identity[key] = pretrained or self._model_identity(value)
         others = {key: digest(list(map(self.checksum, paths))) for key, paths in other_files(run).items()}
         return identity | others | {"preset": run["preset"]}
+
+    def check_finished(self, cell: Cell) -> None:
+        """A cell's name leaves out the defaults, so see that it finished with those that the study now uses."""
+        run = RunFolder(self._folder / CELLS / cell.name)
+        if not run.results.exists() or (record := run.read_record()) is None:
+            return
+        stored = resuming.stored_values(record) | dict.fromkeys(record.get("chosen", ()))
+        keys = [key for key in cell.values if key not in cell.identity and key not in ("model", "tokenizer")]
+        before, now = ({key: values.get(key) for key in keys} for values in (stored, cell.values))
+        if differences := resuming.differences(before, now, {}, {}):
+            start = f"{self._folder} holds a different study; in its finished run {cell.name}:"
+            raise UserError("\n  ".join([start, *differences]) + "\nUse a new --workdir")
 
     def _identify_model(self, name: str) -> str:
         """A local folder counts by its contents, as data does, so it may move but not change."""
@@ -190,7 +218,7 @@ class Planner:
         return digest([list(map(self.checksum, paths)), source.checkpoint and source.checkpoint[1]])
 
     def _paths(self, run: Values, key: str) -> list[Path]:
-        if not run[key]:
+        if not data_source(run, key):
             return []
         if PRESETS[run["preset"]] == "pretrain":
             return files.resolve(run[key])

@@ -47,7 +47,8 @@ def anchored(values: Values) -> Values:
     """With paths that do not depend on the working folder."""
     moved = {"model": ",".join(map(_anchored_model, listed(values["model"])))}
     for key, source in values.items():
-        if source and key.rpartition(".")[2] in ("train", "dev", "test", "raw", "trim", "source", "target"):
+        is_data = key.rpartition(".")[2] in ("train", "dev", "test", "raw", "trim", "source", "target")
+        if is_data and settings.data_source(values, key):
             files.resolve(source)  # a mistake is named as it was typed
             moved[key] = ",".join(map(_anchored_path, files.entries(source)))
     if (scheme := values["transliteration"]) and scheme.lower() not in (*transliteration.SCHEMES, "none"):

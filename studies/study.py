@@ -20,6 +20,7 @@ from glossax.text import files
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.train.run_folder import FORMAT_VERSION, RunFolder
 from glossax.workflows import settings
+from glossax.workflows.defaults import Defaults
 
 
 def study(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
@@ -44,15 +45,18 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
     values, folder = settings.checked_values(config, "study"), files.local_path(workdir)
     stored = _read_record(folder, values["study"])
 
-    planner = plan.Planner(values, folder)
+    defaults = Defaults(stored)
+    planner = plan.Planner(values, folder, defaults)
     cells = planner.cells()
     measurer = measures.Planner(values, planner.checksum)
     jobs = {
         cell.name: Job(str(folder.absolute()), cell.name, cell.values, list(measurer.of(cell)), values["keep_weights"])
         for cell in cells
     }
-    record = _record(values, cells, jobs, measurer.targets)
+    record = _record(values, cells, jobs, measurer.targets) | {"defaults": defaults.to_json()}
     _check_extends(stored, record, folder)
+    for cell in cells:
+        planner.check_finished(cell)
 
     by_name = {cell.name: cell for cell in reversed(cells)}
     own = [name for name in jobs if by_name[name].source][shard[0] :: shard[1]]

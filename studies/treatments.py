@@ -6,7 +6,8 @@ from typing import Any
 from glossax.configs import PRESETS
 from glossax.text.messages import UserError
 from glossax.workflows import settings
-from glossax.workflows.settings import Settings, Values, flatten, section_of
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Settings, Values, section_of
 
 OWN_KEYS = ("preset", "task", "model", "hours", "compare", "data.raw", "transliteration", "vocab.add")
 
@@ -21,6 +22,9 @@ SCRATCH, SCRATCH_EPOCHS = "tiny", 20
 
 TRIAL_DEV_EXAMPLES = 500
 
+# A trial's folder is named for these fields always, and for any later one only where it is set.
+_ALWAYS_NAMED = ("model", "transliteration", "added", "tuning_steps", "dropped")
+
 
 @dataclasses.dataclass(frozen=True)
 class Treatment:
@@ -32,6 +36,15 @@ class Treatment:
 
     def but(self, **changes: Any) -> "Treatment":
         return dataclasses.replace(self, **changes)
+
+    @property
+    def identity(self) -> Values:
+        """What its runs are named for. A new field leaves the names in stored folders as they are."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)
+            if field.name in _ALWAYS_NAMED or getattr(self, field.name) != field.default
+        }
 
     @property
     def steps(self) -> list[str]:
@@ -61,10 +74,11 @@ def finetuning(values: Values, treatment: Treatment, tuned: str | None = None) -
     return _start(values, treatment) | keys | depth
 
 
-def tuning(values: Values, treatment: Treatment, text: str) -> Values:
+def tuning(values: Values, treatment: Treatment, text: str, defaults: Defaults) -> Values:
     """What differs from `mlm_tune`. A short run gains from a higher rate, and from scoring only the text's pieces."""
     shared = ("seed", "mesh.fsdp", "mesh.tensor", "train.precision", "train.remat", "train.learning_rate")
-    keys = {"train.learning_rate": 1e-4, "masking.rate": 0.2, "masking.vocabulary": "text"}
+    rate = "train.learning_rate" if defaults.of("mlm_tune")["train.learning_rate"] else "auto.learning_rate"
+    keys = {rate: 1e-4, "masking.rate": 0.2, "masking.vocabulary": "text"}
     keys |= {"train.eval_every": max(-(-treatment.tuning_steps // 5), 50)}
     given = {key: values[key] for key in shared} | section_of(values, "pretrain")
     keys |= {key: value for key, value in given.items() if value is not None}
@@ -81,15 +95,15 @@ def only_data(values: Values) -> Values:
     }
 
 
-def resolved(preset: str, keys: Values) -> Values:
-    defaults = flatten(settings.preset(preset).to_dict())
-    if foreign := [key for key in keys if key not in defaults and not key.startswith("joint.")]:
+def resolved(preset: str, keys: Values, defaults: Defaults) -> Values:
+    known = defaults.of(preset)
+    if foreign := [key for key in keys if key not in known and not key.startswith("joint.")]:
         raise UserError(f"the task {preset} has no key {foreign[0]}")
-    return defaults | keys
+    return defaults.with_keys(preset, keys)
 
 
-def checked(preset: str, keys: Values) -> Settings:
-    return settings.read_settings(settings.config_of(resolved(preset, keys)), PRESETS[preset])
+def checked(preset: str, keys: Values, defaults: Defaults) -> Settings:
+    return settings.read_settings(settings.config_of(resolved(preset, keys, defaults)), PRESETS[preset])
 
 
 def _start(values: Values, treatment: Treatment) -> Values:

@@ -19,6 +19,10 @@ class Entry(NamedTuple):
         found = (self.findings or {}).get(split)
         return found and found["scores"].get(found["metric"])
 
+    @property
+    def direction(self) -> int:
+        return bootstrap.direction((self.findings or {})["dev"])
+
     def row(self, reference: "Entry") -> dict[str, Any]:
         change = gain(self, reference) if self.findings and reference.findings and self is not reference else None
         return {
@@ -34,7 +38,7 @@ def gain(entry: Entry, reference: Entry) -> Number:
     """On dev, with its paired 95% interval."""
     found = [(one.findings or {})["dev"] for one in (entry, reference)]
     own, other = (bootstrap.resample(one["tallies"].get(one["metric"], [(0, 0)])) for one in found)
-    return bootstrap.estimate(own - other, signed=True)
+    return bootstrap.estimate(entry.direction * (own - other), signed=True)
 
 
 def is_clear(change: Number) -> bool:
@@ -47,7 +51,7 @@ def choose(entries: Sequence[Entry], metric: str) -> tuple[int, str]:
     finished = [entry for entry in entries if entry.findings]
     if not finished:
         raise FloatingPointError("every trial diverged; try a lower train.learning_rate in a new --workdir")
-    best, *others = sorted(finished, key=lambda entry: -(entry.score() or 0))
+    best, *others = sorted(finished, key=lambda entry: -entry.direction * (entry.score() or 0))
     winner = next(entry for entry in finished if not is_clear(gain(best, entry)))
     if winner is not best:
         reason = f"{best.label} is ahead by only {gain(best, winner)} {metric}, within noise, so the simpler one wins"

@@ -98,14 +98,15 @@ def _execute(job: Job) -> None:
     again = RunFolder(run.path.with_suffix(".again"))
     if not run.results.exists():
         finetune(_config(job, run), run.path)
-    elif not (run.model.exists() and run.initial.exists()):
+    elif not (run.has_model and run.initial.exists()):
         note("training again for the new measures, since the weights were not kept")
         finetune(_config(job, again), (run := again).path)
     measures.take(job.measures, run, Path(job.study), job.run.predictions)
 
-    unwanted = [again.path] if job.keep_weights else [again.path, job.run.checkpoints, job.run.model]
-    for folder in unwanted:
-        files.remove(folder)
+    files.remove(again.path)
+    if not job.keep_weights:
+        job.run.remove_model()
+        job.run.remove_checkpoints()
 
 
 def _config(job: Job, run: RunFolder) -> ConfigDict:

@@ -18,8 +18,8 @@ from glossax.models import encoder, huggingface
 from glossax.models.dropout import Dropout
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.model import Labels, Model
-from glossax.models.portable import CLASSES, CLASSIFIER, POOLER
+from glossax.models.model import HeadInfo, Labels, Model
+from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
 from glossax.models.products import precision
 from glossax.tasks import task
 from glossax.tasks.comparing import percent, precision_recall_f1, shortened, usual_spellings
@@ -65,6 +65,10 @@ class Classification(Task[Row]):
     def metric(self) -> str:
         return "accuracy"
 
+    @property
+    def exports_as(self) -> str | None:
+        return FOR_TEXTS
+
     # Files
 
     def read(self, path: Path, split: str | None = None) -> list[Row]:
@@ -97,6 +101,10 @@ class Classification(Task[Row]):
     def text(self, example: Row) -> str:
         return " ".join(example.texts)
 
+    def group(self, example: Row) -> str:
+        """A premise usually comes with several hypotheses."""
+        return example.texts[0] if self.is_nli else self.text(example)
+
     # Training
 
     def learn_labels(self, examples: Sequence[Row]) -> Labels:
@@ -116,6 +124,14 @@ class Classification(Task[Row]):
 
     def fit(self, examples: Sequence[Row], tokenizer: Tokenizer) -> Self:
         return self.but(tables={"columns": [] if cells.column_numbers(self.columns) else list(self.columns)})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Row]) -> Self | None:
+        grown = super().grow(earlier, examples)
+        columns = self.tables["columns"] or earlier.tables.get("columns", [])
+        return grown and grown.but(tables=grown.tables | {"columns": columns})
+
+    def label_key(self, label: str) -> str:
+        return folded(label)
 
     def encode(self, examples: Sequence[Row], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         indices = {folded(label): index for index, label in enumerate(self.labels[CLASSES])}

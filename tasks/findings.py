@@ -23,7 +23,7 @@ def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[
         for name, pairs in one.labels.items():
             confusions[name].update(pairs)
 
-    found = {
+    found: dict[str, Any] = {
         "metric": task.metric,
         "scores": task.score(gold, system),
         "text_checksum": hashlib.sha256("\n".join(texts).encode()).hexdigest(),
@@ -32,6 +32,8 @@ def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[
         "samples": _samples(compared, texts, task.metric),
         "mixing": _mixing([one.languages for one in compared]),
     }
+    if not task.higher_is_better:
+        found["higher_is_better"] = False
     if baseline := task.baseline(task.answers(gold)):
         name, guesses = baseline
         found["baseline"] = {"name": name, "tallies": _tallies(list(map(task.compare, task.answers(gold), guesses)))}

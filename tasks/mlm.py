@@ -55,6 +55,7 @@ class MaskedLanguageModel:
 
     info: ClassVar[HeadInfo] = HeadInfo(task=MLM)
     trains: ClassVar[Trains] = Trains.ALL
+    piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "gold_ids")
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
         def init(key: Array) -> Params:

@@ -68,6 +68,13 @@ def count_classes(sentences: Sequence[Sentence], labels: Labels) -> Lexicon:
     return public_lexicon(lexicon, labels)
 
 
+def known_share(lexicon: Lexicon, sentences: Sequence[Sentence]) -> float | None:
+    """Of the words that have letters, the share that the lexicon has. None if either has no such word."""
+    known = {composed(_word(key)) for counts in lexicon.values() for key in counts}
+    words = [lowered(word) for sentence in sentences for word in sentence.words if any(map(str.isalpha, word))]
+    return sum(word in known for word in words) / len(words) if known and words else None
+
+
 def public_lexicon(lexicon: Lexicon, labels: Labels) -> Lexicon:
     """Without private words, or classes that `labels` lacks. It is sorted, since the data's order spells sentences."""
     public: Lexicon = {}

@@ -16,8 +16,8 @@ from glossax.models.attention import EXCLUDED
 from glossax.models.dropout import Dropout
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.model import Labels
-from glossax.models.portable import TAGGER, TAGS
+from glossax.models.model import HeadInfo, Labels
+from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
 from glossax.tasks import crf
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
 from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, summed_cross_entropy, warn_of_unseen
@@ -62,6 +62,10 @@ class Entities(WordTask[Tagged]):
     def metric(self) -> str:
         return "f1"
 
+    @property
+    def exports_as(self) -> str | None:
+        return None if self.is_frozen else FOR_WORDS
+
     # Files
 
     def read(self, path: Path, split: str | None = None) -> list[Tagged]:
@@ -100,6 +104,15 @@ class Entities(WordTask[Tagged]):
     def fit(self, examples: Sequence[Tagged], tokenizer: Tokenizer) -> Self:
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {"scheme": "IOB2"})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Tagged]) -> Self | None:
+        """Training is in IOB2, so a head from elsewhere that follows another scheme starts afresh."""
+        is_iob2 = all(tag == OUTSIDE or tag[:2] in ("B-", "I-") for tag in earlier.labels[TAGS])
+        return super().grow(earlier, examples) if is_iob2 else None
+
+    def label_key(self, label: str) -> str:
+        # The BiLSTM's letters are labels too, and their case counts.
+        return folded(label) if label[1:2] == "-" else composed(label)
 
     def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         gold = [{"gold_tags": self._targets(sentence)} for sentence in examples]

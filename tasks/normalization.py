@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from glossax.models.model import Labels
+from glossax.models.model import HeadInfo, Labels
+from glossax.tasks import growing
 from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
 from glossax.tasks.task import Comparison, Request, Scores, note_unannotated
 from glossax.tasks.words import WordTask
@@ -100,6 +101,12 @@ class Normalization(WordTask[Post]):
         fitted, seen = super().fit(examples, tokenizer), count_replacements(examples)
         ignores_case = all(source == source.lower() for source in seen)
         return fitted.but(tables=fitted.tables | {"seen": seen, "ignores_case": ignores_case})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Post]) -> Self | None:
+        grown = super().grow(earlier, examples)
+        seen = growing.added_counts(earlier.tables.get("seen", {}), self.tables["seen"])
+        ignores_case = self.tables["ignores_case"] and earlier.tables["ignores_case"]
+        return grown and grown.but(tables=grown.tables | {"seen": seen, "ignores_case": ignores_case})
 
     @functools.cached_property
     def seen(self) -> Seen:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Sequence
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -15,9 +17,9 @@ from glossax.models.attention import EXCLUDED
 from glossax.models.dropout import Dropout
 from glossax.models.encoder import Batch, Dense, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.tasks import candidates, task
+from glossax.tasks import candidates, growing, task
 from glossax.tasks.candidates import Proposer, Vocabulary
-from glossax.tasks.normalization import Normalization, count_replacements, is_copied
+from glossax.tasks.normalization import Normalization, Seen, count_replacements, is_copied
 from glossax.tasks.task import Request, softmax, summed_cross_entropy
 from glossax.text.composing import composed
 from glossax.text.lexnorm import Post
@@ -60,6 +62,8 @@ class Top(nn.Module):
 class Ranker(Normalization):
     _proposers: dict[str, Proposer] = dataclasses.field(default_factory=dict, init=False, compare=False, repr=False)
 
+    piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "candidate_ids")
+
     def top(self, config: EncoderConfig) -> Top:
         return Top(config, self.dropout)
 
@@ -70,10 +74,12 @@ class Ranker(Normalization):
     def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         by_word: list[Arrays] = [{} for _ in examples]
         noisy = missed = 0
+        earlier = self._seen_before(examples)
         for fold in range(min(_FOLDS, len(examples))):
             others = count_replacements(post for index, post in enumerate(examples) if index % _FOLDS != fold)
+            proposer = Proposer(growing.added_counts(earlier, others), _vocabulary(tokenizer))
             posts = examples[fold::_FOLDS]
-            described = self._describe(posts, Proposer(others, _vocabulary(tokenizer)), tokenizer)
+            described = self._describe(posts, proposer, tokenizer)
             for index, post, (arrays, forms) in zip(range(fold, len(examples), _FOLDS), posts, described, strict=True):
                 pairs = list(zip((target for _, target in post.composed_pairs()), forms, strict=True))
                 gold = [options.index(target) if target in options else IGNORE for target, options in pairs]
@@ -104,6 +110,12 @@ class Ranker(Normalization):
             changes = [options[best] if best else None for options, best in zip(forms, shares.argmax(-1), strict=True)]
             predicted[index] = self.answered(examples[index], changes, shares.max(-1), request)
         return predicted
+
+    def _seen_before(self, examples: Sequence[Post]) -> Seen:
+        """What the model that this one trains on from had counted."""
+        own = count_replacements(examples)
+        before = {source: Counter(counts) - Counter(own.get(source)) for source, counts in self.seen.items()}
+        return {source: dict(counts) for source, counts in before.items() if counts}
 
     def _describe(
         self, posts: Sequence[Post], proposer: Proposer, tokenizer: Tokenizer

@@ -18,7 +18,10 @@ from glossax.text.tokenizer import Tokenizer
 
 def for_export(model: Model) -> Model:
     """The model without any e-mail address, URL, handle or long number, and without tables that prediction ignores."""
-    model = dataclasses.replace(model, tokenizer=_public_tokenizer(model))
+    return with_public_heads(dataclasses.replace(model, tokenizer=_public_tokenizer(model)))
+
+
+def with_public_heads(model: Model) -> Model:
     if not model.heads:
         return model
     heads, weights = {}, {}

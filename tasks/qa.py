@@ -17,8 +17,8 @@ from glossax.models import encoder
 from glossax.models.attention import EXCLUDED
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.model import Labels
-from glossax.models.portable import ENDS
+from glossax.models.model import HeadInfo, Labels
+from glossax.models.portable import ENDS, FOR_ANSWERS
 from glossax.tasks import qa_scores, task
 from glossax.tasks.comparing import shortened
 from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, note_unannotated, softmax
@@ -72,6 +72,10 @@ class Answering(Task[Question]):
     def metric(self) -> str:
         return "f1"
 
+    @property
+    def exports_as(self) -> str | None:
+        return FOR_ANSWERS
+
     # Files
 
     def read(self, path: Path, split: str | None = None) -> list[Question]:
@@ -106,6 +110,9 @@ class Answering(Task[Question]):
     def text(self, example: Question) -> str:
         return f"{example.question} {example.context}"
 
+    def group(self, example: Question) -> str:
+        return example.context
+
     # Training
 
     def learn_labels(self, examples: Sequence[Question]) -> Labels:
@@ -123,6 +130,10 @@ class Answering(Task[Question]):
         return self.but(
             tables={"longest_answer": max(longest, _LONGEST_ANSWER), "abstains": abstains, "cuts_words": cuts_words}
         )
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Question]) -> Self | None:
+        """The model may still give any answer that it could give before."""
+        return self.but(tables={name: max(own, earlier.tables.get(name, own)) for name, own in self.tables.items()})
 
     def encode(self, examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         segments, unusable = [], []

@@ -18,6 +18,8 @@ from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import MLM, TRANSFORM
+from glossax.tasks import growing
+from glossax.text.composing import composed
 from glossax.text.messages import note, warn
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.tokenizer import Tokenizer
@@ -30,8 +32,18 @@ class Trains(enum.IntEnum):
     """How much of the model learns."""
 
     HEAD = 0
-    USED_ROWS = 1  # the encoder too, but of its word table only the rows in arrays named `...ids`
+    USED_ROWS = 1  # the encoder too, but of its word table only the rows in its `piece_arrays`
     ALL = 2
+
+
+class Metric(NamedTuple):
+    """The dev score that chooses the best model."""
+
+    name: str
+    higher_is_better: bool = True
+
+    def gain(self, score: float, over: float) -> float:
+        return score - over if self.higher_is_better else over - score
 
 
 class Moment(NamedTuple):
@@ -74,6 +86,9 @@ class Loss(Protocol):
 class Objective(Loss, Protocol):
     """A loss with a head of its own."""
 
+    # The arrays of a segment or a row that hold subword ids. Training renumbers them when it narrows the word table.
+    piece_arrays: ClassVar[tuple[str, ...]]
+
     @property
     def info(self) -> HeadInfo: ...
 
@@ -91,7 +106,7 @@ class Objective(Loss, Protocol):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task(abc.ABC, Generic[Example]):
-    """An objective with annotated files. A run calls `read`, `learn_labels`, `fit` and `encode`, in that order."""
+    """An objective with annotated files. A run calls `read`, `learn_labels`, `fit`, `grow` and `encode`, in order."""
 
     name: str
     labels: Labels = dataclasses.field(default_factory=dict)
@@ -102,15 +117,24 @@ class Task(abc.ABC, Generic[Example]):
 
     suffixes: ClassVar[tuple[str, ...]]  # which files of a folder are data
     has_columns: ClassVar[bool] = False  # whether its files have columns to name
+    piece_arrays: ClassVar[tuple[str, ...]] = ("ids",)  # which arrays of a segment hold subword ids
+    higher_is_better: ClassVar[bool] = True  # of `metric`
 
     @property
     @abc.abstractmethod
     def metric(self) -> str:
-        """The dev score that chooses the best model: the higher the better."""
+        """The dev score that chooses the best model."""
 
     @property
     def info(self) -> HeadInfo:
-        return HeadInfo(task=self.name, labels=self.labels, options=self.options, tables=self.tables)
+        return HeadInfo(
+            task=self.name, labels=self.labels, options=self.options, tables=self.tables, exports_as=self.exports_as
+        )
+
+    @property
+    def exports_as(self) -> str | None:
+        """The kind of head in transformers that computes just what this one does, from `models/portable.py`."""
+        return None
 
     @property
     def trains(self) -> Trains:
@@ -148,6 +172,10 @@ class Task(abc.ABC, Generic[Example]):
     def text(self, example: Example) -> str:
         """An example's running text, to train a tokenizer on and to judge its size by."""
 
+    def group(self, example: Example) -> str:
+        """Examples for which this text is the same stay on one side when data is held out."""
+        return self.text(example)
+
     # Training
 
     @abc.abstractmethod
@@ -157,6 +185,22 @@ class Task(abc.ABC, Generic[Example]):
     def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
         """The task with its `tables`, from only the examples that it will train on."""
         return self
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Example]) -> Self | None:
+        """The fitted task, with the labels and tables of a head that it trains on from.
+
+        None starts a new head, as where the two have no label in common.
+        """
+        labels = growing.joined_labels(earlier.labels, self.labels, self.label_key)
+        return None if labels is None else self.but(labels=labels, tables=earlier.tables | self.tables)
+
+    def label_key(self, label: str) -> str:
+        """Labels with the same key are one label."""
+        return composed(label)
+
+    def is_known_to(self, earlier: HeadInfo, examples: Sequence[Example]) -> bool:
+        """False if the head has evidently learned another language, so that long training has nothing to spoil."""
+        return True
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
         """The task, holding whatever the initial model says of these examples and training will not change."""

@@ -16,9 +16,9 @@ from glossax.models.attention import EXCLUDED
 from glossax.models.dropout import Dropout
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.model import Labels
-from glossax.models.portable import TAGGER, TAGS
-from glossax.tasks import morphology, trees, ud_scores
+from glossax.models.model import HeadInfo, Labels
+from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.tasks import growing, morphology, trees, ud_scores
 from glossax.tasks.biaffine import Parser
 from glossax.tasks.comparing import check_same_words
 from glossax.tasks.task import Comparison, Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
@@ -33,6 +33,9 @@ from glossax.text.tokenizer import Tokenizer
 
 _PREDICTED = ("lemma", "upos", "xpos", "feats", "head", "deprel")
 _CONFIDENCE = "Confidence"  # in MISC, as in `UposConfidence=0.9913`
+
+# A lexicon that has less than this share of a text's words is of another language.
+_SAME_LANGUAGE = 0.15
 
 
 class Top(nn.Module):
@@ -106,6 +109,10 @@ class Treebank(WordTask[Sentence]):
     def metric(self) -> str:
         return self._main_metrics[-1]
 
+    @property
+    def exports_as(self) -> str | None:
+        return FOR_WORDS if self.tags and not self.is_frozen else None
+
     # Files
 
     def read(self, path: Path, split: str | None = None) -> list[Sentence]:
@@ -164,6 +171,28 @@ class Treebank(WordTask[Sentence]):
     def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {"lexicon": morphology.count_classes(examples, self.labels)})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Sentence]) -> Self | None:
+        """A column that the new data lacks is still predicted, unless it was learned from another language."""
+        grown = super().grow(earlier, examples)
+        if grown is None:
+            return None
+        is_known = self.is_known_to(earlier, examples)
+        labels = dict(grown.labels)
+        if not (is_known and self.options.get("morphology")):
+            labels = {name: labels[name] for name in self.labels}
+        if self.parses:
+            elsewhere = _non_root_relations(earlier.labels) | _non_root_relations(self.labels)
+            labels["root_only_relations"] = [one for one in labels["root_only_relations"] if one not in elsewhere]
+
+        old, new = earlier.tables.get("lexicon", {}) if is_known else {}, self.tables["lexicon"]
+        columns = [column for column in morphology.COLUMNS if column in labels]
+        lexicon = {column: growing.added_counts(old.get(column, {}), new.get(column, {})) for column in columns}
+        return grown.but(labels=labels, tables=grown.tables | {"lexicon": lexicon})
+
+    def is_known_to(self, earlier: HeadInfo, examples: Sequence[Sentence]) -> bool:
+        share = morphology.known_share(earlier.tables.get("lexicon", {}), examples)
+        return share is None or share >= _SAME_LANGUAGE
 
     def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         segments = []
@@ -305,6 +334,10 @@ class Treebank(WordTask[Sentence]):
             for arrays, sentence in zip(gold, examples, strict=True):
                 arrays["gold_heads"] = np.array([IGNORE if head is None else head for head in sentence.heads], np.int32)
         return gold
+
+
+def _non_root_relations(labels: Labels) -> set[str]:
+    return set(labels["relations"]) - set(labels["root_only_relations"])
 
 
 def _labels(sentence: Sentence, column: str) -> list[str]:

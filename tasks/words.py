@@ -19,7 +19,8 @@ from jax import Array
 from glossax.models import encoder, lstm
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.tasks import task
+from glossax.models.model import HeadInfo
+from glossax.tasks import growing, task
 from glossax.tasks.comparing import Words
 from glossax.tasks.task import Moment, Request, Task, Trains
 from glossax.text import limits, packing, plain, records, splitting
@@ -34,7 +35,7 @@ from glossax.text.tokenizer import Tokenizer
 Example = TypeVar("Example", bound=Words)
 
 # The BiLSTM's words and letters come after these.
-_PADDING, _UNKNOWN, _OPENING, _CLOSING, FIRST_KNOWN = range(5)
+_PADDING, _UNKNOWN, _OPENING, _CLOSING, FIRST_KNOWN = 0, growing.UNKNOWN_ROW, 2, 3, 4
 _WORD_DROPOUT = 0.2
 
 
@@ -103,6 +104,13 @@ class WordTask(Task[Example]):
         counts = Counter(map(lowered, words))
         known = sorted(word for word, count in counts.items() if count > 1 and not is_private(word))
         return fitted.but(labels=self.labels | {"words": known, "letters": sorted(set("".join(words)))})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Example]) -> Self | None:
+        grown = super().grow(earlier, examples)
+        if grown is None or not self.is_known_to(earlier, examples):
+            return grown
+        rules = splitting.joined(earlier.tables.get("splitting", {}), self.tables.get("splitting", {}))
+        return grown.but(tables=grown.tables | {"splitting": rules})
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
         if not self.is_frozen or not (runner := load()).model.config.layers:

@@ -52,6 +52,8 @@ def pretrain_command(workdir, changes=()):
         "data.dev": SAMPLE / "dev.conllu",
         "data.max_length": 32,
         "vocab.size": 400,
+        "architecture": "camembert",  # the block of the hub models that it stands in for
+        "masking.rate": 0.15,
         "train.batch_size": 8,
         "train.steps": 60,
         "train.eval_every": 20,

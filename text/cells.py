@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from glossax.text import files, limits
+from glossax.text.composing import folded
 from glossax.text.messages import UserError, warn
 
 Numbered = tuple[int, list[str]]  # the line on which a row starts, and its cells
@@ -107,7 +108,7 @@ def trimmed(row: Sequence[str]) -> list[str]:
 
 def fold(name: str) -> str:
     """A column's name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", folded(name))
 
 
 def column_numbers(columns: Sequence[str]) -> list[int] | None:

@@ -77,6 +77,16 @@ def composed_rules(rules: Rules) -> Rules:
     }
 
 
+def joined(earlier: Rules, new: Rules) -> Rules:
+    """The rules of a model that has trained on from another. A few more sentences overturn no earlier rule."""
+    earlier = composed_rules(earlier)
+    return {
+        "cuts": dict(sorted((new.get("cuts", {}) | earlier["cuts"]).items())),
+        "words": dict(sorted((new.get("words", {}) | earlier["words"]).items())),
+        "endings": sorted({*earlier["endings"], *new.get("endings", ())}),
+    }
+
+
 def without_private(rules: Rules) -> Rules:
     cuts = {context: cut for context, cut in rules.get("cuts", {}).items() if not _is_private_context(context)}
     words = {form: own for form, own in rules.get("words", {}).items() if not any(map(is_private, [form, *own]))}

@@ -19,8 +19,9 @@ from jax.sharding import Mesh
 
 from glossax.models.encoder import Params
 from glossax.models.model import Model
+from glossax.tasks.task import Metric
 from glossax.text import packing
-from glossax.text.messages import note, plural
+from glossax.text.messages import format_scores, note, plural
 from glossax.train import hardware, heap, hosts, sharding
 from glossax.train.batches import Mixture
 from glossax.train.checkpoints import Checkpoints
@@ -43,10 +44,12 @@ class Job:
     frozen: Params  # what `losses` needs besides
     to_model: Callable[[Params], Model]
     evaluate: Callable[[Model], dict[str, float]] | None  # on dev data
-    metric: str  # the higher the better, unless it is "loss"
+    metric: Metric
     flops_per_piece: float
     rows_per_pass: int  # that fit on one device
     on_best: Callable[[], None] = lambda: None
+    may_keep_start: bool = False  # whether the initial model competes to be the best
+    later_wins_ties: bool = False  # a small dev set is often perfect long before the model has finished learning
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,6 +95,10 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
         own_rows = stepper.own_rows(plan.row_count)
         advance = stepper.compile(*(part.at(1, plan.row_count) for part in job.batches.parts))
         best = run.read_best()
+        if best is None and job.evaluate and job.may_keep_start:
+            at_start: dict[str, float] = {}
+            best = _keep_if_best(job, run, state, 0, None, at_start)
+            note(f"step 0, dev: {format_scores(at_start)}")
         memory = heap.Watcher()
         memory.check()
 
@@ -137,8 +144,10 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                     "Try a lower train.learning_rate in a new --workdir"
                 ) from None
 
+        if best and best.step == 0:
+            note("no step improved on the initial model's dev score, so that model is kept")
         if best and step < plan.steps:
-            note(f"stopped early at step {step}: dev {job.metric} has not improved since step {best.step}")
+            note(f"stopped early at step {step}: dev {job.metric.name} has not improved since step {best.step}")
         checkpoints.prune(keep_latest=1)
 
 
@@ -159,10 +168,10 @@ def _keep_if_best(
     model = job.to_model(state.params)
     if job.evaluate:
         dev.update(job.evaluate(model))
-    score = dev.get(job.metric)
+    score = dev.get(job.metric.name)
     if best is not None and best.score is not None and score is not None:
-        gain = best.score - score if job.metric == "loss" else score - best.score
-        if gain <= 0:
+        gain = job.metric.gain(score, best.score)
+        if gain < 0 or (gain == 0 and not job.later_wins_ties):
             return best
     run.save_best(model, Best(step, score))
     job.on_best()
@@ -238,7 +247,7 @@ class _Meter:
         speed = self._pieces / self._seconds
         values |= {
             "learning_rate": self.options.learning_rate
-            * schedule(pending.step - 1, self.plan.steps, self.options.warmup),
+            * schedule(pending.step - 1, self.plan.steps, self.options.warmup, self.options.min_warmup_steps),
             "epoch": pending.step / self.job.batches.steps_per_epoch,
             "tokens_per_second": speed,
             "state_bytes_per_device": self.state_bytes,

@@ -12,6 +12,7 @@ class TrainOptions:
     learning_rate: float
     head_learning_rate: float | None
     warmup: float
+    min_warmup_steps: int | None
     weight_decay: float
     beta2: float
     clip_norm: float | None

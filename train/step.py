@@ -26,10 +26,13 @@ class State(NamedTuple):
     optimizer: Any
 
 
-def schedule(done: Any, steps: int, warmup: float) -> Any:
-    """The share of the peak learning rate after `done` steps: a linear rise, then a linear fall. No step gets 0."""
+def schedule(done: Any, steps: int, warmup: float, min_warmup_steps: int | None = None) -> Any:
+    """The share of the peak learning rate after `done` steps: a linear rise, then a linear fall. No step gets 0.
+
+    `min_warmup_steps` only slows the rise, so a run that is shorter than that never reaches the peak.
+    """
     rising = max(round(warmup * steps), 1)
-    rise, fall = (done + 1) / rising, (steps - done) / (steps - rising + 1)
+    rise, fall = (done + 1) / max(rising, min_warmup_steps or 0), (steps - done) / (steps - rising + 1)
     return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
 
 
@@ -41,7 +44,7 @@ def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransform
     """
 
     def rate(peak: float) -> optax.Schedule:
-        return lambda done: peak * schedule(done, steps, options.warmup)
+        return lambda done: peak * schedule(done, steps, options.warmup, options.min_warmup_steps)
 
     def adamw(peak: float) -> optax.GradientTransformation:
         return optax.adamw(

@@ -6,7 +6,7 @@ the same.
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +48,11 @@ class Trained:
         }
         files.write_json(folder / _FILE, stored)
 
-    def renumber(self, row: Arrays) -> Arrays:
-        """With ids that index the rows in use."""
+    def renumber(self, row: Arrays, piece_arrays: Sequence[str]) -> Arrays:
+        """With subword ids that index the rows in use."""
         if (rows := self.rows) is None:
             return row
-        ids = {name: values for name, values in row.items() if name.endswith("ids")}
+        ids = {name: values for name, values in row.items() if name in piece_arrays}
         return row | {name: np.where(x < 0, x, np.searchsorted(rows, x)).astype(np.int32) for name, x in ids.items()}
 
     def split(self, params: Params, seed: int = 0) -> tuple[Params, Params]:
@@ -80,7 +80,7 @@ class Trained:
         return unflatten_dict({p: x[self.rows] if self._is_narrowed(p) else x for p, x in flat.items()}, sep="/")
 
 
-def rows_in(segments: Iterable[Arrays]) -> np.ndarray:
-    """The pieces in arrays named `...ids`, and piece 0, which pads rows."""
-    ids = [values.ravel() for segment in segments for name, values in segment.items() if name.endswith("ids")]
+def rows_in(segments: Iterable[Arrays], piece_arrays: Sequence[str] = ("ids",)) -> np.ndarray:
+    """The pieces in those arrays, and piece 0, which pads rows."""
+    ids = [values.ravel() for segment in segments for name, values in segment.items() if name in piece_arrays]
     return np.unique(np.concatenate([[0], *ids]))

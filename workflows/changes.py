@@ -17,6 +17,8 @@ from glossax.analysis import random_init
 from glossax.models import adapters, huggingface, surgery
 from glossax.models.model import CAMEMBERT, NO_ENCODER, SIZES, Model
 from glossax.models.portable import MLM
+from glossax.tasks.table import find_task
+from glossax.tasks.task import Trains
 from glossax.text import cache, resizing, transliteration, vocabulary
 from glossax.text.cache import Cache
 from glossax.text.messages import UserError, note, plural, warn
@@ -25,12 +27,11 @@ from glossax.text.tokenizer import Tokenizer
 from glossax.text.transliteration import Transliteration
 from glossax.train.trained import Trained
 from glossax.workflows import fast, inspection, sources
-from glossax.workflows.settings import Settings, Values, layer_numbers, read_settings
+from glossax.workflows.settings import Settings, Values, layer_numbers, read_settings, section_of
 from glossax.workflows.sources import Source
 
 _OF_TRAINING = ("adapter.width", "lora.rank", "freeze", "fast")
 _OF_PRETRAINED = ("vocab.add", "vocab.trim", "adapter.width", "lora.rank")
-_NARROW = 256  # the width of `small`; the presets' learning rates are for `base`
 
 
 def checked_settings(config: ConfigDict, command: str) -> Settings:
@@ -49,8 +50,8 @@ def check_keys(values: Values, layers: int | None = None) -> None:
     unfit = {NO_ENCODER: (*_OF_PRETRAINED, "transliteration")} | dict.fromkeys(SIZES, _OF_PRETRAINED)
     for key in filter(values.get, unfit.get(model, ())):
         raise UserError(f"{key} is for a pretrained encoder, not for model={model}")
-    for key in filter(values.get, _OF_TRAINING if values.get("head.lstm") or "head.layer" in values else ()):
-        raise UserError(f"{key} is for an encoder that trains, and under this head all of it is frozen")
+    if (given := [key for key in _OF_TRAINING if values.get(key)]) and _freezes_encoder(values):
+        raise UserError(f"{given[0]} is for an encoder that trains, and under this head all of it is frozen")
     if layers is None:
         return
 
@@ -62,6 +63,12 @@ def check_keys(values: Values, layers: int | None = None) -> None:
         raise UserError(f"random_init would draw layer {min(both)} afresh, but {key} removes it")
     _layers(values, "freeze", 0, remaining)
     layer_numbers(str(values.get("head.layer", 0)), "head.layer", 0, remaining)
+
+
+def _freezes_encoder(values: Values) -> bool:
+    if values["task"] == MLM:
+        return False
+    return find_task(values["task"]).but(options=section_of(values, "head")).trains == Trains.HEAD
 
 
 class Start(NamedTuple):
@@ -131,7 +138,9 @@ class Changes:
         if lesson.memory is None:
             return vocabulary.train_tokenizer(lesson.lines, options, seed, script.convert if script else None)
         place, text = lesson.memory
-        name = f"tokenizers/{cache.key(text, dataclasses.astuple(options), seed, script and script.to_json().decode())}"
+        name = (
+            f"tokenizers-2/{cache.key(text, dataclasses.astuple(options), seed, script and script.to_json().decode())}"
+        )
         if stored := place.read(name):
             return Tokenizer({file: content.encode() for file, content in json.loads(stored).items()})
         note(f"reading all of the text, to learn a tokenizer from {options.sample_lines:,} of its lines")
@@ -168,16 +177,11 @@ def choose_trained(values: Values, model: Model, head_only: bool, rows: np.ndarr
     free = [] if head_only else [path for path in paths if path.split("/")[1] not in modules]
 
     rank, lora_kernels = values["lora.rank"] or 0, []
-    is_slow = values["train.learning_rate"] < 2e-4
     if rank:
         lora_kernels = [path for path in free if re.search(r"(attention/\w+|mlp_\w+)/kernel$", path)]
     if rank or values["adapter.width"]:
         own = [_adapter_name(values)] * bool(values["adapter.width"]) + ["words"] * (values["vocab.add"] is not None)
         free = [path for path in free if path.split("/")[2] in own]
-        if is_slow:
-            note("adapters and LoRA usually learn best with a train.learning_rate near 1e-3")
-    elif is_slow and free and values["task"] != MLM and model.config.width <= _NARROW:
-        note(f"a model of width {model.config.width} usually fine-tunes best with a train.learning_rate near 1e-3")
     if values["vocab.add"] is not None and surgery.BY_PIECE[0] not in free:
         warn("the embeddings are frozen, so the new pieces keep their first values")
     return Trained(frozen=frozenset(paths) - set(free), rows=rows, lora_rank=rank, lora_kernels=frozenset(lora_kernels))

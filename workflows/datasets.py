@@ -3,17 +3,26 @@
 import dataclasses
 import math
 import re
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from glossax.tasks import unseen
 from glossax.tasks.table import TASKS, find_task
 from glossax.tasks.task import Task
 from glossax.text import files
 from glossax.text.messages import UserError, plural
 from glossax.workflows import splits
-from glossax.workflows.settings import Settings, flatten, names, preset, section_of
+from glossax.workflows.settings import Settings, declines_dev, flatten, names, preset, section_of
 
 ByFile = dict[Path, list[Any]]
+
+# A tenth of fewer examples is too few to choose a model by, and is better spent on training.
+FEWEST_TO_HOLD_OUT = 100
+_USUAL_DEV_SHARE = 0.1
+
+# Of little data, for a study or an adaptation that cannot do without dev scores.
+DEV_SHARE_FOR_CHOOSING = 0.3
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(dev|test)(?![a-z])", re.IGNORECASE)
 
@@ -77,10 +86,15 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
     suffix = Path(files.plain_name(next(iter(given)))).suffix
     main = section_of(settings.values, "data") if section == "data" else {}
 
+    def groups(examples: Sequence[Any]) -> Sequence[Hashable]:
+        if not settings.values["data.group_copies"]:
+            return range(len(examples))
+        return [unseen.fingerprint(task.group(example)) for example in examples]
+
     if folds := main.get("folds"):
         if test:
             raise UserError("with data.folds, a fold of data.train is the test set; leave data.test out")
-        train, tested = splits.take_fold(train, folds, main["fold"])
+        train, tested = splits.take_fold(train, groups(train), folds, main["fold"])
         test = {Path(f"fold-{main['fold']}{suffix}"): tested}
         notes.append(f"testing on fold {main['fold']} of {folds}: {plural(len(tested), 'example')}")
     elif main.get("fold"):
@@ -91,13 +105,14 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
             f"{section}.dev lacks the annotation for {task.metric}, which chooses the best model: "
             f"{next(iter(dev))}, read for the task {task.name}"
         )
-    if not dev:
-        rest, held_out = splits.hold_out(train)
+    if not dev and not declines_dev(settings.values, f"{section}.dev"):
+        share = settings.values["data.dev_share"] or (_USUAL_DEV_SHARE if len(train) >= FEWEST_TO_HOLD_OUT else 0)
+        rest, held_out = splits.hold_out(train, groups(train), share)
         if task.can_score(held_out):
             notes.append(f"no {section}.dev: holding out {len(held_out):,} of {plural(len(train), 'training example')}")
             train, dev = rest, {Path(f"held-out{suffix}"): held_out}
         else:
-            notes.append(f"no {section}.dev, and too few annotated examples to hold any out")
+            notes.append(f"no {section}.dev, and too few distinct annotated examples to hold any out")
 
     if max_examples := main.get("max_examples"):
         notes.append(f"training on {min(max_examples, len(train)):,} of {plural(len(train), 'example')}")

@@ -10,14 +10,14 @@ from ml_collections import ConfigDict
 
 from glossax.models import huggingface
 from glossax.models.inference import Runner
-from glossax.models.model import NO_ENCODER
-from glossax.tasks import findings
+from glossax.models.model import NO_ENCODER, Labels
+from glossax.tasks import findings, growing, unseen
 from glossax.tasks.joint import Heads
-from glossax.tasks.task import Scores, Task, Trains
+from glossax.tasks.task import Metric, Scores, Task, Trains
 from glossax.text import files
-from glossax.text.messages import UserError, note, warn
+from glossax.text.messages import UserError, note, plural, warn
 from glossax.train import access
-from glossax.workflows import datasets
+from glossax.workflows import datasets, resuming
 from glossax.workflows.changes import Lesson
 from glossax.workflows.datasets import ByFile, Dataset, joined
 from glossax.workflows.predict import predict_all
@@ -27,14 +27,15 @@ from glossax.workflows.settings import Settings, read_settings
 Tasks = dict[str, Task[Any]]  # by head
 Predictions = dict[str, ByFile]  # by data set
 
-_MEAN = "mean"  # of the main dev scores of several data sets
+_MEAN = "mean"  # of the main dev scores of several data sets, with those that should be low negated
 
 
 def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     settings = read_settings(config, "finetune")
-    declared = datasets.declare(settings)
-    _check_heads(declared, settings.model)
+    _check_heads(datasets.declare(settings), settings.model)
     with access.opened(workdir) as folder:
+        settings = resuming.as_begun(settings, folder)
+        declared = datasets.declare(settings)
         paths = data_paths(settings.values, {one.section: one.reader.suffixes for one in declared})
         run = Run(settings, folder, paths)
         return run.finished_results() or _train(run, declared, paths)
@@ -43,9 +44,10 @@ def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
 def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]]) -> Results:
     sets, tasks = read_data(declared, paths, run.settings)
     run.prepare(Lesson(data.declared.reader.text(example) for data in sets for example in data.train))
-    for data in sets:
-        review(data, tasks[data.declared.head])
-    tasks = {head: _fitted(task, [d for d in sets if d.declared.head == head], run) for head, task in tasks.items()}
+    tasks = {head: _fitted(head, task, sets, run) for head, task in tasks.items()}
+    tasks, grown_from, trains_on = (tasks, {}, False) if run.is_resuming else _with_source_heads(tasks, sets, run)
+    review(sets, tasks)
+    tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
     feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
 
     latest: Predictions = {}
@@ -58,8 +60,10 @@ def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, lis
     has_dev = any(data.dev for data in sets)
     if not has_dev:
         note("with no dev data, the last model will be kept")
-    metric = _MEAN if len(sets) > 1 else declared[0].reader.metric
-    run.train(Heads(tasks), feeds, evaluate if has_dev else None, metric, on_best=lambda: of_best.update(latest))
+    main = declared[0].reader
+    metric = Metric(_MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
+    heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
+    run.train(heads, feeds, evaluate if has_dev else None, metric, on_best=lambda: of_best.update(latest))
 
     runner = run.runner(huggingface.load(run.folder.model))
     predictions = {"dev": of_best or _predictions("dev", sets, tasks, runner)}
@@ -95,31 +99,72 @@ def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
         )
 
 
-def review(data: Dataset, task: Task[Any]) -> None:
-    for message in data.notes:
-        note(message)
-    for message in data.warnings:
-        warn(message)
-    seen, section = set(map(task.text, data.train)), data.declared.section
-    for split, by_file in (("dev", data.dev), ("test", data.test)):
-        for path, examples in by_file.items():
-            task.review(examples, str(path))
-            if seen.issuperset(map(task.text, examples)):
-                warn(f"{path} is in both {section}.train and {section}.{split}, so its scores will flatter the model")
+def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
+    """Say how the data was divided, and what its scores will hide."""
+    for data in sets:
+        for message in data.notes:
+            note(message)
+        for message in data.warnings:
+            warn(message)
+        task = tasks[data.declared.head]
+        trained_on = _trained_on(data.declared.head, task, sets)
+        for by_file in (data.dev, data.test):
+            for path, examples in by_file.items():
+                task.review(examples, str(path))
+            for path, count in _count_shared(task, by_file, trained_on).items():
+                warn(unseen.warning(str(path), count, len(by_file[path])))
 
 
-def _fitted(task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
-    train = [example for data in sets for example in data.train]
-    task = task.fit(train, run.tokenizer)
-    # A head from elsewhere may list the same labels in another order.
-    for other in run.source_heads():
-        if other.task == task.name and _as_sets(other.labels) == _as_sets(task.labels):
-            task = task.but(labels=other.labels)
-    dev = [example for data in sets for example in joined(data.dev)]
-    return task.precompute(lambda: run.runner(run.source_model()), train + dev)
+def _training_examples(head: str, sets: Sequence[Dataset]) -> list[Any]:
+    return [example for data in sets if data.declared.head == head for example in data.train]
 
 
-def _as_sets(labels: dict[str, list[str]]) -> dict[str, set[str]]:
+def _trained_on(head: str, task: Task[Any], sets: Sequence[Dataset]) -> set[str]:
+    return set(unseen.fingerprints(task, _training_examples(head, sets)))
+
+
+def _count_shared(task: Task[Any], by_file: ByFile, trained_on: set[str]) -> dict[Path, int]:
+    """For each file that has examples of the training data, how many."""
+    counts = {path: sum(mark in trained_on for mark in unseen.fingerprints(task, own)) for path, own in by_file.items()}
+    return {path: count for path, count in counts.items() if count}
+
+
+def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
+    """With the labels and tables of its head. A run that resumes has stored them."""
+    if run.is_resuming:
+        stored = run.source_heads()[head]
+        return task.but(labels=stored.labels, tables=stored.tables)
+    return task.fit(_training_examples(head, sets), run.tokenizer)
+
+
+def _with_source_heads(tasks: Tasks, sets: Sequence[Dataset], run: Run) -> tuple[Tasks, dict[str, str], bool]:
+    """The tasks as they continue the source's heads, and the `grown_from` and `trains_on` of `Heads`."""
+    tasks, grown_from, known = dict(tasks), {}, set()
+    earlier = run.source_heads()
+    for head, task in tasks.items():
+        examples = _training_examples(head, sets)
+        name = growing.find_earlier(head, task.info, earlier)
+        if name is None:
+            continue
+        if not run.settings.values["grow_head"]:
+            # A head from elsewhere may list the same labels in another order.
+            if _as_sets(earlier[name].labels) == _as_sets(task.labels):
+                tasks[head] = task.but(labels=earlier[name].labels)
+        elif grown := task.grow(earlier[name], examples):
+            tasks[head], grown_from[head] = grown, name
+            if task.is_known_to(earlier[name], examples):
+                known.add(head)
+            added = sum(len(set(own) - set(earlier[name].labels.get(kind, ()))) for kind, own in grown.labels.items())
+            note(f"keeping the {task.name} head of {run.settings.model}, and adding {plural(added, 'label')} to it")
+    return tasks, grown_from, known == set(tasks)
+
+
+def _precomputed(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
+    dev = [example for data in sets if data.declared.head == head for example in joined(data.dev)]
+    return task.precompute(lambda: run.runner(run.source_model()), _training_examples(head, sets) + dev)
+
+
+def _as_sets(labels: Labels) -> dict[str, set[str]]:
     return {name: set(listed) for name, listed in labels.items()}
 
 
@@ -149,7 +194,7 @@ def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions)
             task = tasks[data.declared.head]
             own = task.score(gold, joined(predictions[data.declared.name]))
             scores |= own if data is sets[0] else {f"{data.declared.name}_{task.metric}": own[task.metric]}
-            mains.append(own[task.metric])
+            mains.append(own[task.metric] if task.higher_is_better else -own[task.metric])
     return scores | {_MEAN: float(np.mean(mains))} if len(sets) > 1 else scores
 
 
@@ -160,6 +205,8 @@ def _judge(
     found = {}
     by_task: dict[str, Scores] = {}
     by_file: dict[str, Scores] = {}
+    unseen_by_task: dict[str, Scores] = {}
+    shared: dict[str, int] = {}
     for data in sets:
         if not (gold := data.dev if split == "dev" else data.test):
             continue
@@ -170,12 +217,22 @@ def _judge(
                 draft.write_bytes("".join(task.write(system[path])).encode())
         found[prefix] = findings.gather(task, joined(gold), joined(system))
         by_task[data.declared.name] = found[prefix]["scores"]
+        trained_on = _trained_on(data.declared.head, task, sets)
+        if overlap := unseen.describe(task, joined(gold), joined(system), trained_on):
+            counts = _count_shared(task, gold, trained_on)
+            found[prefix]["unseen"] = overlap | {"files": {str(p): [n, len(gold[p])] for p, n in counts.items()}}
+            shared |= {str(path): count for path, count in counts.items()}
+            if "scores" in overlap:
+                unseen_by_task[data.declared.name] = overlap["scores"]
         if len(gold) > 1:
             by_file |= {str(path): task.score(gold[path], system[path]) for path in gold}
     results = {
         split: by_task.get(sets[0].declared.name),
+        f"{split}_unseen": unseen_by_task.get(sets[0].declared.name),
+        f"{split}_shared": shared,
         f"{split}_by_file": by_file,
         f"{split}_by_task": by_task if len(sets) > 1 else None,
+        f"{split}_unseen_by_task": unseen_by_task if len(sets) > 1 else None,
     }
     return {name: scores for name, scores in results.items() if scores}, found
 

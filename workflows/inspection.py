@@ -15,7 +15,7 @@ from glossax.workflows import sources
 TEXT = "text"
 
 # Whose files read the same with annotation or without.
-_MAY_BE_BARE = ("ud", "pos", "parse", "qa", "normalize", "classify")
+_MAY_BE_BARE = ("ud", "pos", "parse", "qa", "normalize", "classify", "nli")
 
 
 def inspect(

@@ -14,14 +14,15 @@ from glossax.models.portable import MLM
 from glossax.tasks import bitext
 from glossax.tasks.joint import Heads
 from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
-from glossax.tasks.task import Scores
+from glossax.tasks.task import Metric, Scores
 from glossax.text import languages, parallel
 from glossax.text.corpus import Corpus
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.train import access
 from glossax.train.trained import rows_in
+from glossax.workflows import resuming
 from glossax.workflows.run import Feed, Results, Run, other_files
-from glossax.workflows.settings import Values
+from glossax.workflows.settings import Values, declines_dev
 from glossax.workflows.texts import Texts, pretraining_settings
 
 _ALIGNMENT = "alignment"
@@ -33,6 +34,7 @@ _PLATEAU = 1.0
 def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     settings = pretraining_settings(config)
     with access.opened(workdir) as folder:
+        settings = resuming.as_begun(settings, folder)
         texts, others = Texts(settings, str(folder)), other_files(settings.values)
         run = Run(settings, folder, {**texts.paths, **others})
         return run.finished_results() or _train(run, texts, others)
@@ -58,7 +60,7 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
     )
     dev = functools.partial(task.evaluate, text=splits["dev"]) if "dev" in splits else None
     # The held-out loss does not see what alignment gains, so such a run keeps its last model.
-    metric = "" if feeds[-1].head == _ALIGNMENT else "loss"
+    metric = Metric("" if feeds[-1].head == _ALIGNMENT else "loss", higher_is_better=False)
     run.train(Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment()}), feeds, dev, metric, pieces)
 
     results: Results = {}
@@ -70,7 +72,7 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
     if len(dev_by_corpus) > 1:
         results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in dev_by_corpus.items()}
     if dev and run.settings.model in SIZES:
-        _report_plateau(results["dev"], values["architecture"])
+        _report_plateau(results["dev"], run.settings.values["architecture"])
     return run.finish(results, {})
 
 
@@ -91,7 +93,7 @@ def _corpora(texts: Texts, run: Run) -> tuple[Corpus, dict[str, Corpus], dict[st
                 warn(f"{name} is in both data.train and data.{split}, so its scores will flatter the model")
 
     (train, splits), held_out = texts.load(run.tokenizer), {}
-    if "dev" not in splits:
+    if "dev" not in splits and not declines_dev(run.settings.values, "data.dev"):
         total = sum(corpus.row_count for corpus in train.values())
         for name in [name for name, corpus in train.items() if corpus.row_count > 1]:
             train[name], held_out[name] = train[name].hold_out()

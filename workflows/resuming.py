@@ -7,9 +7,11 @@ from typing import Any
 
 from glossax.configs import PRESETS
 from glossax.text import remote
-from glossax.text.messages import UserError
+from glossax.text.messages import UserError, note
 from glossax.train.run_folder import RunFolder
-from glossax.workflows.settings import Values, flatten, preset
+from glossax.workflows import defaults
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Settings, Values, flatten
 
 Checksums = dict[str, dict[str, str]]  # by key, and then by file
 
@@ -29,15 +31,38 @@ FREE_KEYS = {
 }
 
 
-def check_same_run(run: RunFolder, record: dict[str, Any], values: Values, checksums: Checksums) -> None:
-    # A key that is newer than the run had its default.
-    stored = flatten(preset(record["config"]["preset"]).to_dict()) | flatten(record["config"])
-    if found := differences(stored, values, record["data_checksums"], checksums):
-        listed = "".join(f"\n  {difference}" for difference in found)
-        advice = "to continue from that run's model" if run.model.exists() else "to start again"
-        raise UserError(
-            f"{run} holds a different run:{listed}\nUse a new folder; {advice}:\n  {_new_command(run, values)}"
-        )
+def as_begun(settings: Settings, run: RunFolder) -> Settings:
+    """Where the command leaves a key to its default, a run that has begun keeps the value that it began with."""
+    if (record := run.read_record()) is None:
+        return settings
+    values, stored = settings.values, stored_values(record)
+    preset = values["preset"]
+    kept = {}
+    if preset == stored["preset"]:
+        today = defaults.current(preset)
+        outdated = Defaults(record).outdated(preset)
+        kept = {key: was for key, was in outdated.items() if stored[key] == was and values.get(key) == today.get(key)}
+    if kept and not run.results.exists():
+        note(f"keeping the defaults that this run began with: {listed(kept)}")
+    chosen = {key: stored[key] for key in record.get("chosen", ()) if (values | kept).get(key) is None}
+    return settings.but(kept | chosen)
+
+
+def stored_values(record: dict[str, Any]) -> Values:
+    """The config of a run, with the keys that are newer than it."""
+    return Defaults(record).of(record["config"]["preset"]) | flatten(record["config"])
+
+
+def listed(values: Values) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items())
+
+
+def check_same_run(run: RunFolder, record: dict[str, Any], settings: Settings, checksums: Checksums) -> None:
+    if found := differences(stored_values(record), settings.values, record["data_checksums"], checksums):
+        lines = "".join(f"\n  {difference}" for difference in found)
+        advice = "to continue from that run's model" if run.has_model else "to start again"
+        command = _new_command(run, settings.given)
+        raise UserError(f"{run} holds a different run:{lines}\nUse a new folder; {advice}:\n  {command}")
 
 
 def differences(stored: Values, values: Values, stored_checksums: Checksums, checksums: Checksums) -> list[str]:
@@ -69,11 +94,11 @@ def _summary(checksums: dict[str, str]) -> str:
 
 
 def _new_command(run: RunFolder, values: Values) -> str:
-    defaults = flatten(preset(values["preset"]).to_dict())
+    usual = defaults.current(values["preset"])
     place = str(run) if remote.is_remote(str(run)) else os.path.abspath(str(run))  # noqa: PTH100
-    if run.model.exists():
-        values = values | {"model": place, "tokenizer": None}
-    changed = [f"--config.{key}={value}" for key, value in values.items() if value not in (None, defaults.get(key))]
+    if run.has_model:
+        values = values | {"model": place, "tokenizer": None, "architecture": usual["architecture"]}
+    changed = [f"--config.{key}={value}" for key, value in values.items() if value not in (None, usual.get(key))]
     names = (f"{place}-{number}" for number in itertools.count(2))
     workdir = next(name for name in names if not os.path.lexists(name))
     command = ["glossax", PRESETS[values["preset"]], f"--config={values['preset']}", *changed, f"--workdir={workdir}"]

@@ -16,8 +16,9 @@ from glossax.models.encoder import EncoderConfig, default_dtype
 from glossax.models.inference import Runner
 from glossax.models.model import SIZES, HeadInfo, Model, new_model
 from glossax.report import page, run_page
+from glossax.tasks import privacy
 from glossax.tasks.joint import Heads
-from glossax.tasks.task import Moment, Scores, Trains
+from glossax.tasks.task import Metric, Moment, Scores, Trains
 from glossax.text import files, transliteration
 from glossax.text.corpus import Corpus, Shuffled
 from glossax.text.files import File
@@ -28,8 +29,9 @@ from glossax.train import hardware, heap, hosts, loop, sharding
 from glossax.train.batches import Batches, Mixture, Packed, Rows
 from glossax.train.run_folder import RunFolder
 from glossax.train.trained import Trained, rows_in
-from glossax.workflows import changes, fast, history, resuming, sources
-from glossax.workflows.settings import Settings, Values
+from glossax.workflows import automatic, changes, fast, history, resuming, sources
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Settings, Values, data_source
 
 Results = dict[str, Any]
 SPLITS = ("train", "dev", "test")
@@ -50,7 +52,7 @@ class Run:
     """A run whose config and paths have been checked. Nothing is written before `train`."""
 
     def __init__(self, settings: Settings, folder: RunFolder, paths: Mapping[str, Sequence[File]]) -> None:
-        """`paths` has, by key, every file that decides the result."""
+        """`settings` come from `resuming.as_begun`. `paths` has, by key, every file that decides the result."""
         self.settings = settings
         self.folder = folder
         self.checksums = {key: {str(path): files.checksum(path) for path in own} for key, own in paths.items()}
@@ -60,7 +62,10 @@ class Run:
         if self._record is None:
             self.folder.check_unused()
         else:
-            resuming.check_same_run(self.folder, self._record, settings.values, self.checksums)
+            resuming.check_same_run(self.folder, self._record, settings, self.checksums)
+        self._chosen: list[str] = list((self._record or {}).get("chosen", ()))
+        self._trains_on: bool = (self._record or {}).get("trains_on", False)
+        self._later_wins_ties: bool = self._record is None or self._record.get("later_wins_ties", False)
 
     def finished_results(self) -> Results | None:
         if not self.folder.results.exists():
@@ -70,6 +75,7 @@ class Run:
 
     def prepare(self, lesson: changes.Lesson) -> None:
         """Find the devices, the model and its tokenizer, which for a new model may have to be learned."""
+        self._choose(automatic.architecture(self.settings.values))
         settings = self.settings
         self.mesh = sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
 
@@ -93,14 +99,30 @@ class Run:
         if not hosts.agree(f"{self.tokenizer.fingerprint} {contents} {self.folder.initial.exists()}"):
             raise UserError("the hosts see different data, tokenizers or run folders; they must share all three")
 
-    def source_heads(self) -> list[HeadInfo]:
-        return list(self._source.heads.values()) if self._source else []
+    @property
+    def is_resuming(self) -> bool:
+        """If so, the source is the run's own initial model."""
+        return self._changes is None
+
+    def source_heads(self) -> dict[str, HeadInfo]:
+        heads = self._source.heads if self._source else {}
+        return self._load_source().heads if self._grows and any(one.tables for one in heads.values()) else heads
+
+    @property
+    def _grows(self) -> bool:
+        return not self.is_resuming and self.settings.values.get("grow_head", False)
+
+    def _load_source(self) -> Model:
+        """A head that release 0.1.0 trained may hold private words, which a head that grows from it must not."""
+        assert self._source
+        model = self._source.load()
+        return privacy.with_public_heads(model) if self._grows else model
 
     def source_model(self) -> Model:
         """The model as it is before training, with whatever heads it came with."""
         settings, key = self.settings, self._keys[0]
         if self._source:
-            model = self._source.load()
+            model = self._load_source()
         else:
             model = new_model(settings.model, self.tokenizer, settings.row_length, key, settings.values["architecture"])
         return self._changes.model(model, self.tokenizer, key) if self._changes else model
@@ -110,7 +132,7 @@ class Run:
         heads: Heads,
         feeds: Sequence[Feed],
         evaluate: Callable[[Runner], Scores] | None,
-        metric: str,
+        metric: Metric,
         pieces: np.ndarray | None = None,
         on_best: Callable[[], None] = lambda: None,
     ) -> None:
@@ -119,18 +141,9 @@ class Run:
         `on_best` is called whenever the model that was last evaluated is the best so far.
         """
         settings = self.settings
-        if not self.folder.initial.exists():
-            if heads.trains == Trains.USED_ROWS:
-                pieces = rows_in(segment for feed in feeds for segment in feed.data)
-            model = self._initial_model(heads)
-            trained = changes.choose_trained(settings.values, model, heads.trains == Trains.HEAD, pieces)
-            self.folder.start(self._new_record(), model, trained)
-            del model
-        trained = Trained.load(self.folder.initial)
-        self.folder.remove_drafts()
 
         def finish_row(head: str, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
-            return trained.renumber(heads.finish_row(head, row, rng, moment))
+            return trained.renumber(heads.finish_row(head, row, rng, moment), heads.piece_arrays(head))
 
         seeds = [settings.seed + (index << 32) for index in range(len(feeds))]
         parts = [
@@ -143,11 +156,21 @@ class Run:
             for feed, seed in zip(feeds, seeds, strict=True)
         ]
         batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
+        if not self.folder.initial.exists():
+            if heads.trains == Trains.USED_ROWS:
+                pieces = np.unique(np.concatenate([rows_in(one.data, heads.piece_arrays(one.head)) for one in feeds]))
+            self._start(heads, batches.steps_per_epoch, pieces)
+        trained = Trained.load(self.folder.initial)
+        self.folder.remove_drafts()
+
         dev = None if evaluate is None else lambda model: evaluate(self.runner(model))
-        job, options = self._job(heads, batches, trained, dev, metric), settings.train
+        job, options = self._job(heads, batches, trained, dev, metric), self.settings.train
         if settings.values.get("fast"):
             options = fast.hastened(options, loop.make_plan(job, options, self.mesh))
-        loop.train(dataclasses.replace(job, on_best=on_best), options, self.folder, self.mesh)
+        job = dataclasses.replace(job, on_best=on_best, may_keep_start=self._trains_on)
+        if self._later_wins_ties and not options.patience:
+            job = dataclasses.replace(job, later_wins_ties=True)
+        loop.train(job, options, self.folder, self.mesh)
         heap.release()
 
     def runner(self, model: Model) -> Runner:
@@ -173,9 +196,33 @@ class Run:
         hosts.wait()
         return results
 
+    def _start(self, heads: Heads, steps_per_epoch: int, pieces: np.ndarray | None) -> None:
+        model = self.source_model()
+        self._trains_on = heads.trains_on
+        encoder = huggingface.load_config(self._source.folder) if self._source else model.config
+        self._choose(automatic.length(self.settings.values, steps_per_epoch, heads.trains_on))
+        self._choose(automatic.warmup(self.settings.values, heads.trains_on))
+        self._choose(automatic.learning_rate(self.settings.values, encoder))
+        if self._chosen:
+            note(
+                f"chosen for this model and data: {resuming.listed({k: self.settings.values[k] for k in self._chosen})}"
+            )
+        model = self._with_heads(model, heads)
+        trained = changes.choose_trained(self.settings.values, model, heads.trains == Trains.HEAD, pieces)
+        self.folder.start(self._new_record(), model, trained)
+
+    def _choose(self, chosen: Values) -> None:
+        self.settings = self.settings.but(chosen)
+        self._chosen += chosen
+
     def _new_record(self) -> dict[str, Any]:
+        preset = self.settings.values["preset"]
         return {
             "config": traverse_util.unflatten_dict(self.settings.values, sep="."),
+            "chosen": self._chosen,
+            "trains_on": self._trains_on,
+            "later_wins_ties": self._later_wins_ties,
+            "defaults": {preset: Defaults(self._record).of(preset)},
             "model_revision": self._source and self._source.revision,
             "precision": self.dtype,
             "data_checksums": self.checksums,
@@ -186,8 +233,7 @@ class Run:
         """For a new encoder, and for new heads."""
         return jax.random.split(jax.random.key(self.settings.seed))
 
-    def _initial_model(self, heads: Heads) -> Model:
-        model = self.source_model()
+    def _with_heads(self, model: Model, heads: Heads) -> Model:
         params = heads.initial_params(model, self._keys[1], self.settings.model if self._source else None)
         stage = history.stage(self.settings.values, self._new_record())
         model = huggingface.with_heads(dataclasses.replace(model, history=(*model.history, stage)), heads.infos, params)
@@ -196,7 +242,7 @@ class Run:
         return dataclasses.replace(model, trained_length=max(model.max_length, self.settings.row_length))
 
     def _job(
-        self, heads: Heads, batches: Mixture, trained: Trained, dev: Callable[[Model], Scores] | None, metric: str
+        self, heads: Heads, batches: Mixture, trained: Trained, dev: Callable[[Model], Scores] | None, metric: Metric
     ) -> loop.Job:
         model, row_length = huggingface.load(self.folder.initial), self.settings.row_length
         config = self._training_config(model.config)
@@ -253,7 +299,10 @@ def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:
 def data_paths(values: Values, suffixes: Mapping[str, str | tuple[str, ...]]) -> dict[str, list[Path]]:
     """By key, every file that decides the result. `suffixes` has which files of a folder each section means."""
     sources = {f"{section}.{split}": suffix for section, suffix in suffixes.items() for split in SPLITS}
-    paths = {key: files.resolve(values[key], suffix) if values[key] else [] for key, suffix in sources.items()}
+    paths = {}
+    for key, suffix in sources.items():
+        source = data_source(values, key)
+        paths[key] = files.resolve(source, suffix) if source else []
     return paths | other_files(values)
 
 

@@ -19,18 +19,46 @@ from glossax.train.options import TrainOptions
 
 Values = dict[str, Any]  # by dotted key
 
+LENGTHS = ("train.steps", "train.epochs")
+NO_DEV = "none"  # as `data.dev`, to train on everything
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """What every run has. `values` has these too, and the keys of its own command."""
 
     values: Values
-    model: str
-    tokenizer: str | None
-    seed: int
-    row_length: int
-    vocab: VocabularyOptions
-    train: TrainOptions
+    given: Values  # as the command had them, before the run filled in any
+
+    def but(self, changes: Values) -> "Settings":
+        return dataclasses.replace(self, values=self.values | changes)
+
+    @property
+    def model(self) -> str:
+        return self.values["model"]
+
+    @property
+    def tokenizer(self) -> str | None:
+        return self.values["tokenizer"] or None
+
+    @property
+    def seed(self) -> int:
+        return self.values["seed"]
+
+    @property
+    def row_length(self) -> int:
+        return self.values["data.max_length"]
+
+    @property
+    def vocab(self) -> VocabularyOptions:
+        return VocabularyOptions(**self._fields("vocab", VocabularyOptions))
+
+    @property
+    def train(self) -> TrainOptions:
+        return TrainOptions(**self._fields("train", TrainOptions))
+
+    def _fields(self, section: str, kind: type) -> dict[str, Any]:
+        return {field.name: self.values[f"{section}.{field.name}"] for field in dataclasses.fields(kind)}
 
 
 _Rule = tuple[Callable[[Any], bool], str]
@@ -44,6 +72,10 @@ _RULES: dict[str, _Rule] = {
     "data.max_bytes": _POSITIVE,
     "data.max_examples": _POSITIVE,
     "data.max_dev_examples": _POSITIVE,
+    "data.dev_share": (lambda value: 0 < value <= 0.5, "above 0 and at most 0.5"),
+    "auto.epochs": _POSITIVE,
+    "auto.min_steps": _NOT_NEGATIVE,
+    "auto.learning_rate": _NOT_NEGATIVE,
     "data.exponent": (lambda value: 0 <= value <= 1, "from 0 to 1"),
     "architecture": (lambda value: value in ARCHITECTURES, " or ".join(ARCHITECTURES)),
     "adapter.width": (lambda value: 0 < value <= 4096, "from 1 to 4096"),
@@ -78,6 +110,7 @@ _RULES: dict[str, _Rule] = {
     "train.learning_rate": _NOT_NEGATIVE,
     "train.head_learning_rate": _NOT_NEGATIVE,
     "train.warmup": (lambda value: 0 <= value <= 1, "a fraction of the steps, from 0 to 1"),
+    "train.min_warmup_steps": _NOT_NEGATIVE,
     "train.weight_decay": _NOT_NEGATIVE,
     "train.beta2": _BELOW_ONE,
     "train.clip_norm": _POSITIVE,
@@ -101,6 +134,7 @@ _OPTIONAL = {
     "train.attention_dropout",
     "train.steps",
     "train.epochs",
+    "train.learning_rate",
     "train.head_learning_rate",
     "train.clip_norm",
     "train.eval_every",
@@ -145,6 +179,15 @@ def flatten(nested: dict[str, Any], prefix: str = "") -> Values:
 
 def section_of(values: Values, name: str) -> Values:
     return {key.removeprefix(f"{name}."): value for key, value in values.items() if key.startswith(f"{name}.")}
+
+
+def data_source(values: Values, key: str) -> str | None:
+    """The files that a key such as `data.dev` names, if it names any."""
+    return None if declines_dev(values, key) else values[key] or None
+
+
+def declines_dev(values: Values, key: str) -> bool:
+    return key.endswith(".dev") and (values[key] or "").lower() == NO_DEV
 
 
 def close_keys(key: str, known: Values) -> list[str]:
@@ -192,26 +235,14 @@ def read_settings(config: ConfigDict, command: str) -> Settings:
     if not values["data.train"]:
         raise UserError("no training data: give --config.data.train=FILE")
     _choose_length(values, flatten(preset(values["preset"]).to_dict()))
-
-    def section(name: str, kind: type) -> Any:
-        return kind(**{field.name: values[f"{name}.{field.name}"] for field in dataclasses.fields(kind)})
-
-    return Settings(
-        values=values,
-        model=values["model"],
-        tokenizer=values["tokenizer"] or None,
-        seed=values["seed"],
-        row_length=values["data.max_length"],
-        vocab=section("vocab", VocabularyOptions),
-        train=section("train", TrainOptions),
-    )
+    return Settings(values=values, given=values)
 
 
 def _choose_length(values: Values, defaults: Values) -> None:
     """Of steps and epochs, the one that the user gave wins over the preset's."""
-    given = [key for key in ("train.steps", "train.epochs") if values[key] is not None]
-    if len(given) == 2:
-        given = [key for key in given if values[key] != defaults[key]]
-    if len(given) != 1:
+    if any(values[key] is None for key in LENGTHS):
+        return
+    unchanged = [key for key in LENGTHS if values[key] == defaults[key]]
+    if len(unchanged) != 1:
         raise UserError("give either train.steps or train.epochs")
-    values |= {"train.steps": None, "train.epochs": None, given[0]: values[given[0]]}
+    values[unchanged[0]] = None

@@ -76,9 +76,9 @@ def find_folder(name: str) -> Source | None:
         run = RunFolder(path)
         if run.read_record() is None and not run.is_adaptation:
             return Source(path)
-        if run.results.exists() and not run.model.exists():
+        if run.results.exists() and not run.has_model:
             raise UserError(f"the weights of the run {name} were not kept; a study keeps them with keep_weights=true")
-        if not run.model.exists():
+        if not run.has_model:
             raise UserError(f"the run {name} has no model yet; run its command again to finish it")
         if not run.results.exists():
             warn(f"the run {name} has not finished; using its best model so far")

@@ -15,7 +15,7 @@ from glossax.text.tokenizer import Tokenizer
 from glossax.text.tokenizing import Text, Tokenizing
 from glossax.train import hosts
 from glossax.workflows import changes
-from glossax.workflows.settings import Settings, read_settings
+from glossax.workflows.settings import Settings, data_source, read_settings
 
 _TRAIN = "data.train"
 
@@ -32,8 +32,9 @@ def pretraining_settings(config: ConfigDict) -> Settings:
 class Texts:
     def __init__(self, settings: Settings, workdir: str = "") -> None:
         self._settings, values = settings, settings.values
-        found = {key: documents.resolve_each(values[key]) for key in (_TRAIN, "data.dev", "data.test") if values[key]}
-        self.paths = {key: documents.distinct(found.get(key, {})) for key in (_TRAIN, "data.dev", "data.test")}
+        keys = (_TRAIN, "data.dev", "data.test")
+        found = {key: documents.resolve_each(values[key]) for key in keys if data_source(values, key)}
+        self.paths = {key: documents.distinct(found.get(key, {})) for key in keys}
 
         corpora = {_TRAIN: self.paths[_TRAIN]} if values["data.exponent"] is None else found[_TRAIN]
         if values["data.exponent"] is not None and len(corpora) < 2:

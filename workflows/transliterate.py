@@ -118,6 +118,8 @@ def _moved(texts: Sequence[str], starts: Sequence[Any], context: str, script: Tr
     converted, origins = script.convert(context), script.origins(context)
     moved = []
     for text, start in zip(texts, (int(float(start)) for start in starts), strict=True):
+        if (found := squad.find_answer(text, start, context)) and found.start is not None:
+            text, start = found.text, found.start
         inside = np.flatnonzero((origins[:, 0] < start + len(text)) & (origins[:, 1] > start))
         moved.append((converted[inside[0] : inside[-1] + 1], int(inside[0])) if text and len(inside) else (text, start))
     return moved

@@ -135,11 +135,18 @@ def test_the_config_file_is_read(tmp_path):
     assert parse_config(str(path), []).train.epochs == 30
 
 
-def test_a_task_takes_one_module_and_one_preset(pretrained, tmp_path):
+PUBLISHED_TASKS = {
+    tuple(blocks(ROOT / "docs/extending.md", "python")),
+    tuple((ROOT / "tests/stored/langid" / name).read_text() for name in ("task.py.txt", "preset.py.txt")),
+}
+
+
+@pytest.mark.parametrize(("module", "preset"), sorted(PUBLISHED_TASKS), ids=lambda code: code[2:].partition("/")[0])
+def test_a_task_takes_one_module_and_one_preset(module, preset, pretrained, tmp_path):
+    """As the manual has it today, and as that of release 0.1.0 had it."""
     package = shutil.copytree(ROOT / "glossax", tmp_path / "glossax")
     for folder in LAYERS[1:]:
         shutil.copytree(ROOT / folder, package / folder)
-    module, preset = blocks(ROOT / "docs/extending.md", "python")
     for code in (module, preset):
         (package / code.partition("\n")[0].removeprefix("# ")).write_text(code)
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -8,7 +9,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from glossax import UserError
-from glossax.models import huggingface
+from glossax.models import huggingface, portable
+from glossax.tasks.table import find_task
+from glossax.tasks.ud import Treebank
 
 QUERY = "roberta.encoder.layer.1.attention.self.query.weight"
 
@@ -77,3 +80,14 @@ def test_a_broken_folder_is_explained(folder, name, content, message):
         (folder / name).write_text(content)
     with pytest.raises(UserError, match=message):
         huggingface.load(folder)
+
+
+def test_a_head_is_exported_as_its_task_says_and_not_by_the_names_of_its_labels():
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class OverMixedLayers(Treebank):
+        exports_as = None
+
+    labels = {"tags": ["NOUN", "VERB"]}
+    plain = find_task("pos").but(labels=labels, options={"layer": 3})
+    assert portable.describe(plain.info, "Bert")["architectures"] == ["BertForTokenClassification"]
+    assert portable.describe(OverMixedLayers(name="mixed", tags=True, parses=False, labels=labels).info, "Bert") == {}

@@ -47,7 +47,6 @@ def test_a_run_that_learned_nothing_is_flagged(pretrained, tmp_path, cli):
     said = cli(*finetune_command(pretrained, tmp_path, still, "pos")).err
     assert "stayed at chance on dev" in said
     assert "Try more steps" in said
-    assert "a model of width 128 usually fine-tunes best with a train.learning_rate near 1e-3" in said
     assert '<p class="warning">this run stayed at chance' in (tmp_path / "report.html").read_text()
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import glossax
 from glossax.cli import main
 from glossax.configs import common
 from glossax.studies import adapt, budget, estimate, verdicts
+from glossax.studies.treatments import Treatment
 from glossax.text import conllu
 from glossax.train import speed
 from glossax.workflows import fast
@@ -125,7 +127,6 @@ def test_a_halved_model_is_tuned_whole_and_then_tried_at_both_depths(keys, cli, 
     own |= {"data.test": None, "data.max_examples": 40}
     said = cli(*command("adapt", "adapt", tmp_path, keys | own)).err
     assert said.count("UPOS not seen in training") == 1
-    assert "usually fine-tunes best" not in said
 
     tuned = "pretrained + MLM-tuning (10 steps)"
     assert [[entry["label"] for entry in one["entries"]] for one in outcome(tmp_path)["rounds"]] == [
@@ -172,3 +173,20 @@ def test_the_full_comparison_names_a_category(keys, cli, tmp_path, monkeypatch):
 def test_mistakes_are_refused_before_anything_is_written(changes, message, keys, cli, tmp_path):
     assert message in cli(*command("adapt", "adapt", tmp_path / "run", keys | changes), status=2).err
     assert not (tmp_path / "run").exists()
+
+
+def test_with_little_data_the_trials_hold_some_out_and_the_winner_trains_on_all(keys, cli, tmp_path):
+    own = {"data.train": keys["data.dev"], "data.dev": None, "data.test": None, "data.raw": None}
+    cli(*command("adapt", "adapt", tmp_path, keys | own))
+    assert "transliteration (georgian)" in results(tmp_path)["treatment"]
+    assert "dev" not in results(tmp_path)
+
+
+def test_a_new_kind_of_treatment_renames_only_the_trials_that_use_it():
+    @dataclasses.dataclass(frozen=True)
+    class Later(Treatment):
+        pruned: bool = False
+
+    # As in the adaptations that release 0.1.0 stored.
+    assert adapt._name("trial", Later("stored/narrow")) == "trial-7399d15a20"
+    assert adapt._name("trial", Later("stored/narrow", pruned=True)) != adapt._name("trial", Later("stored/narrow"))

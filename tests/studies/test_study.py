@@ -13,9 +13,11 @@ import pytest
 
 import glossax
 from glossax.config_flags import parse_config
-from glossax.studies import worker
+from glossax.configs import common
+from glossax.studies import plan, worker
 from glossax.train.log import Log
-from glossax.workflows.settings import flatten
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import checked_values, flatten
 from tests.samples import SAMPLE, awkward, finetune_command, results, snapshot, study_command
 
 FAST = {"task": "pos", "train.steps": 10, "train.eval_every": 10}
@@ -157,3 +159,35 @@ def test_chapter_7_plans_its_runs(tmp_path, monkeypatch, cli):
     assert len(lines) == (4 * 2 + 3) * 7 * 3
     assert "task=ner source=ar_wikiann model=base random_init=11-12" in json.dumps(lines)
     assert not (tmp_path / "run").exists()
+
+
+def test_an_extended_study_keeps_the_defaults_that_it_began_with(pretrained, study, tmp_path, monkeypatch):
+    keys, finetuning = FAST | {"model": pretrained}, common.finetuning
+    study("grid", tmp_path, keys)
+
+    def improved(*arguments, **head):
+        config = finetuning(*arguments, **head)
+        config.train.warmup = 0.5
+        return config
+
+    monkeypatch.setattr(common, "finetuning", improved)
+    assert study("grid", tmp_path, keys | {"seeds": 2}).err.startswith("2 runs, 1 to do:\n")
+    configs = [json.loads(path.read_text())["config"] for path in tmp_path.glob("cells/*/config.json")]
+    assert [config["train"]["warmup"] for config in configs] == [0.1, 0.1]
+
+    # Release 0.1.0 stored no defaults, so a change to a preset of the user's own can only be found in the runs.
+    record = json.loads((tmp_path / "config.json").read_text())
+    record["defaults"]["pos"]["train.warmup"] = 0.5
+    (tmp_path / "config.json").write_text(json.dumps(record))
+    assert "train.warmup: was 0.1, now 0.5" in study("grid", tmp_path, keys | {"seeds": 3}, status=2).err
+
+
+def test_a_study_of_little_data_holds_some_out_only_if_it_needs_dev_scores(pretrained, tmp_path):
+    def dev_shares(*flags):
+        config = parse_config("grid", [f"--config.model={pretrained}", f"--config.data.train={few}", *flags])
+        cells = plan.Planner(checked_values(config, "study"), tmp_path, Defaults()).cells()
+        return {cell.values["data.dev_share"] for cell in cells}
+
+    few, test = SAMPLE / "dev.conllu", f"--config.data.test={SAMPLE / 'train.conllu'}"
+    assert dev_shares(test) == {None}
+    assert dev_shares() == dev_shares(test, "--config.tune.train.warmup=0.1,0.2") == {0.3}

@@ -8,6 +8,7 @@ import sys
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
+from glossax.tasks.ud import Treebank
 from glossax.train import hardware, loop
 from glossax.train.checkpoints import Checkpoints
 from glossax.train.log import Log
@@ -183,3 +184,18 @@ def test_tensorboard_has_the_logged_losses(finetuned):
         event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
         logged += [value.simple_value for value in event.summary.value if value.tag == "train/loss"]
     assert logged == pytest.approx([loss for _, loss in losses(finetuned)])
+
+
+@pytest.mark.parametrize(("higher_is_better", "best_step"), [(True, 40), (False, 60)])
+def test_a_task_says_which_way_is_better_and_a_tie_goes_to_the_later_model(
+    higher_is_better, best_step, pretrained, tmp_path, cli, monkeypatch
+):
+    train, scores = loop.train, iter([3.0, 3.0, 2.0])
+
+    def train_with_scores(job, *rest):
+        train(dataclasses.replace(job, evaluate=lambda model: {"las": next(scores)}), *rest)
+
+    monkeypatch.setattr(loop, "train", train_with_scores)
+    monkeypatch.setattr(Treebank, "higher_is_better", higher_is_better)
+    cli(*finetune_command(pretrained, tmp_path))
+    assert results(tmp_path)["best_step"] == best_step

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import glossax
+from glossax.tasks.table import find_task
 from glossax.train import sharding
 from glossax.train.step import Stepper, loss_and_gradients, make_optimizer, schedule
-from glossax.train.trained import Trained
+from glossax.train.trained import Trained, rows_in
 from glossax.workflows.settings import read_settings
 
 
@@ -67,3 +68,12 @@ def test_muon_evens_out_the_update_of_the_encoders_kernels_and_leaves_the_rest_t
     # An orthogonal matrix whose entries have a root mean square of 0.2 has singular values of 0.2 * sqrt(16).
     np.testing.assert_allclose(np.linalg.svdvals(updates["encoder"]["kernel"]), 0.8, rtol=0.35)
     np.testing.assert_allclose([updates["encoder"]["embedding"], updates["head"]["kernel"]], -1, atol=1e-3)
+
+
+def test_only_declared_arrays_are_taken_for_subword_ids():
+    segment = {"ids": np.array([7, 6000]), "char_ids": np.array([7, 300, 6000])}
+    declared = find_task("ud").piece_arrays
+    rows = rows_in([segment], declared)
+    renumbered = Trained(rows=rows).renumber(segment, declared)
+    assert rows.tolist() == [0, 7, 6000]
+    assert {name: values.tolist() for name, values in renumbered.items()} == {"ids": [1, 2], "char_ids": [7, 300, 6000]}

@@ -6,6 +6,7 @@ from safetensors.numpy import load_file
 
 import glossax
 from glossax.text import conllu
+from glossax.workflows import changes, defaults
 from tests import made_up
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results
 
@@ -126,3 +127,9 @@ def test_modernbert_is_pretrained_on_several_languages_and_their_translations(cl
 def test_keys_that_cannot_work_are_refused(changes, message, cli, tmp_path):
     assert message in cli(*pretrain_command(tmp_path / "run", changes), status=2).err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_key_named_layer_does_not_mean_that_the_encoder_is_frozen():
+    changes.check_keys(defaults.current("pos") | {"head.layer": 1, "lora.rank": 4})
+    with pytest.raises(glossax.UserError, match="all of it is frozen"):
+        changes.check_keys(defaults.current("pos_probe") | {"lora.rank": 4})

@@ -12,6 +12,7 @@ import pytest
 
 import glossax
 from glossax.models import huggingface
+from glossax.studies import measures
 from glossax.text import files
 from glossax.train.run_folder import Best, RunFolder
 from tests.samples import ROOT, SAMPLE, snapshot
@@ -149,6 +150,15 @@ def test_a_run_removes_only_its_own_weights(finetuned, here):
     untouched.remove_checkpoints()
     assert not untouched.model.exists()
     assert not untouched.checkpoints.exists()
+
+
+def test_a_study_drops_its_weights_and_keeps_a_file_beside_them(pretrained, here, study, cli, monkeypatch):
+    monkeypatch.setattr(measures, "take", lambda _, run, *others: add(run.model, {"notes.txt": b"mine"}))
+    study("grid", here, {"model": pretrained, "task": "pos", "seeds": 1, "train.steps": 1})
+    (cell,) = here.glob("cells/*/")
+    assert held(cell / "model") == {"notes.txt": b"mine"}
+    assert not (cell / "checkpoints").exists()
+    assert "were not kept" in cli("export", f"--model={cell}", "--output=out", status=2).err
 
 
 def test_the_best_model_is_saved_beside_files_of_the_user(pretrained, here):

@@ -112,8 +112,8 @@ def test_a_tree_is_completed_around_what_is_given(trained, tmp_path, cli):
     blanks = ["_"] * (len(given) - 2)
     columns = {"head": ["0", str(len(given)), *blanks], "upos": ["SYM", "_", *blanks], "deprel": ["_", "odd", *blanks]}
     (path := tmp_path / "in.conllu").write_text(conllu.to_text([given.with_columns(columns)]))
-    cli("predict", f"--model={trained('ud')}", f"--input={path}", f"--output={path}", "--complete")
-    (done,) = conllu.read(path)
+    cli("predict", f"--model={trained('ud')}", f"--input={path}", f"--output={tmp_path / 'out.conllu'}", "--complete")
+    (done,) = conllu.read(tmp_path / "out.conllu")
     assert (done.heads[:2], done.column("upos")[0], done.column("deprel")[:2]) == (
         [0, len(done)],
         "SYM",
@@ -132,8 +132,14 @@ def test_entities_are_completed_around_what_is_given(preset, trained, tmp_path, 
 
 def test_normal_forms_and_labels_that_are_given_are_kept(trained, tmp_path, cli):
     (path := tmp_path / "in.norm").write_text("da\tthat\nda\n")
-    cli("predict", f"--model={trained('normalize')}", f"--input={path}", f"--output={path}", "--complete")
-    assert next(lexnorm.iterate(path)).targets == ("that", "the")
+    cli(
+        "predict",
+        f"--model={trained('normalize')}",
+        f"--input={path}",
+        f"--output={tmp_path / 'out.norm'}",
+        "--complete",
+    )
+    assert next(lexnorm.iterate(tmp_path / "out.norm")).targets == ("that", "the")
 
     (path := tmp_path / "in.csv").write_text('text,label\n"It is, ""good""",other\n"It is, ""good""",\n')
     out = cli("predict", f"--model={trained('classify')}", f"--input={path}", "--complete").out

@@ -1,0 +1,79 @@
+"""Growing a trained head for more data. Its labels keep their places, and new ones come after them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from glossax.models.encoder import Params
+from glossax.models.model import HeadInfo, Labels
+
+# In a head's own embedding table, the row that stands for whatever the table lacks.
+UNKNOWN_ROW = 1
+
+
+def find_earlier(name: str, wanted: HeadInfo, heads: Mapping[str, HeadInfo]) -> str | None:
+    """Which of a model's heads a new one can grow from. Of several, that of the same name."""
+    fitting = [
+        other
+        for other, info in heads.items()
+        if info.task == wanted.task and ("lstm" in info.layers) == ("lstm" in wanted.layers)
+    ]
+    return name if name in fitting else next(iter(fitting), None)
+
+
+def joined_labels(earlier: Labels, new: Labels, key: Callable[[str], str]) -> Labels | None:
+    """None if the two have no label in common. Labels with the same `key` are one, which keeps its earlier spelling."""
+    joined, shared = dict(earlier), 0
+    for name, labels in new.items():
+        known = set(map(key, earlier.get(name, ())))
+        added = [label for label in labels if key(label) not in known]
+        joined[name] = [*earlier.get(name, ()), *added]
+        shared += len(labels) - len(added)
+    return joined if shared or not new else None
+
+
+def added_counts(earlier: Mapping[str, Mapping[str, int]], new: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
+    """The sum of two tables that count labels by word."""
+    return {word: dict(Counter(earlier.get(word)) + Counter(new.get(word))) for word in sorted({*earlier, *new})}
+
+
+def weights(earlier: Params, fresh: Params, earlier_labels: Labels, labels: Labels) -> Params | None:
+    """The `earlier` weights in the shapes of `fresh`, or None if they differ in more than their labels.
+
+    The grown head predicts as the earlier one did. A new class scores the mean of the old ones, and so never wins
+    before it is trained. A new word or letter has the embedding of an unknown one. A new layer stays as in `fresh`.
+    """
+    counts = [(len(earlier_labels[name]), len(labels[name])) for name in labels if name in earlier_labels]
+    grown, old = flatten_dict(fresh), flatten_dict(earlier)
+    for path in grown.keys() & old.keys():
+        value = np.asarray(old[path])
+        for axis, size in enumerate(np.shape(grown[path])):
+            if size == value.shape[axis]:
+                continue
+            width = _label_width(value.shape[axis], size, counts)
+            if width is None:
+                return None
+            value = _extended(value, axis, size, width, is_embedding=path[-1] == "embedding")
+        grown[path] = value
+    return unflatten_dict(grown)
+
+
+def _label_width(old_size: int, size: int, counts: Sequence[tuple[int, int]]) -> int | None:
+    """How many places each label has along an axis that has grown, given the old and new length of each list."""
+    if any(size - old_size == new - old for old, new in counts):
+        return 1
+    for old, new in counts:
+        if 0 < old < new and old_size % old == 0 and old_size // old * new == size:
+            return old_size // old
+    return None
+
+
+def _extended(value: np.ndarray, axis: int, size: int, width: int, is_embedding: bool) -> np.ndarray:
+    rows = np.moveaxis(value, axis, 0)
+    by_label = rows.reshape(-1, width, *rows.shape[1:])
+    start = by_label[UNKNOWN_ROW] if is_embedding else by_label.mean(axis=0)
+    added = [start] * ((size - len(rows)) // width)
+    return np.moveaxis(np.concatenate([rows, *added]), 0, axis)

@@ -1,0 +1,54 @@
+"""The values that a run chooses for the keys that its config leaves unset. It stores them, and never chooses again."""
+
+import math
+
+from glossax.models.encoder import EncoderConfig
+from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES
+from glossax.workflows.settings import Values
+
+# Pretrained, ModernBERT's block has measured better in a small model. The larger sizes keep to the thesis.
+_MODERN_SIZES = ("tiny", "small")
+
+# The presets' rates are for 12 layers of width 768.
+_BASE_SIZE = 12 * 768
+_HIGHEST_RATE = 1e-3
+
+# Of a run that is longer than its epochs would make it, which would otherwise evaluate every ten steps.
+_EVALUATIONS = 5
+
+# Adam's first steps move every weight by the whole rate, which undoes some of what a trained model has learned.
+_GENTLE_WARMUP = 100
+
+
+def architecture(values: Values) -> Values:
+    if values["architecture"] or values["model"] not in SIZES:
+        return {}
+    return {"architecture": MODERNBERT if values["model"] in _MODERN_SIZES else CAMEMBERT}
+
+
+def learning_rate(values: Values, encoder: EncoderConfig) -> Values:
+    """In inverse proportion to layers times width. Adapters and LoRA are small, whatever model they are in."""
+    if values["train.learning_rate"] is not None:
+        return {}
+    base_rate = values["auto.learning_rate"]
+    highest = max(_HIGHEST_RATE, base_rate)
+    if values["adapter.width"] or values["lora.rank"] or not encoder.layers:
+        return {"train.learning_rate": highest}
+    rate = base_rate * _BASE_SIZE / (encoder.layers * encoder.width)
+    return {"train.learning_rate": float(f"{min(rate, highest):.3g}")}
+
+
+def length(values: Values, steps_per_epoch: int, trains_on: bool = False) -> Values:
+    """The preset's epochs, or more if they come to few steps. Those would make a trained model forget the rest."""
+    if values["train.steps"] or values["train.epochs"]:
+        return {}
+    steps = values["auto.min_steps"]
+    if trains_on or values["auto.epochs"] * steps_per_epoch >= steps:
+        return {"train.epochs": values["auto.epochs"]}
+    if values["train.eval_every"] or values["train.patience"] or values.get("fast"):
+        return {"train.steps": steps}
+    return {"train.steps": steps, "train.eval_every": max(math.ceil(steps / _EVALUATIONS), steps_per_epoch)}
+
+
+def warmup(values: Values, trains_on: bool) -> Values:
+    return {"train.min_warmup_steps": _GENTLE_WARMUP} if trains_on and values["train.min_warmup_steps"] is None else {}
