@@ -56,6 +56,7 @@ def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
         for key, source in values.items():
             for name in files.entries(source) if source and _SOURCES.fullmatch(key) else ():
                 is_name = key in ("model", "tokenizer", "transliteration") and not Path(name).expanduser().exists()
+                is_name = is_name or (key.endswith(".dev") and name.lower() == "none")
                 if not (remote.is_remote(name) or files.is_named(name) or is_name):
                     raise UserError(f"{key}: the workers will not have {name}; copy it to a gs:// bucket")
 

@@ -27,7 +27,7 @@ from glossax.text.tokenizer import Tokenizer
 from glossax.text.transliteration import Transliteration
 from glossax.train.trained import Trained
 from glossax.workflows import fast, inspection, sources
-from glossax.workflows.settings import Settings, Values, layer_numbers, read_settings, section_of
+from glossax.workflows.settings import Settings, Values, layer_numbers, preset, read_settings, section_of
 from glossax.workflows.sources import Source
 
 _OF_TRAINING = ("adapter.width", "lora.rank", "freeze", "fast")
@@ -80,8 +80,11 @@ def find_start(settings: Settings) -> Start:
     if settings.model == NO_ENCODER:
         return Start(None, Tokenizer.from_pieces([]))
     if (size := settings.model) in SIZES:
-        if Path(size, huggingface.CONFIG).is_file():
-            warn(f"model={size} is a size, so the weights are random; for the folder of that name, write ./{size}")
+        if Path(size, huggingface.CONFIG).is_file() and size != preset(settings.values["preset"]).model:
+            raise UserError(
+                f"model={size} is both a size, for random weights, and a folder here. "
+                f"For the folder, write ./{size}; for the size, rename the folder or run from another place"
+            )
         return Start(None, sources.find_tokenizer(settings.tokenizer) if settings.tokenizer else None)
     return Start(source := sources.find_model(settings.model), Tokenizer.load(source.folder))
 

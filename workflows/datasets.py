@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from glossax.tasks import unseen
 from glossax.tasks.table import TASKS, find_task
 from glossax.tasks.task import Task
-from glossax.text import files
+from glossax.text import files, remote
 from glossax.text.messages import UserError, plural
 from glossax.workflows import splits
 from glossax.workflows.settings import Settings, declines_dev, flatten, names, preset, section_of
@@ -79,7 +79,12 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
     given, dev, test = (
         {path: task.read(path, split) for path in paths[f"{section}.{split}"]} for split in ("train", "dev", "test")
     )
-    train, notes = joined(given), []
+    notes = []
+    if settings.values["data.group_copies"]:
+        for path in _swept_in(list(given), [*dev, *test], settings.values[f"{section}.train"]):
+            notes.append(f"leaving {path} out of {section}.train, since the run is scored on it")
+            del given[path]
+    train = joined(given)
     # A treebank's folder, given whole, is the usual cause.
     suspects = [path for path in given if len(given) > 1 and _HELD_OUT_NAME.search(path.name)]
     warnings = [f"{section}.train includes {path}, so no score on that file will be fair" for path in suspects]
@@ -124,6 +129,14 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
     return Dataset(
         declared=declared, given=joined(given), train=train, dev=dev, test=test, notes=notes, warnings=warnings
     )
+
+
+def _swept_in(train: Sequence[Path], scored: Sequence[Path], source: str) -> list[Path]:
+    """The dev and test files that are among the training files only through a folder or a glob."""
+    named = {files.local_path(entry).resolve() for entry in files.entries(source) if not remote.is_remote(entry)}
+    unwanted = {path.resolve() for path in scored} - named
+    found = [path for path in train if path.resolve() in unwanted]
+    return found if len(found) < len(train) else []
 
 
 def joined(by_file: ByFile) -> list[Any]:

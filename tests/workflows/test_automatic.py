@@ -88,3 +88,9 @@ def test_a_new_small_model_is_pretrained_by_the_modern_recipe_with_no_dev_set_if
 
 def test_the_camembert_presets_keep_their_block():
     assert automatic.architecture(defaults.current("camembert_base")) == {"architecture": "camembert"}
+
+
+def test_a_size_that_is_also_a_models_folder_is_refused(few, pretrained, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tiny").symlink_to(pretrained)
+    assert "write ./tiny" in cli(*command("finetune", "pos", "run", few | {"model": "tiny"}), status=2).err

@@ -88,3 +88,9 @@ def test_shared_sentences_are_counted_and_the_others_scored_apart(pretrained, cl
     page = (run / "report.html").read_text()
     assert warning in page
     assert "test, unseen part" in page
+
+
+def test_a_folder_given_for_training_does_not_bring_in_the_test_file(tmp_path):
+    train, test = (reviews(tmp_path / f"{name}.tsv", [f"{name} {n}" for n in range(4)]) for name in ("a", "b"))
+    assert len(load("classify", tmp_path, {"data.test": str(test)}).train) == 4
+    assert len(load("classify", f"{train},{test}", {"data.test": str(test)}).train) == 8
