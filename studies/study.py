@@ -18,6 +18,7 @@ from glossax.studies.plan import Cell
 from glossax.studies.worker import Job
 from glossax.text import files
 from glossax.text.messages import UserError, note, plural, warn
+from glossax.train import devices
 from glossax.train.run_folder import FORMAT_VERSION, RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
@@ -44,6 +45,8 @@ def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_ru
 def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[int, int], dry_run: bool) -> Path:
     values, folder = settings.checked_values(config, "study"), files.local_path(workdir)
     stored = _read_record(folder, values["study"])
+    if not dry_run:
+        devices.check_for_children()
 
     defaults = Defaults(stored)
     planner = plan.Planner(values, folder, defaults)

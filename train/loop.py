@@ -1,7 +1,8 @@
 """The training loop.
 
 A step depends only on the state, the seed and its own number. So a run that goes back to its last checkpoint repeats
-the lost steps exactly, and everything they wrote (log lines, the best model) can simply be written again.
+the lost steps, and everything they wrote (log lines, the best model) is written again. On a GPU the repeat differs by
+rounding.
 """
 
 import contextlib
@@ -169,7 +170,8 @@ def _keep_if_best(
     if job.evaluate:
         dev.update(job.evaluate(model))
     score = dev.get(job.metric.name)
-    if best is not None and best.score is not None and score is not None:
+    # A repeat of the best step replaces its model whatever it scores, as it replaces that step's line of the log.
+    if best is not None and best.step != step and best.score is not None and score is not None:
         gain = job.metric.gain(score, best.score)
         if gain < 0 or (gain == 0 and not job.later_wins_ties):
             return best

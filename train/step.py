@@ -15,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from glossax.models import placement
 from glossax.models.encoder import Batch, Params
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays, is_target
-from glossax.train import sharding
+from glossax.train import hardware, sharding
 from glossax.train.options import TrainOptions
 
 Losses = Callable[[Params, Batch], dict[str, Array]]
@@ -121,6 +121,8 @@ class Stepper:
         """The step for batches shaped like one of `examples`. It consumes the state that it is given."""
         kinds = {frozenset(example): example for example in examples}
         compiled = {kind: self.lower(example).compile() for kind, example in kinds.items()}
+        for program in compiled.values():
+            hardware.check_fits(program)
         return lambda state, batch: compiled[frozenset(batch)](state, self.frozen, self._place(batch))
 
     def lower(self, example: Arrays, platform: str | None = None) -> jax.stages.Lowered:

@@ -21,7 +21,7 @@ from glossax.workflows import datasets, resuming
 from glossax.workflows.changes import Lesson
 from glossax.workflows.datasets import ByFile, Dataset, joined
 from glossax.workflows.predict import predict_all
-from glossax.workflows.run import Feed, Results, Run, data_paths
+from glossax.workflows.run import Feed, Results, Run, check_mesh, data_paths
 from glossax.workflows.settings import Settings, read_settings
 
 Tasks = dict[str, Task[Any]]  # by head
@@ -35,6 +35,7 @@ def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     _check_heads(datasets.declare(settings), settings.model)
     with access.opened(workdir) as folder:
         settings = resuming.as_begun(settings, folder)
+        check_mesh(settings, folder)
         declared = datasets.declare(settings)
         paths = data_paths(settings.values, {one.section: one.reader.suffixes for one in declared})
         run = Run(settings, folder, paths)

@@ -10,6 +10,7 @@ from glossax.models.inference import Runner
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import python_words
 from glossax.text.messages import UserError
+from glossax.train import hosts
 from glossax.workflows import embed, predict, sources
 
 
@@ -18,6 +19,7 @@ class LoadedModel:
 
     def __init__(self, source: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> None:
         self._name = os.fspath(source)
+        hosts.start()  # a missing device is found before any download
         found = sources.find_model(self._name, None if adapter is None else os.fspath(adapter))
         self._runner = predict.default_runner(found.load())
         self._heads: dict[str | None, tuple[Task[Any], Runner]] = {}

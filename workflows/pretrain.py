@@ -21,7 +21,7 @@ from glossax.text.messages import UserError, note, plural, warn
 from glossax.train import access
 from glossax.train.trained import rows_in
 from glossax.workflows import resuming
-from glossax.workflows.run import Feed, Results, Run, other_files
+from glossax.workflows.run import Feed, Results, Run, check_mesh, other_files
 from glossax.workflows.settings import Values, declines_dev
 from glossax.workflows.texts import Texts, pretraining_settings
 
@@ -35,6 +35,7 @@ def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
     settings = pretraining_settings(config)
     with access.opened(workdir) as folder:
         settings = resuming.as_begun(settings, folder)
+        check_mesh(settings, folder)
         texts, others = Texts(settings, str(folder)), other_files(settings.values)
         run = Run(settings, folder, {**texts.paths, **others})
         return run.finished_results() or _train(run, texts, others)

@@ -250,6 +250,7 @@ class Run:
             config = dataclasses.replace(config, vocab_size=len(trained.rows))
         flops = float(np.mean([objective.head_flops(config, row_length) for objective in heads.objectives.values()]))
         has_encoder = heads.trains != Trains.HEAD
+        state_shards = self.mesh.size // self.mesh.shape["data"]
 
         # The loop takes the parameters out of this list, so that the host does not keep a second copy of them.
         *initial, rest = trained.split(model.params, self.settings.seed)
@@ -264,7 +265,7 @@ class Run:
             evaluate=dev,
             metric=metric,
             flops_per_piece=flops + has_encoder * config.training_flops(row_length),
-            rows_per_pass=hardware.rows_per_pass(config, row_length) if has_encoder else 64,
+            rows_per_pass=hardware.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
         )
 
     def _training_config(self, config: EncoderConfig) -> EncoderConfig:
@@ -288,6 +289,12 @@ class Run:
                 return dataclasses.replace(config, kernel=kernel)
             note(f"attention: XLA; train.attention_dropout=0 would allow the fused {kernel} kernel")
         return config
+
+
+def check_mesh(settings: Settings, folder: RunFolder) -> None:
+    """Refuse a mesh that the devices cannot give, before any data is downloaded. A finished run needs none."""
+    if not folder.results.exists():
+        sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
 
 
 def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:

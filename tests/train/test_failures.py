@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from glossax import UserError
+from glossax import UserError, load
 from glossax.models import hub
 from glossax.studies import worker
-from glossax.train import devices, hosts
+from glossax.train import hardware, hosts
 from glossax.workflows import predict, pretrain
 from tests.samples import SAMPLE, finetune_command, pretrain_command
 
@@ -86,13 +86,29 @@ def test_a_missing_device_is_one_line_before_any_download(error, cli, tmp_path, 
         (line,) = cli(*command, status=2).err.splitlines()
         assert "JAX_PLATFORMS=cuda asks for" in line and "set JAX_PLATFORMS=cpu" in line
     assert not list(tmp_path.iterdir())
+    with pytest.raises(UserError, match="JAX_PLATFORMS=cuda asks for"):
+        load("owner/model")
+
+
+def test_a_mesh_that_cannot_be_made_is_refused_before_any_download(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("glossax.text.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
+    keys = {"data.train": "ud:wo_wtb/train", "mesh.fsdp": 7}
+    for command in (pretrain_command(tmp_path, keys), finetune_command("owner/model", tmp_path, keys)):
+        assert "must divide the number of devices" in cli(*command, status=2).err
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses a step by itself")
+def test_a_step_that_the_machine_cannot_hold_is_not_begun(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "_host_memory", lambda: 1000)
+    assert "memory ran out (a step needs" in cli(*pretrain_command(tmp_path), status=1).err
+    assert not (tmp_path / "metrics.jsonl").exists()
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="this machine has the device")
-def test_jax_itself_is_asked_in_another_process_for_the_device_of_a_study(monkeypatch):
+def test_jax_itself_is_asked_in_another_process_for_the_device_of_a_study(study, tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cuda")
-    with pytest.raises(UserError, match="JAX_PLATFORMS=cuda asks for"):
-        devices.check_for_children()
+    (line,) = study("grid", tmp_path, {"model": "owner/model"}, status=2).err.splitlines()
+    assert "JAX_PLATFORMS=cuda asks for" in line
 
 
 def test_only_training_takes_most_of_a_gpu_at_once(cli, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import math
 import os
 import signal
@@ -199,3 +200,19 @@ def test_a_task_says_which_way_is_better_and_a_tie_goes_to_the_later_model(
     monkeypatch.setattr(Treebank, "higher_is_better", higher_is_better)
     cli(*finetune_command(pretrained, tmp_path))
     assert results(tmp_path)["best_step"] == best_step
+
+
+def test_the_best_model_agrees_with_the_log_if_a_repeat_scores_otherwise(pretrained, tmp_path, cli, monkeypatch):
+    """As on a GPU, where a run that goes back to a checkpoint does not take quite the same steps again."""
+    train, scores = loop.train, iter([5.0, 4.0])
+
+    def train_with_scores(job, *rest):
+        train(dataclasses.replace(job, evaluate=lambda model: {"las": next(scores)}), *rest)
+
+    monkeypatch.setattr(loop, "train", train_with_scores)
+    command = finetune_command(pretrained, run := tmp_path / "run", {"train.steps": 2})
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Checkpoints, "save", lambda *_: sys.exit("killed after the best model was written"))
+        cli(*command)
+    cli(*command)
+    assert json.loads((run / "model/best.json").read_text())["score"] == metrics(run)[-1]["dev"]["las"] == 4.0
