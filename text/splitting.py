@@ -156,12 +156,13 @@ def _needed(cuts: Mapping[str, bool], places: set[tuple[tuple[str, ...], bool]])
 
 
 def _is_private_context(context: str) -> bool:
-    level, left, right = context.split(" ", 2)
-    if level == "1":
-        # Pairs of neighbouring groups of digits would chain into a whole telephone number.
-        on_left, on_right = (len(_DIGIT.findall(side)) for side in (left, right))
-        return is_private(left + right) or min(on_left, on_right) >= 2
-    return (level == "2" and is_private(left)) or (level == "3" and is_private(right))
+    """Any digit counts, since rules that hold a few each would chain into a whole telephone number."""
+    level, _, sides = context.partition(" ")
+    # The other side has only kinds of characters, where 0 stands for any digit.
+    worded = {"1": sides.replace(" ", "", 1), "2": sides.rpartition(" ")[0], "3": sides.partition(" ")[2]}.get(
+        level, ""
+    )
+    return bool(_DIGIT.search(worded)) or is_private(worded)
 
 
 def _runs(tokens: Sequence[Token], has_spacing: bool) -> Iterator[list[str]]:

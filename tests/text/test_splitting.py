@@ -44,3 +44,9 @@ def test_tokens_go_to_conllu_and_back():
     for sentence in conllu.read(awkward("04")):
         again = conllu.Sentence.from_tokens(sentence.tokens, path="", line_number=1)
         assert (again.words, again.tokens) == (sentence.words, sentence.tokens)
+
+
+def test_no_rule_that_is_handed_on_has_part_of_a_number():
+    public = {"1 l' eau": True, "2 covid -0": False, "3 0- ish": False, "4 0- 0": False, "5 0 -": False}
+    private = {"3 -0 -7788": False, "3 0- 7788": False, "2 555- 0-": False, "1 tel: 5": True, "2 ٥٥٥ -0": False}
+    assert splitting.without_private({"cuts": public | private})["cuts"] == public
