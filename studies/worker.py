@@ -15,13 +15,14 @@ from typing import IO, NamedTuple
 from ml_collections import ConfigDict
 
 from glossax.configs import PRESETS
+from glossax.report import page, run_page
 from glossax.studies import measures
 from glossax.studies.measures import Measure
 from glossax.studies.plan import CELLS
-from glossax.text import files
+from glossax.text import files, written
 from glossax.text.messages import UserError, note
 from glossax.train import hosts, memory
-from glossax.train.run_folder import RunFolder
+from glossax.train.run_folder import FINGERPRINTS, RunFolder
 from glossax.workflows import settings
 from glossax.workflows.finetune import finetune
 from glossax.workflows.pretrain import pretrain
@@ -103,10 +104,35 @@ def _execute(job: Job) -> None:
         finetune(_config(job, again), (run := again).path)
     measures.take(job.measures, run, Path(job.study), job.run.predictions)
 
-    files.remove(again.path)
+    _remove_repeat(again, job.run)
     if not job.keep_weights:
         job.run.remove_model()
         job.run.remove_checkpoints()
+
+
+def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
+    """Delete what training a cell again has written. Files that the user has added stay, with their folders."""
+    if not again.path.exists():
+        return
+    again.results.unlink(missing_ok=True)
+    again.remove_drafts()
+    again.remove_checkpoints()
+    again.remove_model()
+
+    # Its predictions have the names of the first run's, which begin with the keys of the findings.
+    findings = first.path / run_page.FINDINGS
+    prefixes = tuple(f"{key}-" for key in files.read_json(findings)) if findings.exists() else ()
+    names = [path.name for path in first.predictions.glob("*") if path.name.startswith(prefixes)]
+    files.remove_from(again.predictions, names)
+    files.remove_from(again.tensorboard, [path.name for path in again.tensorboard.glob("events.out.tfevents.*")])
+    for manifest in list(again.path.glob(".glossax-*.json")):
+        files.remove_from(again.path, [*written.listed(manifest), manifest.name])
+    files.remove_from(again.path / page.EXTRAS, [])
+    files.remove_from(again.path, [again.metrics.name, run_page.FINDINGS, FINGERPRINTS])
+
+    # With its config, a folder that stays is still known as a run's, in which to train again.
+    if list(again.path.glob("*")) == [again.config]:
+        files.remove_from(again.path, [again.config.name])
 
 
 def _config(job: Job, run: RunFolder) -> ConfigDict:

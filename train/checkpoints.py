@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from typing import Any
 
 import jax
@@ -11,13 +12,14 @@ from etils import epath
 
 from glossax.models.encoder import Params
 from glossax.text import remote
-from glossax.text.messages import UserError, warn
+from glossax.text.messages import UserError, note, warn
 from glossax.train import hosts, memory
 from glossax.train.step import State
 
 Location = str | os.PathLike[str]
 
 _COMMITTED = "commit_success.txt"  # what makes a checkpoint whole in a bucket
+PARTS = (_COMMITTED, "_CHECKPOINT_METADATA", *State._fields)  # all that orbax puts in a checkpoint's folder
 _STEP = re.compile("[1-9][0-9]*")  # the name of a checkpoint's folder
 
 
@@ -77,14 +79,30 @@ class Checkpoints:
         if hosts.is_leader():
             for path in (self._folder / str(step) for step in steps):
                 if remote.is_remote(path):
-                    (path / _COMMITTED).unlink(missing_ok=True)
-                    path.rmtree()
+                    _remove_parts(path)
                 else:
                     path.rename(self._folder / f"deleted-{path.name}")
             for path in self._folder.glob("deleted-*"):
-                if _STEP.fullmatch(path.name.removeprefix("deleted-")):
-                    path.rmtree()
+                if _STEP.fullmatch(step := path.name.removeprefix("deleted-")) and not _remove_parts(path):
+                    # Under the step's own name, orbax would take the folder for a checkpoint.
+                    kept = self._folder / f"from-step-{step}-{secrets.token_hex(4)}"
+                    path.rename(kept)
+                    note(f"the checkpoint of step {step} is deleted; the other files of its folder are now in {kept}")
         hosts.wait()
+
+
+def _remove_parts(folder: epath.Path) -> bool:
+    """Delete a checkpoint, and leave any files that the user has put beside its parts. Returns whether all is gone."""
+    for part in (folder / name for name in PARTS):
+        if part.is_dir():
+            part.rmtree()
+        else:
+            part.unlink(missing_ok=True)
+    if folder.exists():
+        if any(folder.iterdir()):
+            return False
+        folder.rmtree()
+    return True
 
 
 def kept_steps(folder: Location) -> list[int]:

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import socket
 import threading
 import time
@@ -17,29 +18,44 @@ from glossax.text.remote import Store
 
 NAME = ".lock"
 
+# What glossax writes in a lock, in a folder and in a bucket. A file with anything else is the user's.
+_SIGNATURE = b"glossax is training here\n"
+_LEASE = re.compile(rb"\S* [0-9a-f-]{36}( \S+)?")
+
 # A lease is renewed this often, and has lapsed when it stays as it is for several times as long.
 RENEWAL_SECONDS, _RENEWALS_MISSED = 15.0, 4
 
 
 @contextlib.contextmanager
 def file_lock(folder: Path) -> Iterator[None]:
-    """It leaves nothing behind: not even the folder, if that is new and stays empty."""
+    """It leaves nothing behind: not even the folder, if that is new and stays empty.
+
+    A user's own file of the lock's name serves as the lock, and stays as it is.
+    """
     new = [path for path in (folder, *folder.parents) if not path.exists()]
     file = _locked(folder / NAME)
     try:
         yield
     finally:
-        (folder / NAME).unlink(missing_ok=True)
+        file.seek(0)
+        if file.read(len(_SIGNATURE) + 1) == _SIGNATURE:
+            (folder / NAME).unlink(missing_ok=True)
         file.close()
         with contextlib.suppress(OSError):
             for path in new:
                 path.rmdir()
 
 
+def _opened(path: Path) -> IO[bytes]:
+    with contextlib.suppress(FileExistsError), path.open("xb") as new:
+        new.write(_SIGNATURE)
+    return path.open("a+b")
+
+
 def _locked(path: Path) -> IO[bytes]:
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("ab")
+        file = _opened(path)
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
@@ -92,7 +108,9 @@ def lease(store: Store) -> Iterator[Callable[[], None]]:
 
 
 def _take(store: Store, holder: bytes) -> None:
-    if seen := store.read(NAME):
+    if (seen := store.read(NAME)) is not None:
+        if not _LEASE.fullmatch(seen):
+            raise UserError(f"{store.url}/{NAME} was not written by glossax; move it, or choose another --workdir")
         note(f"{store.url} has a lock; waiting {RENEWAL_SECONDS * _RENEWALS_MISSED:.0f} s to see if its holder lives")
         for _ in range(_RENEWALS_MISSED):
             time.sleep(RENEWAL_SECONDS)

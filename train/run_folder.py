@@ -2,23 +2,25 @@
 
 import dataclasses
 import importlib.metadata
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from glossax.models import huggingface
 from glossax.models.model import Model, amended
-from glossax.text import files, tokenizer
+from glossax.text import files, remote, tokenizer
 from glossax.text.messages import UserError
 from glossax.train import checkpoints
 from glossax.train.mirror import Mirror
-from glossax.train.step import State
 from glossax.train.trained import Trained
 
 FORMAT_VERSION = 1
 
 # All that glossax puts in `model/` or `checkpoints/initial/`. The first is what makes a folder a model.
 MODEL_FILES = (huggingface.CONFIG, huggingface.OURS, huggingface.WEIGHTS, *tokenizer.FILES, "best.json", "trained.json")
-_CHECKPOINT_PARTS = ("commit_success.txt", "_CHECKPOINT_METADATA", *State._fields)
+
+# Of what each head trained on. They tell whether a given text was in the data, so they stay out of `model/`.
+FINGERPRINTS = "training_fingerprints.json"
 
 _PACKAGES = ("glossax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers", "sentencepiece")
 
@@ -118,6 +120,7 @@ class RunFolder:
             self.predictions,
             self.model,
             self.checkpoints,
+            self.path / FINGERPRINTS,
         )
         # `adapt` may have drawn its trials before the winner starts here.
         drawn = () if self.is_adaptation else ("report.html", "report")
@@ -148,8 +151,13 @@ class RunFolder:
         files.remove_from(self.initial, MODEL_FILES)
         for step in list(self.checkpoints.glob("[0-9]*/")):
             if step.name.isdecimal():
-                files.remove_from(step, _CHECKPOINT_PARTS)
+                files.remove_from(step, checkpoints.PARTS)
         files.remove_from(self.checkpoints, [])
+
+    def save_fingerprints(self, by_head: Mapping[str, Collection[int]]) -> None:
+        """A run's data never changes, so they are written once."""
+        if by_head and not (path := self.path / FINGERPRINTS).exists():
+            files.write_json(path, {head: sorted(own) for head, own in by_head.items()}, compact=True)
 
     def read_best(self) -> Best | None:
         path = self.model / "best.json"
@@ -187,3 +195,12 @@ class RunFolder:
         like, rest = trained.split(model.params)
         params = checkpoints.read_params(self.steps, step, like)
         return dataclasses.replace(model, params=trained.join(params, rest))
+
+
+def read_fingerprints(run: str, head: str) -> set[int]:
+    """Of what a head trained on, for a run in a folder or a bucket. Not every run has stored them."""
+    if remote.is_remote(run):
+        url = f"{run.rstrip('/')}/{FINGERPRINTS}"
+        return set(files.read_json(files.fetch(url)).get(head, ())) if remote.Store(url).matches() else set()
+    path = Path(run) / FINGERPRINTS
+    return set(files.read_json(path).get(head, ())) if path.exists() else set()

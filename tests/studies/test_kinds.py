@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from glossax.studies import measures
 from glossax.text import conllu
 from glossax.workflows import sources
 from tests import made_up
@@ -83,12 +84,22 @@ def test_similarity_before_fine_tuning_is_that_of_each_cells_own_start(
     assert len(list(run.glob("measures/before-*"))) == count
 
 
-def test_a_new_target_is_scored_even_if_the_weights_are_gone(pretrained, data, study, tmp_path):
+def test_a_new_target_is_scored_even_if_the_weights_are_gone(pretrained, data, study, tmp_path, monkeypatch):
     keys = {"model": pretrained, "task": "pos", "train.steps": 10, "targets.first.test": DEV, "limit": 7}
     study("transfer", tmp_path, keys)
     (run,) = tmp_path.glob("cells/pos-*")
     scores = (run / "results.json").stat().st_mtime_ns, results(tmp_path)["cells"][0]["targets"]["first"]
+    again, take = run.with_suffix(".again"), measures.take
+    own = [again / "notes.txt", again / "predictions" / "dev-notes.txt"]
+
+    def while_the_user_adds_files(*arguments):
+        for path in own:
+            path.write_text("mine")
+        take(*arguments)
+
+    monkeypatch.setattr(measures, "take", while_the_user_adds_files)
     assert "training again" in study("transfer", tmp_path, keys | {"targets.second.test": data["ud"]["dev"]}).err
+    assert {path for path in again.rglob("*") if path.is_file()} == {*own, again / "config.json"}
     assert ((run / "results.json").stat().st_mtime_ns, results(tmp_path)["cells"][0]["targets"]["second"]) == scores
     assert sorted(len(conllu.read(path)) for path in (run / "predictions").iterdir()) == [7, 7, 40]
     assert not list(tmp_path.rglob("*.safetensors"))

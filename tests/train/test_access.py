@@ -42,12 +42,26 @@ def test_a_lease_holds_while_it_is_renewed_and_lapses_when_it_is_not(tmp_path, m
         with pytest.raises(UserError, match="another process, on"), locks.lease(store):
             pass
         check()
-    store.write(locks.NAME, b"a process that has died")
+    store.write(locks.NAME, b"a-host-that-has-died 3f2504e0-4f89-41d3-9a0c-0305e82c3301 17.5")
     with locks.lease(store) as check:
         store.write(locks.NAME, b"another that took over")
         with pytest.raises(OSError, match="taken over"):
             check()
     assert store.read(locks.NAME) == b"another that took over"
+
+
+@pytest.mark.parametrize("content", [b"", b"mine"])
+def test_a_users_file_with_the_locks_name_stays(content, tmp_path, monkeypatch):
+    (own := tmp_path / locks.NAME).write_bytes(content)
+    with locks.file_lock(tmp_path), pytest.raises(UserError, match="another process"), locks.file_lock(tmp_path):
+        pass
+    assert own.read_bytes() == content
+
+    bucket.install(tmp_path, monkeypatch)
+    (store := Store("bucket://b/run")).write(locks.NAME, content)
+    with pytest.raises(UserError, match="not written by glossax"), locks.lease(store):
+        pass
+    assert store.read(locks.NAME) == content
 
 
 def test_data_in_a_bucket_is_fetched_once_and_again_when_it_changes(tmp_path, monkeypatch, capsys):
@@ -110,13 +124,28 @@ def test_opening_the_checkpoints_deletes_unfinished_ones_and_nothing_else(in_buc
             kept.save(step, small_state(step))
     unfinished = "40" if in_bucket else "40.orbax-checkpoint-tmp"
     for name in ("initial", "my-notes", "deleted-by-me", unfinished):
-        (folder / name).mkdir()
-        (folder / name / "file").touch()
+        (folder / name / "params").mkdir(parents=True)
+        (folder / name / "params" / "file").touch()
 
     with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
         step, state = kept.restore_latest(small_state(0))
     assert (step, state.params["head"].tolist()) == (30, [30] * 4)
     assert {path.name for path in folder.iterdir()} == {"20", "30", "initial", "my-notes", "deleted-by-me"}
+
+
+@pytest.mark.parametrize("in_bucket", [True, False])
+def test_pruning_a_checkpoint_spares_a_users_file_in_its_folder(in_bucket, tmp_path, monkeypatch):
+    bucket.install(tmp_path, monkeypatch)
+    folder = tmp_path / "b" / "checkpoints"
+    place = remote.for_orbax("bucket://b/checkpoints") if in_bucket else folder
+    with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
+        kept.save(10, small_state(10))
+        (folder / "10" / "notes.txt").write_text("mine")
+        for step in (20, 30, 40):
+            kept.save(step, small_state(step))
+    (own,) = folder.rglob("notes.txt")
+    assert [path.read_text() for path in own.parent.iterdir()] == ["mine"]
+    assert checkpoints.kept_steps(place) == [30, 40]
 
 
 def test_a_checkpoint_is_not_given_up_because_memory_ran_out_in_reading_it(tmp_path, monkeypatch):
