@@ -43,13 +43,17 @@ def predict(args: argparse.Namespace) -> None:
 
 
 def evaluate(args: argparse.Namespace) -> None:
-    from glossax.workflows.evaluate import evaluate
+    from glossax.workflows.evaluate import SHARED, UNSEEN, evaluate
 
     scores = evaluate(args.model, args.input, args.task, args.columns, args.adapter, args.precision)
     if args.json:
         print(json.dumps(scores))
-    else:
-        _print_scores(scores)
+        return
+    for name, own in scores.items():
+        usual = {key: value for key, value in own.items() if key != SHARED and not key.startswith(UNSEEN)}
+        print(f"{name}: {format_scores(usual)}")
+        if unseen := {key.removeprefix(UNSEEN): value for key, value in own.items() if key.startswith(UNSEEN)}:
+            print(f"{name}, unseen part: {format_scores(unseen)}")
 
 
 def score(args: argparse.Namespace) -> None:
@@ -135,7 +139,9 @@ def tpu(args: argparse.Namespace) -> None:
 
 def _print_scores(by_name: Mapping[str, Any]) -> None:
     for name, value in by_name.items():
-        if isinstance(value, dict) and isinstance(next(iter(value.values()), None), dict):
+        if name in ("dev_shared", "test_shared", "dev_paragraphs", "test_paragraphs"):
+            print(f"{name}: " + "  ".join(f"{file} {count:,}" for file, count in value.items()))
+        elif isinstance(value, dict) and isinstance(next(iter(value.values()), None), dict):
             _print_scores({f"{name.partition('_')[0]} {part}": scores for part, scores in value.items()})
         else:
             print(f"{name}: {format_scores(value) if isinstance(value, dict) else value}")

@@ -26,7 +26,7 @@ def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
     findings = files.read_json(folder / FINDINGS) if results and (folder / FINDINGS).exists() else {}
 
     blocks: list[Block] = [Note(text, is_warning=True) for text in chance_warnings(results or {}, findings)]
-    blocks += [Note(text, is_warning=True) for text in shared_warnings(findings)]
+    blocks += [Note(text, is_warning=True) for text in shared_warnings(results or {}, findings)]
     if (folder / adapt_page.FOLDER / adapt_page.PLAN).is_file():
         blocks += adapt_page.blocks(folder)
     if results is None:
@@ -47,8 +47,8 @@ def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
     if results and split:
         names = findings[split]["tallies"] if split in findings else results[split]
         headline = [(f"{split} {name.replace('_', ' ')}", f"{results[split][name]:.2f}") for name in names]
-        if split in findings and (scores := results.get(f"{split}_unseen")):
-            metric = findings[split]["metric"]
+        metric = findings[split]["metric"] if split in findings else "loss"
+        if metric in (scores := results.get(f"{split}_unseen", {})):
             headline.append((f"{split} {metric.replace('_', ' ')}, unseen part", f"{scores[metric]:.2f}"))
     subtitle = f"{config['preset']} from {config['model']}, trained on {config['data']['train']}"
     return Page(folder.resolve().name, subtitle, blocks, headline)
@@ -71,9 +71,14 @@ def chance_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> 
     return warnings
 
 
-def shared_warnings(findings: Mapping[str, Any]) -> list[str]:
-    """Of the files that have examples of the training data."""
-    return [
+def shared_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> list[str]:
+    """Of the files that have paragraphs or examples of the training data. Pretraining has results, but no findings."""
+    of_text = [
+        unseen.warning(name, results[f"{split}_shared"][name], total, "paragraphs")
+        for split in ("dev", "test")
+        for name, total in results.get(f"{split}_paragraphs", {}).items()
+    ]
+    return of_text + [
         unseen.warning(name, shared, examples)
         for found in findings.values()
         for name, (shared, examples) in found.get("unseen", {}).get("files", {}).items()
@@ -92,7 +97,8 @@ def error_blocks(found: Mapping[str, Any], name: str) -> Iterator[Block]:
 
 def _scores(results: Mapping[str, Any], findings: Mapping[str, Any]) -> Table | None:
     if not findings:
-        sets = {name: scores for name, scores in results.items() if isinstance(scores, dict) and "_by_" not in name}
+        names = ("dev_at_start", "dev", "dev_unseen", "test", "test_unseen")
+        sets = {name.replace("_unseen", ", unseen part"): results[name] for name in names if name in results}
         rows: list[list[Cell]] = [
             [name, metric, Number(value, digits=4 if "loss" in metric else 2)]
             for name, scores in sets.items()

@@ -59,7 +59,12 @@ def _warnings(cells: Sequence[Outcome]) -> list[str]:
         warnings.append(f"the tables lack {plural(waiting, 'unfinished run')}")
     if at_chance := [one.cell["name"] for one in cells if _is_at_chance(one)]:
         warnings.append(f"{plural(len(at_chance), 'run')} stayed at chance: {', '.join(at_chance)}")
-    shared = (text for one in cells for text in run_page.shared_warnings(one.findings | one.measures["scores"]))
+    shared = (
+        text
+        for one in cells
+        for findings in (one.findings, one.measures["scores"])
+        for text in run_page.shared_warnings(one.results, findings)
+    )
     return warnings + list(dict.fromkeys(shared))
 
 
@@ -105,5 +110,10 @@ def _summary(one: Outcome) -> dict[str, Any]:
     summary |= {name: one.results[name] for name in names if name in one.results}
     if one.status == "finished":
         summary["targets"] = {target: found["scores"] for target, found in one.measures["scores"].items()}
+        summary["targets_unseen"] = {
+            target: scores
+            for target, found in one.measures["scores"].items()
+            if (scores := found.get("unseen", {}).get("scores"))
+        }
         summary |= {f"similarity_{stage}": one.measures[stage] for stage in ("before", "after")}
     return {key: value for key, value in summary.items() if value != {}}

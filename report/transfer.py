@@ -70,9 +70,17 @@ def _matrix(compared: Mapping[str, Row], targets: Sequence[str], metric: str, la
         found = [row.measured("scores", target) for row in rows]
         trivial = draws(next(filter(None, found))[:1], metric, baseline=True)
         table.append([target, None if trivial is None else Number(trivial[0]), *(score(one, metric) for one in found)])
+        if any("unseen" in one for seeds in found for one in seeds):
+            parts = [score(list(map(_unseen_part, seeds)), metric) for seeds in found]
+            table.append([f"{target}, unseen part", None, *parts])
     baseline = next(filter(None, (row.measured("scores", targets[0]) for row in rows)))[0].get("baseline", {})
     caption = f"The baseline is {baseline.get('name', 'not defined for this task')}."
     return Table(titled(f"Zero-shot {metric}", label), ["target", "baseline", *compared], table, caption, heat="scores")
+
+
+def _unseen_part(found: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Where a run shares no example with the target, that is all of it."""
+    return {"scores": found["unseen"].get("scores", {})} if "unseen" in found else found
 
 
 def _against_first(compared: Mapping[str, Row], targets: Sequence[str], label: str) -> Table:

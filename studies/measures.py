@@ -10,10 +10,10 @@ from glossax.models.model import NO_ENCODER, SIZES
 from glossax.studies import corpora
 from glossax.studies.corpora import Corpus
 from glossax.studies.plan import Cell, digest
-from glossax.tasks import findings
+from glossax.tasks import findings, unseen
 from glossax.text import documents, files, parallel
-from glossax.text.messages import UserError, note
-from glossax.train.run_folder import RunFolder
+from glossax.text.messages import UserError, note, warn
+from glossax.train.run_folder import RunFolder, read_fingerprints
 from glossax.workflows import evaluate, similarity
 from glossax.workflows.predict import choose_task, default_runner, predict_all
 from glossax.workflows.settings import Values
@@ -112,12 +112,23 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
         first = next(iter(runner.model.heads))
         head, task = choose_task(runner.model.heads, str(run.path), first, measure.arguments["columns"])
         paths = [Path(name) for name in measure.arguments["paths"]]
-        gold = [example for path in paths for example in task.read(path, "test")][: measure.arguments["limit"]]
+        gold: list[Any] = []
+        by_file, limit = {}, measure.arguments["limit"]
+        for path in paths:
+            by_file[path] = task.read(path, "test")[: None if limit is None else limit - len(gold)]
+            gold += by_file[path]
         system = predict_all(task, runner.with_head(head), gold)
         with files.replacing(predictions / f"{measure.key}-{task.output_name(files.plain_name(paths[0]))}") as draft:
             draft.write_bytes("".join(task.write(system)).encode())
         found = findings.gather(task, gold, system)
         note(f"{measure.target}: {task.metric} {found['scores'][task.metric]:.2f}")
+        trained_on = read_fingerprints(str(run), head)
+        if overlap := unseen.describe(task, gold, system, trained_on):
+            found["unseen"] = overlap | {"files": unseen.count_by_file(task, by_file, trained_on)}
+            for name, (shared, total) in found["unseen"]["files"].items():
+                warn(unseen.warning(name, shared, total))
+            if task.metric in overlap.get("scores", {}):
+                note(f"{measure.target}, unseen part: {task.metric} {overlap['scores'][task.metric]:.2f}")
         yield found
 
 

@@ -1,25 +1,20 @@
 """Which scored examples a model has also trained on, and its scores on the others."""
 
-import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from glossax.tasks.task import Task
-from glossax.text.composing import folded
+from glossax.text import copies
+
+fingerprint = copies.fingerprint
 
 
-def fingerprint(text: str) -> str:
-    """The same for two texts that differ only in case, in spacing, or in how their accents are encoded."""
-    plain = "".join(folded(text).split())
-    return hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).hexdigest()
-
-
-def fingerprints(task: Task[Any], examples: Iterable[Any]) -> list[str]:
+def fingerprints(task: Task[Any], examples: Iterable[Any]) -> list[int]:
     return [fingerprint(task.text(example)) for example in examples]
 
 
 def describe(
-    task: Task[Any], gold: Sequence[Any], system: Sequence[Any], trained_on: Collection[str]
+    task: Task[Any], gold: Sequence[Any], system: Sequence[Any], trained_on: Collection[int]
 ) -> dict[str, Any]:
     """How many examples are `shared` with training, and the `scores` on the rest. It is empty if none is shared."""
     unseen = [index for index, mark in enumerate(fingerprints(task, gold)) if mark not in trained_on]
@@ -32,9 +27,17 @@ def describe(
     return found
 
 
-def warning(name: str, shared: int, examples: int) -> str:
+def count_by_file(
+    task: Task[Any], gold: Mapping[Any, Sequence[Any]], trained_on: Collection[int]
+) -> dict[str, list[int]]:
+    """For each file that has examples of the training data: how many, and how many examples it has in all."""
+    counts = {name: sum(mark in trained_on for mark in fingerprints(task, own)) for name, own in gold.items()}
+    return {str(name): [count, len(gold[name])] for name, count in counts.items() if count}
+
+
+def warning(name: str, shared: int, examples: int, unit: str = "examples") -> str:
     advice = "see also the scores on the unseen ones" if shared < examples else "it has no unseen part to score"
     return (
-        f"{name}: {shared:,} of its {examples:,} examples are also in the training data, "
+        f"{name}: {shared:,} of its {examples:,} {unit} are also in the training data, "
         f"which flatters its scores; {advice}"
     )

@@ -57,7 +57,10 @@ class Corpus:
         return dataclasses.replace(self, shards=[part] * bool(len(rows)), counts=summary.counts)
 
     def hold_out(self) -> tuple["Corpus", "Corpus"]:
-        """The rest, and 2% of the rows, the same whatever the seed: at least one, at most 2,000."""
+        """The rest, and 2% of the rows, the same whatever the seed: at least one, at most 2,000.
+
+        Copies of a paragraph may fall on both sides, so this serves only `data.group_copies=false`.
+        """
         rng = np.random.default_rng(0)
         donors = sorted(rng.permutation(len(self.shards))[:_HELD_OUT_SHARDS].tolist())
         ends = np.cumsum([self.shards[index].rows for index in donors])

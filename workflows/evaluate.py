@@ -3,17 +3,22 @@
 from pathlib import Path
 
 from glossax.models.portable import MLM
+from glossax.tasks import unseen
 from glossax.tasks.mlm import MaskedLanguageModel
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Scores
-from glossax.text import documents, files
-from glossax.text.messages import UserError
+from glossax.text import documents, files, remote
+from glossax.text.messages import UserError, warn
 from glossax.text.tokenizing import Text, Tokenizing
-from glossax.workflows import sources
+from glossax.train import run_folder
+from glossax.workflows import sources, texts
 from glossax.workflows.predict import checked, choose_task, default_runner, predict_all
 
 # Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
 _MLM_ROW_LENGTH = 128
+
+# Beside the scores of a file that has examples of the training data: their number, and the prefix of the rest's scores.
+SHARED, UNSEEN = "shared_examples", "unseen_"
 
 
 def evaluate(
@@ -34,8 +39,18 @@ def evaluate(
     gold = {str(path): task.read(path) for path in files.resolve(input, task.suffixes)}
     for name, examples in gold.items():
         task.review(examples, name)
+    trained_on = _trained_on(source, model, head)
+    for name, (shared, total) in unseen.count_by_file(task, gold, trained_on).items():
+        warn(unseen.warning(name, shared, total))
+
     runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
-    return {name: task.score(examples, predict_all(task, runner, examples)) for name, examples in gold.items()}
+    scores = {}
+    for name, examples in gold.items():
+        system = predict_all(task, runner, examples)
+        scores[name] = task.score(examples, system)
+        if overlap := unseen.describe(task, examples, system, trained_on):
+            scores[name] |= _unseen_keys(overlap["shared"], overlap.get("scores", {}))
+    return scores
 
 
 def score(task: str, gold: str, system: str, columns: str | None = None) -> Scores:
@@ -55,7 +70,30 @@ def _evaluate_language_model(source: sources.Source, name: str, paths: list[Path
         raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")
 
     task, row_length = MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)
+    trained_on = _trained_on(source, name, MLM)
     scores = {}
     for path in paths:
-        scores[str(path)] = task.evaluate(runner, Tokenizing(Text(paths=[path]), model.tokenizer, row_length).load())
+        text = Text(paths=[path])
+        scores[str(path)] = task.evaluate(runner, Tokenizing(text, model.tokenizer, row_length).load())
+        counts, seen = texts.count_shared(text, trained_on.intersection) if trained_on else ({}, set())
+        if seen:
+            shared, total = counts[str(path)]
+            warn(unseen.warning(str(path), shared, total, "paragraphs"))
+            rest = Tokenizing(text, model.tokenizer, row_length, without=seen).load(may_be_empty=True)
+            scores[str(path)] |= _unseen_keys(shared, task.evaluate(runner, rest) if rest.row_count else {})
     return scores
+
+
+def _trained_on(source: sources.Source, name: str, head: str) -> set[int]:
+    """The fingerprints that the model's run has stored, if the model is still in its run."""
+    if source.checkpoint:
+        run, step = source.checkpoint
+        return run_folder.read_fingerprints(str(run), head) if step else set()
+    if remote.is_remote(name):
+        return run_folder.read_fingerprints(name.rstrip("/").removesuffix("/model"), head)
+    folder = source.folder.resolve()
+    return run_folder.read_fingerprints(str(folder.parent), head) if folder.name == "model" else set()
+
+
+def _unseen_keys(shared: int, scores: Scores) -> Scores:
+    return {SHARED: shared} | {UNSEEN + metric: value for metric, value in scores.items()}

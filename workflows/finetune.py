@@ -64,7 +64,13 @@ def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, lis
     main = declared[0].reader
     metric = Metric(_MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
     heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
-    run.train(heads, feeds, evaluate if has_dev else None, metric, on_best=lambda: of_best.update(latest))
+    trained_on = {head: _trained_on(head, task, sets) for head, task in tasks.items()}
+
+    def on_best() -> None:
+        of_best.update(latest)
+        run.folder.save_fingerprints(trained_on)  # as soon as there is a model to evaluate
+
+    run.train(heads, feeds, evaluate if has_dev else None, metric, on_best=on_best)
 
     runner = run.runner(huggingface.load(run.folder.model))
     predictions = {"dev": of_best or _predictions("dev", sets, tasks, runner)}
@@ -112,22 +118,16 @@ def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
         for by_file in (data.dev, data.test):
             for path, examples in by_file.items():
                 task.review(examples, str(path))
-            for path, count in _count_shared(task, by_file, trained_on).items():
-                warn(unseen.warning(str(path), count, len(by_file[path])))
+            for name, (shared, total) in unseen.count_by_file(task, by_file, trained_on).items():
+                warn(unseen.warning(name, shared, total))
 
 
 def _training_examples(head: str, sets: Sequence[Dataset]) -> list[Any]:
     return [example for data in sets if data.declared.head == head for example in data.train]
 
 
-def _trained_on(head: str, task: Task[Any], sets: Sequence[Dataset]) -> set[str]:
+def _trained_on(head: str, task: Task[Any], sets: Sequence[Dataset]) -> set[int]:
     return set(unseen.fingerprints(task, _training_examples(head, sets)))
-
-
-def _count_shared(task: Task[Any], by_file: ByFile, trained_on: set[str]) -> dict[Path, int]:
-    """For each file that has examples of the training data, how many."""
-    counts = {path: sum(mark in trained_on for mark in unseen.fingerprints(task, own)) for path, own in by_file.items()}
-    return {path: count for path, count in counts.items() if count}
 
 
 def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
@@ -220,9 +220,9 @@ def _judge(
         by_task[data.declared.name] = found[prefix]["scores"]
         trained_on = _trained_on(data.declared.head, task, sets)
         if overlap := unseen.describe(task, joined(gold), joined(system), trained_on):
-            counts = _count_shared(task, gold, trained_on)
-            found[prefix]["unseen"] = overlap | {"files": {str(p): [n, len(gold[p])] for p, n in counts.items()}}
-            shared |= {str(path): count for path, count in counts.items()}
+            counts = unseen.count_by_file(task, gold, trained_on)
+            found[prefix]["unseen"] = overlap | {"files": counts}
+            shared |= {name: count for name, (count, _) in counts.items()}
             if "scores" in overlap:
                 unseen_by_task[data.declared.name] = overlap["scores"]
         if len(gold) > 1:

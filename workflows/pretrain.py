@@ -11,24 +11,31 @@ from ml_collections import ConfigDict
 from glossax.models import huggingface
 from glossax.models.model import CAMEMBERT, SIZES
 from glossax.models.portable import MLM
-from glossax.tasks import bitext
+from glossax.tasks import bitext, unseen
 from glossax.tasks.joint import Heads
 from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
 from glossax.tasks.task import Metric, Scores
 from glossax.text import languages, parallel
+from glossax.text.copies import fingerprint
 from glossax.text.corpus import Corpus
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.train import access
 from glossax.train.trained import rows_in
 from glossax.workflows import resuming
 from glossax.workflows.run import Feed, Results, Run, check_mesh, other_files
-from glossax.workflows.settings import Values, declines_dev
-from glossax.workflows.texts import Texts, pretraining_settings
+from glossax.workflows.settings import Values
+from glossax.workflows.texts import Loaded, Texts, pretraining_settings
 
 _ALIGNMENT = "alignment"
 
 # Models 0.55 and 0.8 below the unigram loss parsed worse than random weights, and one 1.5 below parsed better.
 _PLATEAU = 1.0
+
+# Fewer held-out pieces give under 75 predictions, whose loss is too noisy to choose a model by.
+_FEWEST_TO_CHOOSE_BY = 500
+
+# The run folder has the fingerprints of a text of up to this many pieces, or about a million paragraphs.
+_MOST_FINGERPRINTED = 50_000_000
 
 
 def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
@@ -46,7 +53,10 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
     texts.check()
     pairs = read_pairs(values, others)
     run.prepare(texts.lesson())
-    train, splits, dev_by_corpus = _corpora(texts, run)
+    loaded = texts.load(run.tokenizer, {fingerprint(side) for pair in pairs for side in pair})
+    pairs = [pair for pair in pairs if loaded.withheld.isdisjoint(map(fingerprint, pair))]
+    splits = _scored_texts(loaded, texts.holds_out)
+    train = _training_text(loaded.train, run)
     counts = train.counts
     _report_coverage(counts, run.tokenizer.unk_id)
     feeds = [Feed(MLM, train), *_parallel_feeds(pairs, run)]
@@ -61,19 +71,39 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
     )
     dev = functools.partial(task.evaluate, text=splits["dev"]) if "dev" in splits else None
     # The held-out loss does not see what alignment gains, so such a run keeps its last model.
-    metric = Metric("" if feeds[-1].head == _ALIGNMENT else "loss", higher_is_better=False)
-    run.train(Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment()}), feeds, dev, metric, pieces)
+    keeps_last = feeds[-1].head == _ALIGNMENT
+    if loaded.held_out and values["data.group_copies"] and splits["dev"].counts.sum() < _FEWEST_TO_CHOOSE_BY:
+        note("the held-out text is too little to choose a model by: the last model will be kept")
+        keeps_last = True
+    metric = Metric("" if keeps_last else "loss", higher_is_better=False)
+
+    @functools.cache
+    def save_fingerprints() -> None:
+        if sum(corpus.piece_count for corpus in loaded.train.values()) <= _MOST_FINGERPRINTED:
+            run.folder.save_fingerprints({MLM: loaded.fingerprints()})
+
+    heads = Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment()})
+    run.train(heads, feeds, dev, metric, pieces, on_best=save_fingerprints)
 
     results: Results = {}
     if dev:
         results["dev_at_start"] = dev(run.runner(run.folder.model_at(0)))
     runner = run.runner(huggingface.load(run.folder.model))
-    for split, held_out in splits.items():
-        results[split] = task.evaluate(runner, held_out) | {"unigram_loss": unigram_loss(counts, held_out.counts)}
-    if len(dev_by_corpus) > 1:
-        results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in dev_by_corpus.items()}
+
+    def score(text: Corpus) -> Scores:
+        return task.evaluate(runner, text) | {"unigram_loss": unigram_loss(counts, text.counts)}
+
+    for split, text in splits.items():
+        results[split] = score(text)
+        if shared := loaded.shared.get(split):
+            if shared.unseen.row_count:
+                results[f"{split}_unseen"] = score(shared.unseen)
+            results[f"{split}_shared"] = {name: count for name, (count, _) in shared.files.items()}
+            results[f"{split}_paragraphs"] = {name: total for name, (_, total) in shared.files.items()}
+    if len(loaded.held_out) > 1:
+        results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in loaded.held_out.items()}
     if dev and run.settings.model in SIZES:
-        _report_plateau(results["dev"], run.settings.values["architecture"])
+        _report_plateau(results.get("dev_unseen", results["dev"]), run.settings.values["architecture"])
     return run.finish(results, {})
 
 
@@ -86,31 +116,29 @@ def read_pairs(values: Values, paths: dict[str, list[Path]]) -> list[tuple[str, 
     return parallel.read_pairs(sources, targets)
 
 
-def _corpora(texts: Texts, run: Run) -> tuple[Corpus, dict[str, Corpus], dict[str, Corpus]]:
-    """That to train on; those of dev and test; and whatever was held out of each training corpus."""
-    for split in ("dev", "test"):
-        for name, checksum in run.checksums[f"data.{split}"].items():
-            if checksum in run.checksums["data.train"].values():
-                warn(f"{name} is in both data.train and data.{split}, so its scores will flatter the model")
+def _scored_texts(loaded: Loaded, holds_out: bool) -> dict[str, Corpus]:
+    """By split. It says what was held out, and what the scores will hide."""
+    for shared in loaded.shared.values():
+        for name, (count, total) in shared.files.items():
+            warn(unseen.warning(name, count, total, "paragraphs"))
+    if not loaded.held_out:
+        if holds_out:
+            note("no data.dev, and too few distinct paragraphs to hold any out: the last model will be kept")
+        return loaded.given
+    dev = Corpus.joined(list(loaded.held_out.values()))
+    rows = dev.row_count + sum(corpus.row_count for corpus in loaded.train.values())
+    note(f"no data.dev: holding out {dev.row_count:,} of {plural(rows, 'row')} of text")
+    return {"dev": dev} | loaded.given
 
-    (train, splits), held_out = texts.load(run.tokenizer), {}
-    if "dev" not in splits and not declines_dev(run.settings.values, "data.dev"):
-        total = sum(corpus.row_count for corpus in train.values())
-        for name in [name for name, corpus in train.items() if corpus.row_count > 1]:
-            train[name], held_out[name] = train[name].hold_out()
-        if held_out:
-            splits = {"dev": Corpus.joined(list(held_out.values()))} | splits
-            note(f"no data.dev: holding out {splits['dev'].row_count:,} of {plural(total, 'row')} of text")
-        else:
-            note("no data.dev, and too little text to hold any out: the last model will be kept")
 
+def _training_text(train: dict[str, Corpus], run: Run) -> Corpus:
     parts = list(train.values())
     if len(parts) > 1:
         parts = languages.sampled(parts, run.settings.values["data.exponent"], run.settings.seed)
         for (name, given), part in zip(train.items(), parts, strict=True):
             size, share = given.piece_count, part.piece_count / sum(one.piece_count for one in parts)
             note(f"{name}: {size:,} pieces, {part.piece_count / size:.2f} times an epoch, {share:.1%} of it")
-    return Corpus.joined(parts), splits, held_out
+    return Corpus.joined(parts)
 
 
 def _parallel_feeds(pairs: Sequence[tuple[str, str]], run: Run) -> Iterator[Feed]:
