@@ -42,6 +42,18 @@ def distinct(found: Mapping[str, Sequence[File]]) -> list[File]:
     return list({path.resolve() if isinstance(path, Path) else path: path for path in paths}.values())
 
 
+def swept_in(train: Sequence[File], scored: Iterable[File], source: str) -> list[File]:
+    """The dev and test files that are among the training files only through a folder or a glob of `source`."""
+
+    def place(path: File) -> str:
+        return str(path.resolve() if isinstance(path, Path) else path)
+
+    named = {name if remote.is_remote(name) else place(files.local_path(name)) for name in files.entries(source)}
+    unwanted = set(map(place, scored)) - named
+    found = [path for path in train if place(path) in unwanted]
+    return found if len(found) < len(train) else []
+
+
 def is_large(paths: Iterable[File]) -> bool:
     return sum(map(files.size, paths)) > LARGE_BYTES
 

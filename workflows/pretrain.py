@@ -103,7 +103,7 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
     if len(loaded.held_out) > 1:
         results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in loaded.held_out.items()}
     if dev and run.settings.model in SIZES:
-        _report_plateau(results.get("dev_unseen", results["dev"]), run.settings.values["architecture"])
+        _report_plateau(results.get("dev_unseen") or results["dev"], run.settings.values["architecture"])
     return run.finish(results, {})
 
 

@@ -64,7 +64,10 @@ class Texts:
             raise UserError(
                 "data.exponent balances several corpora: give data.train as wolof/,french/ or as 'corpora/*'"
             )
-        self._train = {name: self._text(paths, values["data.max_bytes"]) for name, paths in corpora.items()}
+        scored = self.paths["data.dev"] + self.paths["data.test"] if values["data.group_copies"] else []
+        self._left_out = documents.swept_in(self.paths[_TRAIN], scored, values[_TRAIN])
+        corpora = {name: [path for path in paths if path not in self._left_out] for name, paths in corpora.items()}
+        self._train = {name: self._text(paths, values["data.max_bytes"]) for name, paths in corpora.items() if paths}
         self._others = {split: self._text(paths) for split in ("dev", "test") if (paths := self.paths[f"data.{split}"])}
 
         # A machine that trains in a bucket may be taken away, with its disk.
@@ -73,6 +76,8 @@ class Texts:
         self.cache = cache.at(values["data.cache"] or (f"{workdir.rstrip('/')}/cache" if is_beside_run else None))
 
     def check(self) -> None:
+        for path in self._left_out:
+            note(f"leaving {path} out of data.train, since the run is scored on it")
         for text in (*self._train.values(), *self._others.values()):
             documents.check_text(text.paths, text.field)
 

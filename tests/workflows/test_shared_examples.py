@@ -158,6 +158,14 @@ def test_pretraining_holds_out_every_copy_of_a_paragraph(keys, scrapes, tokenize
     assert train == scrapes[1] - dev
 
 
+def test_a_folder_given_for_pretraining_does_not_bring_in_the_dev_file(tokenizer, tmp_path):
+    (tmp_path / "a.txt").write_text("the boat")
+    (dev := tmp_path / "b.txt").write_text("the net")
+    for source, expected in ((tmp_path, ["the boat"]), (f"{tmp_path}/a.txt,{dev}", ["the boat", "the net"])):
+        loaded = load_texts(tokenizer, {"data.train": str(source), "data.dev": str(dev)})
+        assert sorted(sequences(loaded.train["data.train"], tokenizer)) == expected
+
+
 def test_a_sample_of_the_text_has_the_same_held_out_part_under_every_seed(scrapes, tokenizer):
     keys = {"data.train": scrapes[0], "data.max_bytes": 2000}
     first, second = (load_texts(tokenizer, keys | {"seed": seed}).held_out["data.train"] for seed in (1, 2))
