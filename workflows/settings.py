@@ -194,7 +194,7 @@ def close_keys(key: str, known: Values) -> list[str]:
     """What may have been meant, the likeliest first."""
     first, last = key.split(".")[0], key.split(".")[-1]
     by_last_part = [name for name in known if name.split(".")[-1] == last]
-    by_last_part.sort(key=lambda name: (name.split(".")[0] != first, name.count(".")))
+    by_last_part.sort(key=lambda name: (name.split(".")[0] != first, "auto" in name.split("."), name.count(".")))
     return by_last_part or difflib.get_close_matches(key, known, n=1)
 
 

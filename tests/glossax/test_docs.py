@@ -67,7 +67,7 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch):
 
     def provide(flag, value):
         for name in value.split(","):
-            if name == "runs/ud" and flag == "--model" and not Path(name).exists():
+            if name == "runs/ud" and flag in ("--model", "--config.model") and not Path(name).exists():
                 shutil.copytree(finetuned, name)
             elif re.fullmatch(r"[\w/-]+(/|\.(conllu|txt|tsv|iob|json|fr|wol))", name) and flag != "--output":
                 make(name)
@@ -124,7 +124,7 @@ def test_the_python_example_runs(provide, monkeypatch, capsys):
         return changed
 
     monkeypatch.setattr(glossax, "config", small)
-    provide("", "train.conllu")
+    shutil.copy(SAMPLE / "train.conllu", "train.conllu")
     exec(*blocks(ROOT / "docs/python.md", "python"), names := {})
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == ["The", "boat", "leaves", "."]
     assert names["vectors"].shape == (2, 128)
@@ -170,7 +170,7 @@ def test_a_task_takes_one_module_and_one_preset(module, preset, pretrained, tmp_
     run("export", "--model=run", "--output=exported")
     (tmp_path / "in.txt").write_text("The baker sells the bread .")
     lines = run("predict", "--model=exported", "--input=in.txt").strip().splitlines()
-    assert [line[-2:] for line in lines] == ["wo", "fr", "wo", "wo", "fr", "wo"]
+    assert [line[-2:] for line in lines if not line.startswith("#")] == ["wo", "fr", "wo", "wo", "fr", "wo"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
