@@ -67,6 +67,7 @@ def made_up_data(task: str, tokenizer: Tokenizer, pieces: int, row_length: int) 
 def glossax_turn(model: Model, objective: Objective, batches: Batches, steps: int, mesh: jax.sharding.Mesh) -> Turn:
     config = settings.preset("mlm_tune")
     config.data.train = "unused"
+    config.train.learning_rate = config.auto.learning_rate
     options = settings.read_settings(config, "pretrain").train
     params = model.params | {"head": objective.init_head(model.config, jax.random.key(1))}
     stepper = Stepper(

@@ -10,8 +10,7 @@ import numpy as np
 
 from glossax.report import adapt_page, bootstrap
 from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Page, Samples, Series, Table
-from glossax.tasks import unseen
-from glossax.text import files
+from glossax.text import copies, files
 
 FINDINGS = "findings.json"
 
@@ -74,12 +73,12 @@ def chance_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> 
 def shared_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> list[str]:
     """Of the files that have paragraphs or examples of the training data. Pretraining has results, but no findings."""
     of_text = [
-        unseen.warning(name, results[f"{split}_shared"][name], total, "paragraphs")
+        copies.warning(name, results[f"{split}_shared"][name], total, "paragraphs")
         for split in ("dev", "test")
         for name, total in results.get(f"{split}_paragraphs", {}).items()
     ]
     return of_text + [
-        unseen.warning(name, shared, examples)
+        copies.warning(name, shared, examples)
         for found in findings.values()
         for name, (shared, examples) in found.get("unseen", {}).get("files", {}).items()
     ]

@@ -14,7 +14,6 @@ from glossax.studies.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL
 from glossax.tasks.task import Task
 from glossax.train import sharding, speed
 from glossax.train.speed import Speed
-from glossax.workflows import automatic
 from glossax.workflows.datasets import Dataset, joined
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values
@@ -107,7 +106,7 @@ class Estimate:
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
 
     def _measure(self, config: EncoderConfig) -> Speed:
-        run = self.finetuning.but(automatic.learning_rate(self.finetuning.values, config))
+        run = self.finetuning
         mesh = sharding.make_mesh(run.values["mesh.fsdp"], run.values["mesh.tensor"])
         return speed.measure(config, run.train, run.row_length, mesh)
 

@@ -11,7 +11,7 @@ from glossax.studies import corpora
 from glossax.studies.corpora import Corpus
 from glossax.studies.plan import Cell, digest
 from glossax.tasks import findings, unseen
-from glossax.text import documents, files, parallel
+from glossax.text import copies, documents, files, parallel
 from glossax.text.messages import UserError, note, warn
 from glossax.train.run_folder import RunFolder, read_fingerprints
 from glossax.workflows import evaluate, similarity
@@ -126,7 +126,7 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
         if overlap := unseen.describe(task, gold, system, trained_on):
             found["unseen"] = overlap | {"files": unseen.count_by_file(task, by_file, trained_on)}
             for name, (shared, total) in found["unseen"]["files"].items():
-                warn(unseen.warning(name, shared, total))
+                warn(copies.warning(name, shared, total))
             if task.metric in overlap.get("scores", {}):
                 note(f"{measure.target}, unseen part: {task.metric} {overlap['scores'][task.metric]:.2f}")
         yield found

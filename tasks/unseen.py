@@ -6,11 +6,9 @@ from typing import Any
 from glossax.tasks.task import Task
 from glossax.text import copies
 
-fingerprint = copies.fingerprint
-
 
 def fingerprints(task: Task[Any], examples: Iterable[Any]) -> list[int]:
-    return [fingerprint(task.text(example)) for example in examples]
+    return [copies.fingerprint(task.text(example)) for example in examples]
 
 
 def describe(
@@ -33,11 +31,3 @@ def count_by_file(
     """For each file that has examples of the training data: how many, and how many examples it has in all."""
     counts = {name: sum(mark in trained_on for mark in fingerprints(task, own)) for name, own in gold.items()}
     return {str(name): [count, len(gold[name])] for name, count in counts.items() if count}
-
-
-def warning(name: str, shared: int, examples: int, unit: str = "examples") -> str:
-    advice = "see also the scores on the unseen ones" if shared < examples else "it has no unseen part to score"
-    return (
-        f"{name}: {shared:,} of its {examples:,} {unit} are also in the training data, "
-        f"which flatters its scores; {advice}"
-    )

@@ -38,6 +38,7 @@ def measure(config: EncoderConfig, options: TrainOptions, row_length: int, mesh:
         return {"gold_ids": jnp.sum(jnp.sin(encoder.hidden_states(layer, params["encoder"], rows)[-1]))}
 
     params = {"encoder": encoder.init_encoder(layer, jax.random.key(0))}
+    options = dataclasses.replace(options, learning_rate=1e-4)  # the run has yet to choose its own
     stepper = Stepper(losses, params, options, steps=10**6, passes=1, mesh=mesh)
     started = time.perf_counter()
     advance = stepper.compile(batch)

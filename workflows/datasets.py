@@ -7,10 +7,9 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glossax.tasks import unseen
 from glossax.tasks.table import TASKS, find_task
 from glossax.tasks.task import Task
-from glossax.text import files, remote
+from glossax.text import copies, documents, files
 from glossax.text.messages import UserError, plural
 from glossax.workflows import splits
 from glossax.workflows.settings import Settings, declines_dev, flatten, names, preset, section_of
@@ -81,7 +80,7 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
     )
     notes = []
     if settings.values["data.group_copies"]:
-        for path in _swept_in(list(given), [*dev, *test], settings.values[f"{section}.train"]):
+        for path in documents.swept_in(list(given), [*dev, *test], settings.values[f"{section}.train"]):
             notes.append(f"leaving {path} out of {section}.train, since the run is scored on it")
             del given[path]
     train = joined(given)
@@ -94,7 +93,7 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
     def groups(examples: Sequence[Any]) -> Sequence[Hashable]:
         if not settings.values["data.group_copies"]:
             return range(len(examples))
-        return [unseen.fingerprint(task.group(example)) for example in examples]
+        return [copies.fingerprint(task.group(example)) for example in examples]
 
     if folds := main.get("folds"):
         if test:
@@ -129,14 +128,6 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
     return Dataset(
         declared=declared, given=joined(given), train=train, dev=dev, test=test, notes=notes, warnings=warnings
     )
-
-
-def _swept_in(train: Sequence[Path], scored: Sequence[Path], source: str) -> list[Path]:
-    """The dev and test files that are among the training files only through a folder or a glob."""
-    named = {files.local_path(entry).resolve() for entry in files.entries(source) if not remote.is_remote(entry)}
-    unwanted = {path.resolve() for path in scored} - named
-    found = [path for path in train if path.resolve() in unwanted]
-    return found if len(found) < len(train) else []
 
 
 def joined(by_file: ByFile) -> list[Any]:

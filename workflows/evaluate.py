@@ -7,7 +7,7 @@ from glossax.tasks import unseen
 from glossax.tasks.mlm import MaskedLanguageModel
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Scores
-from glossax.text import documents, files, remote
+from glossax.text import copies, documents, files, remote
 from glossax.text.messages import UserError, warn
 from glossax.text.tokenizing import Text, Tokenizing
 from glossax.train import run_folder
@@ -41,7 +41,7 @@ def evaluate(
         task.review(examples, name)
     trained_on = _trained_on(source, model, head)
     for name, (shared, total) in unseen.count_by_file(task, gold, trained_on).items():
-        warn(unseen.warning(name, shared, total))
+        warn(copies.warning(name, shared, total))
 
     runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
     scores = {}
@@ -78,7 +78,7 @@ def _evaluate_language_model(source: sources.Source, name: str, paths: list[Path
         counts, seen = texts.count_shared(text, trained_on.intersection) if trained_on else ({}, set())
         if seen:
             shared, total = counts[str(path)]
-            warn(unseen.warning(str(path), shared, total, "paragraphs"))
+            warn(copies.warning(str(path), shared, total, "paragraphs"))
             rest = Tokenizing(text, model.tokenizer, row_length, without=seen).load(may_be_empty=True)
             scores[str(path)] |= _unseen_keys(shared, task.evaluate(runner, rest) if rest.row_count else {})
     return scores

@@ -14,7 +14,7 @@ from glossax.models.model import NO_ENCODER, Labels
 from glossax.tasks import findings, growing, unseen
 from glossax.tasks.joint import Heads
 from glossax.tasks.task import Metric, Scores, Task, Trains
-from glossax.text import files
+from glossax.text import copies, files
 from glossax.text.messages import UserError, note, plural, warn
 from glossax.train import access
 from glossax.workflows import datasets, resuming
@@ -119,7 +119,7 @@ def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
             for path, examples in by_file.items():
                 task.review(examples, str(path))
             for name, (shared, total) in unseen.count_by_file(task, by_file, trained_on).items():
-                warn(unseen.warning(name, shared, total))
+                warn(copies.warning(name, shared, total))
 
 
 def _training_examples(head: str, sets: Sequence[Dataset]) -> list[Any]:

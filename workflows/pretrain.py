@@ -11,11 +11,11 @@ from ml_collections import ConfigDict
 from glossax.models import huggingface
 from glossax.models.model import CAMEMBERT, SIZES
 from glossax.models.portable import MLM
-from glossax.tasks import bitext, unseen
+from glossax.tasks import bitext
 from glossax.tasks.joint import Heads
 from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
 from glossax.tasks.task import Metric, Scores
-from glossax.text import languages, parallel
+from glossax.text import copies, languages, parallel
 from glossax.text.copies import fingerprint
 from glossax.text.corpus import Corpus
 from glossax.text.messages import UserError, note, plural, warn
@@ -120,7 +120,7 @@ def _scored_texts(loaded: Loaded, holds_out: bool) -> dict[str, Corpus]:
     """By split. It says what was held out, and what the scores will hide."""
     for shared in loaded.shared.values():
         for name, (count, total) in shared.files.items():
-            warn(unseen.warning(name, count, total, "paragraphs"))
+            warn(copies.warning(name, count, total, "paragraphs"))
     if not loaded.held_out:
         if holds_out:
             note("no data.dev, and too few distinct paragraphs to hold any out: the last model will be kept")

@@ -118,7 +118,7 @@ def test_a_new_model_can_borrow_a_tokenizer_through_the_python_api(pretrained, t
 @pytest.mark.parametrize(
     ("preset", "flags", "length"),
     [
-        ("ud", [], (None, 10)),
+        ("ud", ["--config.train.epochs=10"], (None, 10)),
         ("ud", ["--config.train.steps=5"], (5, None)),
         ("camembert_base", ["--config.train.epochs=0.5"], (None, 0.5)),
     ],
