@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from glossax.text.remote import Store
 
 # More text than this is streamed from a bucket rather than fetched, and is not read through just to check it.
 LARGE_BYTES = 256 * 2**20
+
+_AnyFile = TypeVar("_AnyFile", bound=File)
 
 _TEXT_FIELDS = ("text", "content", "raw_content", "body", "sentence")
 _PARQUET_ROWS = 4  # read at a time: each may be very large
@@ -42,7 +44,7 @@ def distinct(found: Mapping[str, Sequence[File]]) -> list[File]:
     return list({path.resolve() if isinstance(path, Path) else path: path for path in paths}.values())
 
 
-def swept_in(train: Sequence[File], scored: Iterable[File], source: str) -> list[File]:
+def swept_in(train: Sequence[_AnyFile], scored: Iterable[File], source: str) -> list[_AnyFile]:
     """The dev and test files that are among the training files only through a folder or a glob of `source`."""
 
     def place(path: File) -> str:
