@@ -29,7 +29,7 @@ from glossax.train.checkpoints import Checkpoints
 from glossax.train.log import Log
 from glossax.train.options import TrainOptions
 from glossax.train.run_folder import Best, RunFolder
-from glossax.train.step import Losses, State, Stepper, schedule
+from glossax.train.step import Losses, Schedule, State, Stepper
 
 # At base size a checkpoint takes seconds, which on an accelerator is as long as an epoch of a small data set.
 _SECONDS_WORTH_SAVING = 60
@@ -215,6 +215,7 @@ class _Meter:
     log: Log
 
     def __post_init__(self) -> None:
+        self._schedule = Schedule.of(self.options, self.plan.steps)
         self._pending: _Pending | None = None
         self._pieces, self._seconds = 0, 0.0  # since the last logged step
         self.restart_clock()
@@ -248,8 +249,7 @@ class _Meter:
 
         speed = self._pieces / self._seconds
         values |= {
-            "learning_rate": self.options.learning_rate
-            * schedule(pending.step - 1, self.plan.steps, self.options.warmup, self.options.min_warmup_steps),
+            "learning_rate": self._schedule.encoder_peak * self._schedule.share(pending.step - 1),
             "epoch": pending.step / self.job.batches.steps_per_epoch,
             "tokens_per_second": speed,
             "state_bytes_per_device": self.state_bytes,

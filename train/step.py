@@ -26,17 +26,37 @@ class State(NamedTuple):
     optimizer: Any
 
 
-def schedule(done: Any, steps: int, warmup: float, min_warmup_steps: int | None = None) -> Any:
-    """The share of the peak learning rate after `done` steps: a linear rise, then a linear fall. No step gets 0.
+class Schedule(NamedTuple):
+    """The learning rates of a run: a linear rise to their peaks, and then a linear fall. No step gets 0.
 
-    `min_warmup_steps` only slows the rise, so a run that is shorter than that never reaches the peak.
+    It is an argument of the compiled step, so runs that differ only in rate or length share one program.
     """
-    rising = max(round(warmup * steps), 1)
-    rise, fall = (done + 1) / max(rising, min_warmup_steps or 0), (steps - done) / (steps - rising + 1)
-    return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
+
+    encoder_peak: float
+    head_peak: float
+    steps: int
+    rise_per_step: float  # as shares of the peak
+    fall_per_step: float
+
+    @classmethod
+    def of(cls, options: TrainOptions, steps: int) -> "Schedule":
+        """`min_warmup_steps` only slows the rise, so a run that is shorter than that never reaches the peak."""
+        warmup_steps = max(round(options.warmup * steps), 1)
+        return cls(
+            encoder_peak=options.learning_rate,
+            head_peak=options.learning_rate if options.head_learning_rate is None else options.head_learning_rate,
+            steps=steps,
+            rise_per_step=1 / max(warmup_steps, options.min_warmup_steps or 0),
+            fall_per_step=1 / (steps - warmup_steps + 1),
+        )
+
+    def share(self, done: Any) -> Any:
+        """The share of the peak rates after `done` steps."""
+        rise, fall = (done + 1) * self.rise_per_step, (self.steps - done) * self.fall_per_step
+        return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
 
 
-def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransformation:
+def make_optimizer(options: TrainOptions, schedule: Schedule) -> optax.GradientTransformation:
     """AdamW, with a peak rate each for encoder and head. Only the kernels of dense layers decay.
 
     Muon takes over the encoder's kernels. Its updates are scaled to AdamW's usual size, so that one rate serves both
@@ -44,7 +64,7 @@ def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransform
     """
 
     def rate(peak: float) -> optax.Schedule:
-        return lambda done: peak * schedule(done, steps, options.warmup, options.min_warmup_steps)
+        return lambda done: peak * schedule.share(done)
 
     def adamw(peak: float) -> optax.GradientTransformation:
         return optax.adamw(
@@ -55,8 +75,7 @@ def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransform
             mask=lambda params: jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params),
         )
 
-    head_peak = options.learning_rate if options.head_learning_rate is None else options.head_learning_rate
-    parts = {"encoder": adamw(options.learning_rate), "head": adamw(head_peak)}
+    parts = {"encoder": adamw(schedule.encoder_peak), "head": adamw(schedule.head_peak)}
     if options.optimizer == "adamw":
         return optax.partition(parts, lambda params: {part: part for part in params})
 
@@ -64,7 +83,7 @@ def make_optimizer(options: TrainOptions, steps: int) -> optax.GradientTransform
         return "muon" if (path[0].key, path[-1].key) == ("encoder", "kernel") else path[0].key
 
     parts["muon"] = optax.contrib.muon(
-        rate(options.learning_rate), weight_decay=options.weight_decay, consistent_rms=0.2
+        rate(schedule.encoder_peak), weight_decay=options.weight_decay, consistent_rms=0.2
     )
     return optax.partition(parts, functools.partial(jax.tree.map_with_path, part_of))
 
@@ -104,9 +123,12 @@ class Stepper:
         frozen: Params | None = None,
     ) -> None:
         self.frozen = sharding.place(frozen or {}, mesh)
-        self._losses, self._clip_norm, self._passes, self._mesh = losses, options.clip_norm, passes, mesh
-        self._optimizer = make_optimizer(options, steps)
-        shapes = jax.eval_shape(lambda params: State(params, self._optimizer.init(params)), params)
+        self._losses, self._options, self._passes, self._mesh = losses, options, passes, mesh
+        schedule = Schedule.of(options, steps)
+        numbers = jax.tree.map(lambda number: np.array(number, np.float32), schedule)._replace(steps=np.int32(steps))
+        self._schedule = placement.to_devices(numbers, NamedSharding(mesh, PartitionSpec()))
+        self._init_optimizer = make_optimizer(options, schedule).init
+        shapes = jax.eval_shape(lambda params: State(params, self._init_optimizer(params)), params)
         self._shardings = sharding.state_sharding(shapes, mesh)
         self._batch_sharding = NamedSharding(mesh, PartitionSpec(None, placement.ROW_AXES))
         self.abstract_state = jax.tree.map(
@@ -115,7 +137,7 @@ class Stepper:
 
     def initial_state(self, params: Params) -> State:
         params = placement.to_devices(params, self._shardings.params)
-        return State(params, jax.jit(self._optimizer.init, out_shardings=self._shardings.optimizer)(params))
+        return State(params, jax.jit(self._init_optimizer, out_shardings=self._shardings.optimizer)(params))
 
     def compile(self, *examples: Arrays) -> Callable[[State, Arrays], tuple[State, dict[str, Array]]]:
         """The step for batches shaped like one of `examples`. It consumes the state that it is given."""
@@ -123,12 +145,12 @@ class Stepper:
         compiled = {kind: self.lower(example).compile() for kind, example in kinds.items()}
         for program in compiled.values():
             hardware.check_fits(program)
-        return lambda state, batch: compiled[frozenset(batch)](state, self.frozen, self._place(batch))
+        return lambda state, batch: compiled[frozenset(batch)](state, self.frozen, self._schedule, self._place(batch))
 
     def lower(self, example: Arrays, platform: str | None = None) -> jax.stages.Lowered:
         step, batch = jax.jit(self._step, donate_argnums=0, out_shardings=(self._shardings, None)), self._place(example)
         with jax.set_mesh(self._mesh):
-            traced = step.trace(self.abstract_state, self.frozen, batch)
+            traced = step.trace(self.abstract_state, self.frozen, self._schedule, batch)
             return traced.lower(lowering_platforms=(platform,) if platform else None)
 
     def own_rows(self, count: int) -> set[int]:
@@ -144,18 +166,19 @@ class Stepper:
         split = {name: np.reshape(rows, (passes, -1, *rows.shape[1:])) for name, rows in batch.items()}
         return placement.to_devices(split, self._batch_sharding)
 
-    def _step(self, state: State, frozen: Params, batch: Batch) -> tuple[State, dict[str, Array]]:
+    def _step(self, state: State, frozen: Params, schedule: Schedule, batch: Batch) -> tuple[State, dict[str, Array]]:
         def losses(params: Params, rows: Batch) -> dict[str, Array]:
             merged = unflatten_dict(flatten_dict(frozen) | flatten_dict(params))
             return self._losses(sharding.gathered(merged, self._mesh), rows)
 
         loss, gradients = loss_and_gradients(losses, state.params, batch)
         norm = jnp.sqrt(sum(jnp.vdot(gradient, gradient) for gradient in jax.tree.leaves(gradients)))
-        if self._clip_norm is not None:
+        clip_norm = self._options.clip_norm
+        if clip_norm is not None:
             # One factor fuses into the update. `optax.clip_by_global_norm` costs a pass over memory of its own.
-            factor = self._clip_norm / jnp.maximum(norm, self._clip_norm)
+            factor = clip_norm / jnp.maximum(norm, clip_norm)
             gradients = jax.tree.map(functools.partial(jnp.multiply, factor), gradients)
-        updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
+        updates, optimizer = make_optimizer(self._options, schedule).update(gradients, state.optimizer, state.params)
         metrics = {"loss": loss, "gradient_norm": norm}
         if (segments := batch.get("segments")) is not None:
             metrics |= {"pieces": jnp.sum(segments > 0), "sequences": jnp.sum(segments.max(axis=-1))}

@@ -8,14 +8,40 @@ import pytest
 import glossax
 from glossax.tasks.table import find_task
 from glossax.train import sharding
-from glossax.train.step import Stepper, loss_and_gradients, make_optimizer, schedule
+from glossax.train.step import Schedule, Stepper, loss_and_gradients, make_optimizer
 from glossax.train.trained import Trained, rows_in
 from glossax.workflows.settings import read_settings
 
 
-def test_the_rate_rises_then_falls_in_straight_lines():
-    assert [schedule(done, 6, 0.5) for done in range(6)] == pytest.approx([1 / 3, 2 / 3, 1, 3 / 4, 2 / 4, 1 / 4])
-    assert schedule(0, 1, 0.1) == 1
+def options_with(**changes):
+    config = glossax.config("ud")
+    config.data.train = "unused"
+    return dataclasses.replace(read_settings(config, "finetune").train, **{"learning_rate": 0.1, **changes})
+
+
+@pytest.mark.parametrize(
+    ("changes", "shares"),
+    [
+        ({"warmup": 0.5}, [1 / 3, 2 / 3, 1, 3 / 4, 2 / 4, 1 / 4]),
+        ({"warmup": 0.1}, [1]),
+        ({"warmup": 0.1, "min_warmup_steps": 10}, [0.1, 0.2, 0.3, 1 / 4]),
+    ],
+)
+def test_the_rate_rises_then_falls_in_straight_lines(changes, shares):
+    schedule = Schedule.of(options_with(**changes), len(shares))
+    assert [schedule.share(done) for done in range(len(shares))] == pytest.approx(shares)
+
+
+def test_runs_that_differ_only_in_rate_and_length_share_one_program():
+    def losses(params, rows):
+        return {"gold_x": jnp.sum(params["head"]["kernel"] * rows["gold_x"])}
+
+    def program(steps, **changes):
+        params, mesh = {"head": {"kernel": np.ones(2, np.float32)}}, sharding.make_mesh()
+        stepper = Stepper(losses, params, options_with(**changes), steps=steps, passes=1, mesh=mesh)
+        return stepper.lower({"gold_x": np.ones((jax.device_count(), 2), np.int32)}).as_text()
+
+    assert program(5) == program(70, learning_rate=0.3, head_learning_rate=0.2, warmup=0.5)
 
 
 def test_accumulation_averages_over_targets_and_not_over_passes():
@@ -28,9 +54,7 @@ def test_accumulation_averages_over_targets_and_not_over_passes():
 
 
 def test_training_only_the_rows_in_use_equals_training_all():
-    config = glossax.config("ud")
-    config.data.train = "unused"
-    options = dataclasses.replace(read_settings(config, "finetune").train, learning_rate=0.1, weight_decay=0.5)
+    options = options_with(weight_decay=0.5)
 
     def losses(params, rows):
         vectors = params["encoder"]["embeddings"]["words"]["embedding"][rows["ids"]]
@@ -59,7 +83,8 @@ def test_training_only_the_rows_in_use_equals_training_all():
 def test_muon_evens_out_the_update_of_the_encoders_kernels_and_leaves_the_rest_to_adamw():
     config = glossax.config("tiny")
     config.data.train, config.train.optimizer, config.train.learning_rate = "unused", "muon", 1.0
-    optimizer = make_optimizer(read_settings(config, "pretrain").train, steps=1)
+    options = read_settings(config, "pretrain").train
+    optimizer = make_optimizer(options, Schedule.of(options, steps=1))
     gradient = jnp.diag(jnp.geomspace(1, 30, 16)) + 0.01
     gradients = {"encoder": {"kernel": gradient, "embedding": gradient}, "head": {"kernel": gradient}}
     params = jax.tree.map(jnp.zeros_like, gradients)
