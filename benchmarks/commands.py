@@ -25,7 +25,7 @@ import numpy as np
 from timing import spread
 
 from glossax.configs.common import MBERT
-from glossax.text import conllu, files
+from glossax.text import conllu, locate
 
 HERE = Path(__file__).parent
 JOBS = ("finetune", "mlm", "predict", "command", "start")
@@ -62,7 +62,7 @@ class Bench:
 
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self._model, self._folder, self._scale = args.model, folder, args.scale
-        self._sentences = list(conllu.iterate(files.one_file(args.treebank)))
+        self._sentences = list(conllu.iterate(locate.one_file(args.treebank)))
         self.machine: dict[str, Any] = self._own("machine", args.model)
         self._rows = 4 if self.machine["device"] == "cpu" else 32
         self._scale *= self._rows / 4

@@ -11,9 +11,9 @@ from timing import rates
 
 import glossax
 from glossax.models import huggingface
-from glossax.models.encoder import default_dtype
 from glossax.text import conllu
 from glossax.train import hardware
+from glossax.train.hardware import default_dtype
 from glossax.workflows import sources
 
 

@@ -14,7 +14,7 @@ import tokenizers
 from timing import Turn, rates, spread
 
 from glossax.tasks.mlm import MaskedLanguageModel
-from glossax.text import cache, documents, files, shards, vocabulary
+from glossax.text import cache, documents, locate, shards, vocabulary
 from glossax.text.corpus import Corpus, Shuffled
 from glossax.text.documents import Paragraph
 from glossax.text.tokenizer import Tokenizer
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
-    text = Text(paths=files.resolve(args.text))
+    text = Text(paths=locate.resolve(args.text))
     lines = (line for _, line in documents.read_paragraphs(text.paths))
     options = vocabulary.VocabularyOptions(size=32_000, algorithm="bpe", coverage=0.9995, sample_lines=100_000)
     tokenizer = vocabulary.train_tokenizer(lines, options, seed=0)

@@ -8,7 +8,7 @@ from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 from glossax.configs import common
-from glossax.text import files
+from glossax.text import locate
 from glossax.text.messages import UserError
 from glossax.workflows import settings
 
@@ -51,7 +51,7 @@ def _in_plain_words(message: str) -> str:
 
 
 def _from_file(name: str) -> ConfigDict:
-    path = files.one_file(name)
+    path = locate.one_file(name)
     try:
         config = runpy.run_path(str(path))["get_config"]()
     except Exception as error:  # the user's own code, which may raise anything

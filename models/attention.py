@@ -13,7 +13,8 @@ from jax import Array
 from jax.sharding import PartitionSpec
 
 from glossax.models.placement import ROW_AXES, TENSOR_AXIS
-from glossax.models.products import AMPERE, cuda_capability, precision
+from glossax.models.products import precision
+from glossax.train.hardware import AMPERE, cuda_capability
 
 XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"
 

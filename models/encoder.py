@@ -12,7 +12,7 @@ from jax import Array
 
 from glossax.models import attention
 from glossax.models.dropout import Dropout
-from glossax.models.products import AMPERE, cuda_capability, product
+from glossax.models.products import product
 
 Params = dict[str, Any]
 Batch = Mapping[str, Array]
@@ -258,10 +258,3 @@ def word_table(encoder_params: Params) -> Any:
 
 def with_word_table(encoder_params: Params, table: Any) -> Params:
     return {**encoder_params, "embeddings": {**encoder_params["embeddings"], "words": {"embedding": table}}}
-
-
-def default_dtype() -> str:
-    """bfloat16 on an accelerator that has it. An older GPU would round to it, and then compute in float32 anyway."""
-    if jax.default_backend() == "cpu":
-        return "float32"
-    return "bfloat16" if (cuda_capability(jax.local_devices()[0]) or AMPERE) >= AMPERE else "float32"

@@ -1,19 +1,9 @@
 """Matrix products in float32 or bfloat16, in the form that each platform runs fastest."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
-
-AMPERE = 8.0  # the first compute capability that has bfloat16
-
-
-def cuda_capability(device: jax.Device) -> float | None:
-    """The compute capability of an NVIDIA GPU. Its name need not say NVIDIA, and AMD's GPUs give a word here."""
-    capability = getattr(device, "compute_capability", None) or ""
-    return float(capability) if re.fullmatch(r"\d+\.\d+", capability) else None
 
 
 def precision(dtype: str) -> lax.Precision | None:

@@ -16,7 +16,7 @@ from glossax.studies.treatments import BASELINES, Treatment
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Trains
 from glossax.tasks.words import WordTask
-from glossax.text import documents, files, overlap
+from glossax.text import documents, files, locate, overlap
 from glossax.text.messages import UserError
 from glossax.text.tokenizer import Tokenizer
 from glossax.workflows import changes, datasets, finetune, pretrain, sources
@@ -81,7 +81,7 @@ class Inputs:
         self.tuning = treatments.checked("mlm_tune", tuning, defaults)
         self.declared = datasets.declare(self.finetuning)
         self.paths = data_paths(self.finetuning.values, {one.section: one.reader.suffixes for one in self.declared})
-        self.paths["data.raw"] = files.resolve(values["data.raw"]) if values["data.raw"] else []
+        self.paths["data.raw"] = locate.resolve(values["data.raw"]) if values["data.raw"] else []
         self.paths |= {
             f"pretrain.{key}": paths for key, paths in other_files(self.tuning.values).items() if "parallel" in key
         }

@@ -10,7 +10,7 @@ from typing import Any
 from glossax.configs import PRESETS
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Task
-from glossax.text import files
+from glossax.text import files, locate
 from glossax.text.messages import UserError
 from glossax.workflows import settings
 from glossax.workflows.settings import Values, section_of
@@ -33,7 +33,7 @@ def sources(values: Values) -> list[Corpus]:
     tasks = listed(values["task"])
     found = [_named(name, section_of(values, f"sources.{name}"), tasks) for name in settings.names(values, "sources")]
     if values["data.train"] or values.get("vary.data.train"):
-        first = files.resolve(values["data.train"] or listed(values["vary.data.train"])[0])[0]
+        first = locate.resolve(values["data.train"] or listed(values["vary.data.train"])[0])[0]
         keys = section_of(values, "data") | {"task": None}
         found.insert(0, _named(name_of(first), keys, tasks))
     elif given := [key for key in ("dev", "parallel", "language") if values.get(f"data.{key}")]:
@@ -53,7 +53,7 @@ def sources(values: Values) -> list[Corpus]:
 def targets(values: Values) -> list[Corpus]:
     """Each file of `data.test`, the test set of each named source, and each set under `targets`."""
     suffixes = tuple(suffix for task in listed(values["task"]) for suffix in reader(task).suffixes)
-    paths = files.resolve(values["data.test"], suffixes) if values["data.test"] else []
+    paths = locate.resolve(values["data.test"], suffixes) if values["data.test"] else []
     names = [name_of(path) for path in paths]
     found = [
         _named(
@@ -98,14 +98,14 @@ def name_of(path: Path) -> str:
 
 def _named(name: str, keys: Values, tasks: Sequence[str]) -> Corpus:
     data = {key: keys.get(key) for key in ("train", "dev", "test", "columns")}
-    file_name = name_of(files.resolve(source)[0]) if (source := data["train"] or data["test"]) else ""
+    file_name = name_of(locate.resolve(source)[0]) if (source := data["train"] or data["test"]) else ""
     codes = [match[1] for text in (file_name, name) if (match := re.fullmatch(r"([a-z]{2,3})(?:_.*)?", text))]
     return Corpus(
         name=name,
         language=keys.get("language") or next(iter(codes), None),
         tasks=listed(keys.get("task")) or tasks,
         data=data,
-        parallel=files.one_file(keys["parallel"]) if keys.get("parallel") else None,
+        parallel=locate.one_file(keys["parallel"]) if keys.get("parallel") else None,
     )
 
 

@@ -11,7 +11,7 @@ from glossax.studies import corpora
 from glossax.studies.corpora import Corpus
 from glossax.studies.plan import Cell, digest
 from glossax.tasks import findings, unseen
-from glossax.text import copies, documents, files, parallel
+from glossax.text import copies, documents, files, locate, parallel
 from glossax.text.messages import UserError, note, warn
 from glossax.train.run_folder import RunFolder, read_fingerprints
 from glossax.workflows import evaluate, similarity
@@ -40,7 +40,7 @@ class Planner:
         self._side = functools.cache(lambda path: parallel.read(path, values["similarity.limit"]))
         self._test_files = functools.cache(self._read_test)
         self._translation = functools.cache(self._find_translation)
-        self._held_out = files.one_file(values["held_out"]) if values.get("held_out") else None
+        self._held_out = locate.one_file(values["held_out"]) if values.get("held_out") else None
         if self._held_out:
             documents.check_text([self._held_out])
 
@@ -71,7 +71,7 @@ class Planner:
     def _read_test(self, index: int, task: str) -> list[Path]:
         target: Corpus = self.targets[index]
         reader = corpora.reader(task, target.data["columns"])
-        paths = files.resolve(target.data["test"], reader.suffixes)
+        paths = locate.resolve(target.data["test"], reader.suffixes)
         gold = [example for path in paths for example in reader.read(path, "test")]
         if not reader.can_score(gold[: self._values["limit"]]):
             raise UserError(f"the target {target.name} lacks the annotation that {task} is scored on")

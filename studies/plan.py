@@ -16,7 +16,7 @@ from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.studies import axes, corpora
 from glossax.studies.corpora import Corpus, listed
-from glossax.text import documents, files, remote, tokenizer
+from glossax.text import documents, files, locate, remote, tokenizer
 from glossax.text.messages import UserError
 from glossax.train.run_folder import RunFolder
 from glossax.workflows import changes, datasets, resuming, settings, sources
@@ -169,7 +169,7 @@ class Planner:
         """Read the run's data, and say whether it has all the dev data that it needs."""
         if command == "pretrain":
             for source in filter(None, (data_source(run.values, f"data.{split}") for split in SPLITS)):
-                documents.check_text(files.resolve(source))
+                documents.check_text(locate.resolve(source))
             return True
         sets = []
         for declared in datasets.declare(run):
@@ -221,10 +221,10 @@ class Planner:
         if not data_source(run, key):
             return []
         if PRESETS[run["preset"]] == "pretrain":
-            return files.resolve(run[key])
+            return locate.resolve(run[key])
         section = key.rpartition(".")[0]
         declared = datasets.declare(settings.read_settings(settings.config_of(run), "finetune"))
-        return files.resolve(run[key], next(one.reader.suffixes for one in declared if one.section == section))
+        return locate.resolve(run[key], next(one.reader.suffixes for one in declared if one.section == section))
 
     def _check_size(self, sets: list[Corpus]) -> None:
         sizes = [len(axis) for axis in (*self._vary.values(), *self._tune.values())]

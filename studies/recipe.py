@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from glossax.studies.corpora import listed
-from glossax.text import files, remote, transliteration
+from glossax.text import files, locate, remote, transliteration
 from glossax.workflows import settings
 from glossax.workflows.settings import Values
 
@@ -49,8 +49,8 @@ def anchored(values: Values) -> Values:
     for key, source in values.items():
         is_data = key.rpartition(".")[2] in ("train", "dev", "test", "raw", "trim", "source", "target")
         if is_data and settings.data_source(values, key):
-            files.resolve(source)  # a mistake is named as it was typed
-            moved[key] = ",".join(map(_anchored_path, files.entries(source)))
+            locate.resolve(source)  # a mistake is named as it was typed
+            moved[key] = ",".join(map(_anchored_path, locate.entries(source)))
     if (scheme := values["transliteration"]) and scheme.lower() not in (*transliteration.SCHEMES, "none"):
         moved["transliteration"] = str(Path(transliteration.table_file(scheme) or "").absolute())
     return values | moved
@@ -64,7 +64,7 @@ def _anchored_model(name: str) -> str:
 
 
 def _anchored_path(name: str) -> str:
-    if remote.is_remote(name) or files.is_named(name):
+    if remote.is_remote(name) or locate.is_named(name):
         return name
     path = files.local_path(name)
     return str(path.absolute() if path.exists() else Path(glob.escape(str(Path.cwd()))) / path)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from glossax.text import conllu, files, limits, records, remote
+from glossax.text import conllu, files, limits, locate, records, remote
 from glossax.text.files import File
 from glossax.text.messages import UserError
 from glossax.text.remote import Store
@@ -28,14 +28,14 @@ class Paragraph(NamedTuple):
 
 
 def resolve_each(source: str) -> dict[str, list[File]]:
-    """Like `files.resolve_each`, but a large corpus stays in its bucket."""
+    """Like `locate.resolve_each`, but a large corpus stays in its bucket."""
     found: dict[str, list[File]] = {}
-    for name in files.entries(source) or [source]:
+    for name in locate.entries(source) or [source]:
         urls = Store(name).matches() if remote.is_remote(name) else []
         with ThreadPoolExecutor(remote.REQUESTS) as pool:
             objects = dict(zip(urls, pool.map(lambda url: Store(url).objects(), urls), strict=True))
         is_streamed = is_large(one for listed in objects.values() for one in listed)
-        found |= {key: list(own) for key, own in (objects if is_streamed else files.resolve_each(name)).items()}
+        found |= {key: list(own) for key, own in (objects if is_streamed else locate.resolve_each(name)).items()}
     return found
 
 
@@ -50,7 +50,7 @@ def swept_in(train: Sequence[_AnyFile], scored: Iterable[File], source: str) -> 
     def place(path: File) -> str:
         return str(path.resolve() if isinstance(path, Path) else path)
 
-    named = {name if remote.is_remote(name) else place(files.local_path(name)) for name in files.entries(source)}
+    named = {name if remote.is_remote(name) else place(files.local_path(name)) for name in locate.entries(source)}
     unwanted = set(map(place, scored)) - named
     found = [path for path in train if place(path) in unwanted]
     return found if len(found) < len(train) else []

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from glossax.text import cells, files, remote
+from glossax.text import cells, files, locate, remote
 from glossax.text.alphabets import TABLES, Rule
 from glossax.text.composing import composed
 from glossax.text.messages import UserError
@@ -115,7 +115,7 @@ def table_file(scheme: str) -> Path | None:
         return None
     if not remote.is_remote(scheme) and not files.local_path(scheme).exists():
         raise UserError(f"the transliteration {scheme!r} is neither a file nor one of {', '.join(SCHEMES)}")
-    return files.one_file(scheme)
+    return locate.one_file(scheme)
 
 
 def read_table(path: Path) -> list[Rule]:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glossax.text import files, remote
+from glossax.text import locate, remote
 from glossax.text.messages import UserError
 
 HOME = "glossax-launch"  # on a worker, within its home
@@ -54,13 +54,13 @@ def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
         if not remote.is_remote(flags["--workdir"]):
             raise UserError("the slice is deleted when the run ends, so --workdir must be a gs:// folder")
         for key, source in values.items():
-            for name in files.entries(source) if source and _SOURCES.fullmatch(key) else ():
+            for name in locate.entries(source) if source and _SOURCES.fullmatch(key) else ():
                 is_name = key in ("model", "tokenizer", "transliteration") and not Path(name).expanduser().exists()
                 is_name = is_name or (key.endswith(".dev") and name.lower() == "none")
-                if not (remote.is_remote(name) or files.is_named(name) or is_name):
+                if not (remote.is_remote(name) or locate.is_named(name) or is_name):
                     raise UserError(f"{key}: the workers will not have {name}; copy it to a gs:// bucket")
 
-    config = files.one_file(flags["--config"]) if flags["--config"].endswith(".py") else None
+    config = locate.one_file(flags["--config"]) if flags["--config"].endswith(".py") else None
     sent = [flag if value is None else f"{flag}={value}" for flag, value in _flags(arguments)]
     sent = [f"--config={HOME}/config.py" if config and word.startswith("--config=") else word for word in sent]
     return Command(sent, flags["--workdir"].rstrip("/"), config, "tfds:" in json.dumps(values))

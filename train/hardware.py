@@ -8,13 +8,10 @@ from pathlib import Path
 import jax
 from jax.sharding import Mesh
 
-from glossax.models import attention
-from glossax.models.encoder import EncoderConfig, default_dtype, encoder_shapes
+AMPERE = 8.0  # the first compute capability that has bfloat16
 
 _MEMINFO, _OWN_CGROUP, _CGROUPS = Path("/proc/meminfo"), Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
-# A weight, Adam's two moments, its gradient and the sum of its gradients in float32, and a copy in bfloat16.
-_BYTES_A_WEIGHT = 22
 
 # Dense bf16 TFLOP/s of one JAX device, by `device_kind`. A TPU v3 device is half a chip.
 _PEAK_TFLOPS = {
@@ -54,36 +51,24 @@ def instructions() -> list[str]:
     return [platform.machine(), *(listed[1].split() if listed else ())]
 
 
+def cuda_capability(device: jax.Device) -> float | None:
+    """The compute capability of an NVIDIA GPU. Its name need not say NVIDIA, and AMD's GPUs give a word here."""
+    capability = getattr(device, "compute_capability", None) or ""
+    return float(capability) if re.fullmatch(r"\d+\.\d+", capability) else None
+
+
+def default_dtype() -> str:
+    """bfloat16 on an accelerator that has it. An older GPU would round to it, and then compute in float32 anyway."""
+    if jax.default_backend() == "cpu":
+        return "float32"
+    return "bfloat16" if (cuda_capability(jax.local_devices()[0]) or AMPERE) >= AMPERE else "float32"
+
+
 def training_dtype(width: int) -> str:
     """On a CPU, bfloat16 pays only where there are instructions for it and the products are large."""
     if jax.default_backend() == "cpu" and width >= 512 and "avx512_bf16" in instructions():
         return "bfloat16"
     return default_dtype()
-
-
-def rows_per_pass(config: EncoderConfig, row_length: int, state_shards: int = 1) -> int:
-    """Rows that one device takes at a time unless `train.accumulation` says otherwise.
-
-    At base size this is 1,024 pieces on a CPU. An accelerator takes the largest power of two that fits beside its share
-    of the training state. That is an estimate from the sizes of arrays, and has not been measured.
-    """
-    if jax.default_backend() == "cpu":
-        return max(1024 * 12 * 768 // (config.layers * config.width * row_length), 1)
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 11e9)
-    weights = sum(leaf.size for leaf in jax.tree.leaves(encoder_shapes(config)))
-    free = limit - _BYTES_A_WEIGHT * weights / state_shards
-    rows = free / (row_length * _activation_bytes(config, row_length))
-    return 2 ** int(math.log2(max(rows, 1)))
-
-
-def _activation_bytes(config: EncoderConfig, row_length: int) -> float:
-    """What the backward pass keeps for one piece. The factors are those of the arrays that JAX saves for it."""
-    layer = (84 if config.dtype == "bfloat16" else 128) * config.width * (1.4 if config.modern else 1)
-    if config.kernel == attention.XLA:
-        layer += 18 * config.heads * row_length
-    if config.remat:
-        return layer + 12 * config.width * config.layers  # one layer at a time, and the input of each
-    return layer * config.layers
 
 
 def check_fits(program: jax.stages.Compiled) -> None:

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.text import packing
-from glossax.train import hardware, sharding
+from glossax.train import hardware, passes, sharding
 from glossax.train.options import TrainOptions
 from glossax.train.step import Stepper
 
@@ -30,7 +30,7 @@ def measure(config: EncoderConfig, options: TrainOptions, row_length: int, mesh:
     dtype = hardware.training_dtype(config.width) if options.precision == "auto" else options.precision
     layer = dataclasses.replace(config, layers=1, vocab_size=128, dtype=dtype, remat=options.remat)
     shards = sharding.row_shards(mesh)
-    rows = packing.round_up(min(options.batch_size, hardware.rows_per_pass(config, row_length) * shards), shards)
+    rows = packing.round_up(min(options.batch_size, passes.rows_per_pass(config, row_length) * shards), shards)
     row = packing.fill_row([{"ids": np.arange(row_length, dtype=np.int32) % 128}], row_length)
     batch = packing.stack_rows([row | {"gold_ids": row["ids"], "seeds": np.ones((), np.uint32)}] * rows, rows)
 

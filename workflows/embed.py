@@ -7,7 +7,7 @@ import numpy as np
 from glossax.models import huggingface
 from glossax.models.encoder import EncoderConfig
 from glossax.models.inference import Runner
-from glossax.text import files, plain
+from glossax.text import files, locate, plain
 from glossax.text.messages import UserError
 from glossax.workflows import outputs, sources
 from glossax.workflows.predict import chunks, default_runner
@@ -16,7 +16,7 @@ from glossax.workflows.predict import chunks, default_runner
 def embed(
     model: str, input: str, output: str, layers: Sequence[int] | None, pooling: str, precision: str = "auto"
 ) -> None:
-    with files.input_file(input) as path:
+    with locate.input_file(input) as path:
         target = outputs.output_file(output, input, path)
         sentences = [sentence.words for sentence in plain.read_sentences(path)]
     source = sources.find_model(model)

@@ -7,7 +7,7 @@ from glossax.tasks import unseen
 from glossax.tasks.mlm import MaskedLanguageModel
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Scores
-from glossax.text import copies, documents, files, remote
+from glossax.text import copies, documents, locate, remote
 from glossax.text.messages import UserError, warn
 from glossax.text.tokenizing import Text, Tokenizing
 from glossax.train import run_folder
@@ -30,13 +30,13 @@ def evaluate(
     precision: str = "auto",
 ) -> dict[str, Scores]:
     """Scores by file: those of the model's task, or for a masked language model its loss on raw text."""
-    files.resolve(input)  # a missing file is found before any download
+    locate.resolve(input)  # a missing file is found before any download
     source = sources.find_model(model, adapter)
     if set(source.heads) <= {MLM}:
-        return _evaluate_language_model(source, model, files.resolve(input), precision)
+        return _evaluate_language_model(source, model, locate.resolve(input), precision)
 
     head, task = choose_task(source.heads, model, head, columns)
-    gold = {str(path): task.read(path) for path in files.resolve(input, task.suffixes)}
+    gold = {str(path): task.read(path) for path in locate.resolve(input, task.suffixes)}
     for name, examples in gold.items():
         task.review(examples, name)
     trained_on = _trained_on(source, model, head)
@@ -55,7 +55,7 @@ def evaluate(
 
 def score(task: str, gold: str, system: str, columns: str | None = None) -> Scores:
     scorer = find_task(task, columns)
-    with files.input_file(gold) as gold_path, files.input_file(system) as system_path:
+    with locate.input_file(gold) as gold_path, locate.input_file(system) as system_path:
         expected, found = scorer.read(gold_path), scorer.read_system(system_path)
     scorer.review(expected, gold)
     return scorer.score(expected, found)

@@ -7,7 +7,7 @@ from typing import Any
 
 from glossax.configs import PRESETS, common
 from glossax.models.model import NO_ENCODER, SIZES, Stage
-from glossax.text import files
+from glossax.text import locate
 from glossax.workflows.resuming import FREE_KEYS
 from glossax.workflows.settings import Values, flatten, names, preset
 
@@ -19,7 +19,7 @@ def stage(values: Values, record: dict[str, Any]) -> Stage:
         defaults |= flatten(common.NAMED["joint"]().to_dict(), f"joint.{name}.")
     config = {key: value for key, value in values.items() if value not in (None, "") and key not in FREE_KEYS}
     data = {key: list(by_file.values()) for key, by_file in record["data_checksums"].items() if by_file}
-    config |= {key: ",".join(map(_short, files.entries(config[key]))) for key in data}
+    config |= {key: ",".join(map(_short, locate.entries(config[key]))) for key in data}
     if not record["model_revision"] and config["model"] not in (*SIZES, NO_ENCODER):
         config["model"] = f"./{_short(config['model'])}"
     if "tokenizer" in config:
@@ -48,7 +48,7 @@ def outcome(results: dict[str, Any]) -> dict[str, Any]:
 
 
 def _short(source: str) -> str:
-    return source if files.is_named(source) else PurePath(source).name or "."
+    return source if locate.is_named(source) else PurePath(source).name or "."
 
 
 def _joined(checksums: list[str]) -> str:

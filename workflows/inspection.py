@@ -8,7 +8,7 @@ from typing import Any
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
-from glossax.text import cells, conllu, documents, entities, files, records, statistics, tables
+from glossax.text import cells, conllu, documents, entities, files, locate, records, statistics, tables
 from glossax.text.messages import UserError
 from glossax.workflows import sources
 
@@ -104,7 +104,7 @@ def recognize(path: Path) -> str:
 
 def texts(source: str) -> Iterator[str]:
     """The running text of files of any kind."""
-    for path in files.resolve(source):
+    for path in locate.resolve(source):
         if (kind := recognize(path)) == TEXT:
             yield from (text for _, text in documents.read_paragraphs([path]))
         else:
@@ -121,7 +121,7 @@ def _count(
     counts = statistics.Counts(bigrams=Counter() if with_bigrams else None)
     labels: dict[str, Counter[str]] = defaultdict(Counter)
     kinds = {}
-    for path in files.resolve(source):
+    for path in locate.resolve(source):
         kind = kinds[str(path)] = task or recognize(path)
         if kind == TEXT:
             for _, line in documents.read_paragraphs([path]):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glossax.models import huggingface
 from glossax.report import card
-from glossax.text import files, tokenizer
+from glossax.text import files, locate, tokenizer
 from glossax.text.messages import UserError
 from glossax.train import run_folder
 from glossax.train.run_folder import RunFolder
@@ -23,7 +23,7 @@ def output_file(output: str, input: str, path: Path) -> Path:
     """The file to write, unless it is `path`, which the user named as `input`."""
     target = files.output_file(output)
     check_not_input(target, [path])
-    if input in files.STANDARD_INPUT and target.exists() and _feeds_standard_input(target):
+    if input in locate.STANDARD_INPUT and target.exists() and _feeds_standard_input(target):
         raise UserError(f"cannot write {target}: it is the input; choose another --output")
     return target
 

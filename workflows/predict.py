@@ -9,16 +9,16 @@ import regex
 from tqdm import tqdm
 
 from glossax.models import huggingface
-from glossax.models.encoder import default_dtype
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Model
 from glossax.models.portable import MLM
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
-from glossax.text import files
+from glossax.text import files, locate
 from glossax.text.messages import UserError, each_warning_once, note, warn
 from glossax.train import sharding
+from glossax.train.hardware import default_dtype
 from glossax.workflows import outputs, sources
 from glossax.workflows.run import make_runner
 
@@ -41,7 +41,7 @@ def predict(
     adapter: str | None = None,
     precision: str = "auto",
 ) -> None:
-    with files.input_file(input) as path:
+    with locate.input_file(input) as path:
         target = None if output is None else outputs.output_file(output, input, path)
         source = sources.find_model(model, adapter)
         if target:

@@ -12,21 +12,22 @@ from flax import traverse_util
 from jax.sharding import Mesh
 
 from glossax.models import attention, huggingface, placement
-from glossax.models.encoder import EncoderConfig, default_dtype
+from glossax.models.encoder import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import SIZES, HeadInfo, Model, new_model
 from glossax.report import page, run_page
 from glossax.tasks import privacy
 from glossax.tasks.joint import Heads
 from glossax.tasks.task import Metric, Moment, Scores, Trains
-from glossax.text import files, transliteration
+from glossax.text import files, locate, transliteration
 from glossax.text.corpus import Corpus, Shuffled
 from glossax.text.files import File
 from glossax.text.messages import UserError, note, warn
 from glossax.text.packing import Arrays
 from glossax.text.tokenizer import Tokenizer
-from glossax.train import hardware, heap, hosts, loop, sharding
+from glossax.train import hardware, heap, hosts, loop, passes, sharding
 from glossax.train.batches import Batches, Mixture, Packed, Rows
+from glossax.train.hardware import default_dtype
 from glossax.train.run_folder import RunFolder
 from glossax.train.trained import Trained, rows_in
 from glossax.workflows import automatic, changes, fast, history, resuming, sources
@@ -265,7 +266,7 @@ class Run:
             evaluate=dev,
             metric=metric,
             flops_per_piece=flops + has_encoder * config.training_flops(row_length),
-            rows_per_pass=hardware.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
+            rows_per_pass=passes.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
         )
 
     def _training_config(self, config: EncoderConfig) -> EncoderConfig:
@@ -309,14 +310,14 @@ def data_paths(values: Values, suffixes: Mapping[str, str | tuple[str, ...]]) ->
     paths = {}
     for key, suffix in sources.items():
         source = data_source(values, key)
-        paths[key] = files.resolve(source, suffix) if source else []
+        paths[key] = locate.resolve(source, suffix) if source else []
     return paths | other_files(values)
 
 
 def other_files(values: Values) -> dict[str, list[Path]]:
     """By key, the files apart from its data sets that decide a run's result."""
     sources = filter(values.get, ("vocab.trim", "parallel.source", "parallel.target"))
-    named = {key: files.resolve(values[key]) for key in sources}
+    named = {key: locate.resolve(values[key]) for key in sources}
     if values["transliteration"] and (table := transliteration.table_file(values["transliteration"])):
         named["transliteration"] = [table]
     return named

@@ -12,7 +12,7 @@ from glossax.models import huggingface
 from glossax.models.encoder import Batch
 from glossax.models.inference import Runner
 from glossax.report import page, similarity_page, tables
-from glossax.text import files, packing, parallel
+from glossax.text import files, locate, packing, parallel
 from glossax.text.messages import UserError
 from glossax.workflows import outputs, sources
 from glossax.workflows.predict import chunks, default_runner
@@ -24,12 +24,12 @@ def similarity(
     models: str, source: str, target: str, limit: int | None, kernel: str, output: str | None
 ) -> dict[str, dict[str, Curves]]:
     """By model and then by target file. `output` is a folder for the report."""
-    origin = parallel.read(files.one_file(source), limit)
-    sides = [parallel.read(path, limit) for path in files.resolve(target)]
+    origin = parallel.read(locate.one_file(source), limit)
+    sides = [parallel.read(path, limit) for path in locate.resolve(target)]
     for side in sides:
         parallel.check(origin, side)
     folder = None if output is None else _report_folder(output, [source, target])
-    found = {name: sources.find_model(name) for name in files.entries(models)}
+    found = {name: sources.find_model(name) for name in locate.entries(models)}
     if not found:
         raise UserError(f"{models!r} names no model")
     for name, model in found.items():
@@ -98,9 +98,9 @@ def _means(runner: Runner, sentences: Sequence[Sequence[str]]) -> np.ndarray:
 def _report_folder(name: str, inputs: Sequence[str]) -> Path:
     folder = files.local_path(name)
     for source in inputs:
-        named = [Path(match) for match in files.resolve_each(source)]  # folders too
+        named = [Path(match) for match in locate.resolve_each(source)]  # folders too
         outputs.check_not_input(folder, named)
-        outputs.check_not_input(folder / page.NAME, files.resolve(source))
+        outputs.check_not_input(folder / page.NAME, locate.resolve(source))
     files.check_parent(folder / page.NAME)
     if (folder / "config.json").exists():
         raise UserError(f"{folder} holds a run or a model; choose another --output")

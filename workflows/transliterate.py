@@ -10,7 +10,7 @@ import numpy as np
 
 from glossax.tasks.table import find_task
 from glossax.tasks.task import Request
-from glossax.text import conllu, entities, files, lexnorm, records, squad, tables, transliteration
+from glossax.text import conllu, entities, files, lexnorm, locate, records, squad, tables, transliteration
 from glossax.text.messages import UserError, warn
 from glossax.text.transliteration import Transliteration
 from glossax.workflows import inspection, outputs
@@ -21,7 +21,7 @@ def transliterate(
 ) -> None:
     """`task` and `columns` say how to read `input`, where that cannot be told from the file."""
     script = transliteration.find(scheme)
-    with files.input_file(input) as path:
+    with locate.input_file(input) as path:
         target = None if output is None else outputs.output_file(output, input, path)
         if target and (table := transliteration.table_file(scheme)):
             outputs.check_not_input(target, [table])

@@ -7,7 +7,7 @@ import zipfile
 
 from etils import epath
 
-from glossax.text import files
+from glossax.text import locate
 
 # Every new process runs this first.
 OFFLINE = """
@@ -33,7 +33,7 @@ def test_wikiann_is_unpacked_and_tensorflow_stays_out_of_this_process(tmp_path, 
     monkeypatch.setenv("GLOSSAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("socket.getaddrinfo", None)
 
-    assert files.one_file("tfds:wikiann/mt:train").read_text() == "Ġużè\tB-PER\nBorg\tI-PER\nġie\tO\n\n"
+    assert locate.one_file("tfds:wikiann/mt:train").read_text() == "Ġużè\tB-PER\nBorg\tI-PER\nġie\tO\n\n"
     assert "tensorflow" not in sys.modules
     assert capfd.readouterr().out == ""
 

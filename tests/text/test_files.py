@@ -1,7 +1,7 @@
 import pytest
 
 from glossax import UserError
-from glossax.text import files
+from glossax.text import files, locate
 
 
 @pytest.fixture
@@ -24,12 +24,12 @@ def tree(tmp_path, monkeypatch):
     ],
 )
 def test_a_source_is_a_file_folder_glob_or_list(tree, source, names):
-    assert [path.name for path in files.resolve(source, ".conllu")] == names
+    assert [path.name for path in locate.resolve(source, ".conllu")] == names
 
 
 def test_one_missing_file_of_a_list_is_an_error(tree):
     with pytest.raises(UserError, match="d/b: no such file"):
-        files.resolve("d/a.conllu,d/b")
+        locate.resolve("d/a.conllu,d/b")
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 from glossax import UserError
 from glossax.tasks.table import find_task
-from glossax.text import conllu, documents, files, treebanks
+from glossax.text import conllu, documents, files, locate, treebanks
 from tests.samples import SAMPLE
 
 
@@ -53,7 +53,7 @@ def github(monkeypatch):
 
 
 def test_a_treebank_is_downloaded_once(github, cli):
-    found = files.resolve("ud:gsw_uzh/test, ud:no_big@2.5/train", ".conllu")
+    found = locate.resolve("ud:gsw_uzh/test, ud:no_big@2.5/train", ".conllu")
     assert [path.name for path in found] == [
         f"{stem}.conllu" for stem in ("gsw_uzh-ud-test", "no_big-ud-train-a", "no_big-ud-train-b")
     ]
@@ -91,7 +91,7 @@ def test_a_python_with_no_certificates_of_its_own_trusts_those_of_certifi(tmp_pa
 
     monkeypatch.setattr("urllib.request.urlopen", urlopen)
     with pytest.raises(OSError, match="there is no network"):
-        files.resolve("ud:wo_wtb/train")
+        locate.resolve("ud:wo_wtb/train")
     assert any("ISRG Root X1" in subject for subject in authorities)
 
 
@@ -143,7 +143,7 @@ def test_entities_and_treebanks_come_through_tfds(build, capsys):
     texts = functools.partial(f.Sequence, f.Text())
     features = {"tokens": texts(), "tags": f.Sequence(f.ClassLabel(names=["O", "B-PER", "I-PER"]))}
     source = register("own_entities", features, {"tokens": ["Ġużè", "Borg", "ġie"], "tags": ["B-PER", "I-PER", "O"]})
-    assert files.one_file(source).read_text() == "Ġużè\tB-PER\nBorg\tI-PER\nġie\tO\n\n"
+    assert locate.one_file(source).read_text() == "Ġużè\tB-PER\nBorg\tI-PER\nġie\tO\n\n"
 
     example = {
         "tokens": ["du", "de", "le"],
@@ -154,7 +154,7 @@ def test_entities_and_treebanks_come_through_tfds(build, capsys):
         "deprel": ["_", "root", "det"],
     }
     features = {key: texts() for key in example} | {"upos": f.Sequence(f.ClassLabel(names=["ADP", "DET", "_"]))}
-    (sentence,) = conllu.read(files.one_file(register("own_trees", features, example | {"upos": ["_", "ADP", "DET"]})))
+    (sentence,) = conllu.read(locate.one_file(register("own_trees", features, example | {"upos": ["_", "ADP", "DET"]})))
     assert sentence.lines == (
         "1\tde\tde\tADP\t_\t_\t0\troot\t_\t_",
         "2\tle\tle\tDET\t_\tGender=Masc|Number=Sing\t1\tdet\t_\t_",
@@ -173,19 +173,19 @@ def test_pairs_questions_and_text_come_through_tfds(build):
     register(
         "own_xnli", features, {"premise": {"en": "a", "sw": "b"}, "hypothesis": {"sw": "d", "en": "c"}, "label": 1}
     )
-    pair = json.loads(files.one_file("tfds:own_xnli/sw:test").read_text())
+    pair = json.loads(locate.one_file("tfds:own_xnli/sw:test").read_text())
     assert pair == {"premise": "b", "hypothesis": "d", "label": "neutral"}
     with pytest.raises(UserError, match="name one of en, sw"):
-        files.resolve("tfds:own_xnli:test")
+        locate.resolve("tfds:own_xnli:test")
 
     example = {"id": "q", "context": "Où? Là.", "question": "Où?"}
     features = dict.fromkeys(example, f.Text()) | {"answers": f.Sequence({"text": f.Text(), "answer_start": np.int32})}
     source = register("own_squad", features, example | {"answers": {"text": ["Là"], "answer_start": [4]}})
-    (question,) = find_task("qa").read(files.one_file(source))
+    (question,) = find_task("qa").read(locate.one_file(source))
     assert [tuple(answer) for answer in question.answers] == [("Là", 4)]
 
     example = {"text": "\n_START_ARTICLE_\nDakar\n_START_PARAGRAPH_\nOne._NEWLINE_Two.", "wikidata_id": "Q"}
     source = register("own_wiki", dict.fromkeys(example, f.Text()), example)
-    assert [text for _, text in documents.read_paragraphs(files.resolve(source))] == ["Dakar", "One.", "Two."]
+    assert [text for _, text in documents.read_paragraphs(locate.resolve(source))] == ["Dakar", "One.", "Two."]
     with pytest.raises(UserError, match=r"Unknown split.*dev"):
-        files.resolve("tfds:own_wiki:dev")
+        locate.resolve("tfds:own_wiki:dev")

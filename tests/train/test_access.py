@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import orbax.checkpoint as ocp
 import pytest
 
-from glossax.text import files, remote
+from glossax.text import locate, remote
 from glossax.text.messages import UserError
 from glossax.text.remote import Store
 from glossax.train import checkpoints, locks
@@ -71,7 +71,7 @@ def test_data_in_a_bucket_is_fetched_once_and_again_when_it_changes(tmp_path, mo
         store.write(name, name.encode())
 
     def read(source):
-        return [path.read_text() for path in files.resolve(source)]
+        return [path.read_text() for path in locate.resolve(source)]
 
     assert read("bucket://b/text/") == ["a.txt", "b.txt", "sub/c.md"]
     assert read("bucket://b/text/*.txt, bucket://b/text/sub") == ["a.txt", "b.txt", "sub/c.md"]

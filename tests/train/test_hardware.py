@@ -9,7 +9,7 @@ import pytest
 
 from glossax.models import encoder
 from glossax.models.encoder import EncoderConfig, Modern
-from glossax.train import hardware
+from glossax.train import hardware, passes
 
 LARGE = EncoderConfig(vocab_size=250_002, width=1024, layers=24, heads=16, mlp_width=4096, position_count=8192)
 BASE = EncoderConfig(vocab_size=32_000, width=768, layers=12, heads=12, mlp_width=3072, position_count=8192)
@@ -39,7 +39,7 @@ def accelerator(monkeypatch):
 def test_bfloat16_is_chosen_only_on_an_accelerator_that_has_it(device, dtype, accelerator, monkeypatch):
     accelerator(**device)
     monkeypatch.setattr(hardware, "instructions", lambda: ["avx512_bf16"])  # the host's processor is beside the point
-    assert encoder.default_dtype() == hardware.training_dtype(768) == dtype
+    assert hardware.default_dtype() == hardware.training_dtype(768) == dtype
 
 
 def bytes_of(tree):
@@ -75,15 +75,15 @@ def test_a_pass_fits_beside_the_state_and_uses_a_fair_part_of_the_rest(config, d
     accelerator(memory=gigabytes * 1e9)
     config = dataclasses.replace(config, dtype=dtype)
     state = 4 * bytes_of(encoder.encoder_shapes(config))  # weights, gradients and Adam's two moments
-    activations = hardware.rows_per_pass(config, length) * saved_for_a_row(config, length)
+    activations = passes.rows_per_pass(config, length) * saved_for_a_row(config, length)
     assert 0.1 < activations / (gigabytes * 1e9 - state) < 1
 
 
 def test_remat_and_a_shared_state_make_room_for_more_rows(accelerator):
     accelerator(memory=16e9)
-    rows = hardware.rows_per_pass(LARGE, 128)
-    assert hardware.rows_per_pass(dataclasses.replace(LARGE, remat=True), 128) >= 4 * rows
-    assert hardware.rows_per_pass(LARGE, 128, state_shards=8) >= 2 * rows
+    rows = passes.rows_per_pass(LARGE, 128)
+    assert passes.rows_per_pass(dataclasses.replace(LARGE, remat=True), 128) >= 4 * rows
+    assert passes.rows_per_pass(LARGE, 128, state_shards=8) >= 2 * rows
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses a step by itself")
