@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-FOLDERS := analysis configs models report studies tasks text tpu train workflows
 
 .PHONY: install demo test test-peers lint format bench
 
@@ -18,13 +17,11 @@ test: lint
 test-peers: $(VENV)/.peers
 	$(BIN)/pytest tests/peers
 
-# mypy does not follow the package-dir mapping in pyproject.toml, so it gets a tree of links in the installed shape.
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/typing/glossax && mkdir -p build/typing/glossax
-	cd build/typing/glossax && ln -s ../../../glossax/*.py $(addprefix ../../../,$(FOLDERS)) .
-	cd build/typing && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml -p glossax
+	$(BIN)/lint-imports --no-cache --no-logo
+	$(BIN)/mypy
 
 format: $(VENV)/.installed
 	$(BIN)/ruff check --fix-only .

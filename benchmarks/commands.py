@@ -25,7 +25,8 @@ import numpy as np
 from timing import spread
 
 from glossax.configs.common import MBERT
-from glossax.text import conllu, locate
+from glossax.text import conllu
+from glossax.text.sources import locate
 
 HERE = Path(__file__).parent
 JOBS = ("finetune", "mlm", "predict", "command", "start")

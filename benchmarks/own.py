@@ -10,15 +10,15 @@ from throughput import product_turn
 from timing import rates
 
 import glossax
+from glossax.devices import hardware
+from glossax.devices.hardware import default_dtype
 from glossax.models import huggingface
 from glossax.text import conllu
-from glossax.train import hardware
-from glossax.train.hardware import default_dtype
-from glossax.workflows import sources
+from glossax.workflows import model_sources
 
 
 def machine(model: str) -> dict[str, object]:
-    config = huggingface.load_config(sources.find_model(model).folder)
+    config = huggingface.load_config(model_sources.find_model(model).folder)
     precisions = {"training": hardware.training_dtype(config.width), "prediction": default_dtype()}
     return {
         "device": jax.devices()[0].device_kind,
@@ -38,7 +38,7 @@ def prediction_rate(model: str, treebank: str) -> float:
     start = time.perf_counter()
     loaded.predict(sentences)
     seconds = time.perf_counter() - start
-    return sum(len(pieces.ids) + 2 for pieces in sources.find_tokenizer(model).encode_words(sentences)) / seconds
+    return sum(len(pieces.ids) + 2 for pieces in model_sources.find_tokenizer(model).encode_words(sentences)) / seconds
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
-from glossax.tasks.trees import best_tree
+from glossax.tasks.ud.mst import best_tree
 from glossax.text import conllu
 from glossax.text.conllu import Sentence
 

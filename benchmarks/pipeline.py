@@ -13,12 +13,15 @@ import tempfile
 import tokenizers
 from timing import Turn, rates, spread
 
-from glossax.tasks.mlm import MaskedLanguageModel
-from glossax.text import cache, documents, locate, shards, vocabulary
-from glossax.text.corpus import Corpus, Shuffled
-from glossax.text.documents import Paragraph
-from glossax.text.tokenizer import Tokenizer
-from glossax.text.tokenizing import SHARD_CHARACTERS, Text, Tokenizing
+from glossax.storage import cache
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
+from glossax.text.corpus import documents, shards
+from glossax.text.corpus.documents import Paragraph
+from glossax.text.corpus.tokenized import Corpus, Shuffled
+from glossax.text.corpus.tokenizing import SHARD_CHARACTERS, Text, Tokenizing
+from glossax.text.sources import locate
+from glossax.text.subwords import vocabulary
+from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.batches import Batches
 
 ROW_LENGTH, ROWS = 512, 512

@@ -17,16 +17,17 @@ import numpy as np
 import tokenizers
 from timing import Turn, rates, spread
 
-from glossax.models import attention, families, products
+from glossax.devices import allocator, hardware, sharding
+from glossax.models import families
+from glossax.models.layers import attention, products
 from glossax.models.model import SIZES, Model, new_model
-from glossax.tasks.mlm import MaskedLanguageModel
-from glossax.tasks.table import TASKS
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
+from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Objective
 from glossax.text import packing
 from glossax.text.conllu import Sentence
 from glossax.text.packing import Arrays
-from glossax.text.tokenizer import Tokenizer
-from glossax.train import hardware, heap, sharding
+from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.batches import Batches, Packed
 from glossax.train.step import Stepper
 from glossax.workflows import settings
@@ -155,7 +156,7 @@ def main() -> None:
     args = parser.parse_args()
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves torch room on a GPU
-    heap.keep_freed_memory()
+    allocator.keep_freed_memory()
     mesh = sharding.make_mesh()
     rows, length, steps = (4, 128, 2) if jax.default_backend() == "cpu" else (64, 512, 20)
     rows, length, steps = (args.rows or rows) * mesh.size, args.length or length, args.steps or steps

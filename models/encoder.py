@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from glossax.models import attention
-from glossax.models.dropout import Dropout
-from glossax.models.products import product
+from glossax.models.layers import attention
+from glossax.models.layers.dropout import Dropout
+from glossax.models.layers.products import product
 
 Params = dict[str, Any]
 Batch = Mapping[str, Array]

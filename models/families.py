@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from glossax.messages import UserError
 from glossax.models.encoder import ACTIVATIONS, EncoderConfig, Modern
-from glossax.text.messages import UserError
 
 _EMBEDDINGS = {
     "words": "word_embeddings",

@@ -6,9 +6,9 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub import errors, utils
 
+from glossax.messages import UserError, note
 from glossax.models import huggingface
-from glossax.text import tokenizer
-from glossax.text.messages import UserError, note
+from glossax.text.subwords import tokenizer
 
 _BOT = "SFconvertbot"
 

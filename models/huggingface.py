@@ -11,15 +11,15 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from glossax.messages import UserError
 from glossax.models import portable
-from glossax.models.adapters import LANGUAGE, TASK
+from glossax.models.editing.adapters import LANGUAGE, TASK
 from glossax.models.encoder import EncoderConfig, Params, encoder_shapes
 from glossax.models.families import FAMILIES, Family, read_config, write_config
 from glossax.models.model import HeadInfo, Model, amended
 from glossax.models.portable import MLM
-from glossax.text import files
-from glossax.text.messages import UserError
-from glossax.text.tokenizer import Tokenizer
+from glossax.storage import files
+from glossax.text.subwords.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, WEIGHTS_INDEX, OURS = (

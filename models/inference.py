@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models import placement
+from glossax.devices import placement
 from glossax.models.encoder import Batch, EncoderConfig, Params, hidden_states
 from glossax.models.model import Model
 from glossax.text import packing

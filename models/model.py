@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from glossax.models.encoder import EncoderConfig, Modern, Params, init_encoder
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import Tokenizer
 
 Labels = dict[str, list[str]]
-Stage = dict[str, Any]  # a run, as `workflows/history.py` records it
+Stage = dict[str, Any]  # a run, as `workflows/training/history.py` records it
 
 # Layers, width and attention heads. `base` and `large` are BERT's and CamemBERT's (thesis 5.2.1).
 SIZES = {"tiny": (2, 128, 4), "small": (4, 256, 4), "base": (12, 768, 12), "large": (24, 1024, 16)}

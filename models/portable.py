@@ -5,7 +5,7 @@ from typing import Any
 
 from glossax.models.families import Family
 from glossax.models.model import HeadInfo
-from glossax.text import spans
+from glossax.text.formats import spans
 
 MLM, QA = "mlm", "qa"
 

@@ -14,22 +14,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from glossax.messages import UserError, note, plural, warn
 from glossax.models import encoder, huggingface
-from glossax.models.dropout import Dropout
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
+from glossax.models.layers.dropout import Dropout
+from glossax.models.layers.products import precision
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
-from glossax.models.products import precision
 from glossax.tasks import task
 from glossax.tasks.comparing import percent, precision_recall_f1, shortened, usual_spellings
 from glossax.tasks.task import Comparison, Moment, Request, Scores, Task, softmax, summed_cross_entropy, warn_of_unseen
-from glossax.text import cells, packing, tables
+from glossax.text import packing
 from glossax.text.composing import composed, folded
-from glossax.text.messages import UserError, note, plural, warn
+from glossax.text.formats import delimited, labelled_texts
+from glossax.text.formats.labelled_texts import Row
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.tables import Row
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import Tokenizer
 
 _SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -87,7 +88,7 @@ class Classification(Task[Row]):
         return self._rows(path, gold=False)
 
     def write(self, examples: Iterable[Row]) -> Iterator[str]:
-        return tables.write(examples)
+        return labelled_texts.write(examples)
 
     def from_python(self, item: Any, number: int, request: Request) -> Row:
         texts = [item] if isinstance(item, str) else item
@@ -123,7 +124,7 @@ class Classification(Task[Row]):
         return {CLASSES: classes}
 
     def fit(self, examples: Sequence[Row], tokenizer: Tokenizer) -> Self:
-        return self.but(tables={"columns": [] if cells.column_numbers(self.columns) else list(self.columns)})
+        return self.but(tables={"columns": [] if delimited.column_numbers(self.columns) else list(self.columns)})
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Row]) -> Self | None:
         grown = super().grow(earlier, examples)
@@ -239,8 +240,8 @@ class Classification(Task[Row]):
         return Classifier(config, len(self.labels[CLASSES]), self.dropout)
 
     def _rows(self, path: Path, gold: bool) -> Iterator[Row]:
-        wanted = tables.Wanted(self.is_nli, gold, self.columns, self.tables.get("columns", ()))
-        for row in tables.iterate(path, wanted):
+        wanted = labelled_texts.Wanted(self.is_nli, gold, self.columns, self.tables.get("columns", ()))
+        for row in labelled_texts.iterate(path, wanted):
             # SNLI writes `-`, and the datasets library -1, where the annotators disagreed. XNLI has two spellings.
             if self.is_nli and row.label in ("-", "-1", "_"):
                 row = dataclasses.replace(row, label=None)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from glossax.messages import UserError, plural
 from glossax.text.composing import composed, folded
-from glossax.text.messages import UserError, plural
 
 
 class Words(Protocol):

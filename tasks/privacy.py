@@ -9,11 +9,13 @@ import numpy as np
 
 from glossax.models.encoder import Params
 from glossax.models.model import HeadInfo, Model
-from glossax.tasks import morphology, normalization
+from glossax.tasks.normalize import normalization
+from glossax.tasks.ud import morphology
 from glossax.tasks.words import FIRST_KNOWN
-from glossax.text import resizing, splitting, vocabulary
+from glossax.text import splitting
 from glossax.text.private import is_private
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.subwords import resizing, vocabulary
+from glossax.text.subwords.tokenizer import Tokenizer
 
 
 def for_export(model: Model) -> Model:

@@ -14,15 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from glossax.messages import note, warn
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import MLM, TRANSFORM
 from glossax.tasks import growing
 from glossax.text.composing import composed
-from glossax.text.messages import note, warn
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import Tokenizer
 
 Scores = dict[str, float]
 Example = TypeVar("Example")

@@ -16,21 +16,24 @@ import jax
 import numpy as np
 from jax import Array
 
-from glossax.models import encoder, lstm
+from glossax import limits
+from glossax.messages import UserError, note, plural
+from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
+from glossax.models.layers import lstm
 from glossax.models.model import HeadInfo
 from glossax.tasks import growing, task
 from glossax.tasks.comparing import Words
 from glossax.tasks.task import Moment, Request, Task, Trains
-from glossax.text import limits, packing, plain, records, splitting
+from glossax.text import packing, plain, splitting
 from glossax.text.composing import composed, decomposed, lowered
 from glossax.text.conllu import Sentence
-from glossax.text.messages import UserError, note, plural
+from glossax.text.formats import json_records
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.private import is_private
 from glossax.text.splitting import Token
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import Tokenizer
 
 Example = TypeVar("Example", bound=Words)
 
@@ -90,7 +93,7 @@ class WordTask(Task[Example]):
 
     def python_sentence(self, item: Any, number: int, request: Request) -> Sentence:
         if request.raw and isinstance(item, str) and item.strip():
-            text = records.text(item, "the text", f"sentence {number}")
+            text = json_records.text(item, "the text", f"sentence {number}")
             return next(plain.split_line(text, "sentence", number, self.splitting_rules(request), whole=True))
         return Sentence.from_words(python_words(item, number), path="sentence", line_number=number)
 
@@ -257,7 +260,7 @@ def python_words(item: Any, number: int) -> list[str]:
     for word in words:
         if not isinstance(word, str) or not word or "\t" in word or "\n" in word:
             raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
-        records.text(word, "a word", f"sentence {number}")
+        json_records.text(word, "a word", f"sentence {number}")
     return words
 
 

@@ -8,7 +8,7 @@ import fsspec
 from etils import epath
 from orbax.checkpoint._src.path import atomicity, atomicity_defaults
 
-from glossax.text import remote
+from glossax.storage import buckets
 
 
 def install(folder, monkeypatch):
@@ -55,8 +55,8 @@ def install(folder, monkeypatch):
     folder.mkdir(exist_ok=True)
     fsspec.register_implementation("bucket", Bucket, clobber=True)
     in_place = _for_orbax(folder, monkeypatch)
-    monkeypatch.setattr(remote, "SCHEMES", ("bucket://", in_place))
-    monkeypatch.setattr(remote, "for_orbax", lambda url: url.replace("bucket://", in_place))
+    monkeypatch.setattr(buckets, "SCHEMES", ("bucket://", in_place))
+    monkeypatch.setattr(buckets, "for_orbax", lambda url: url.replace("bucket://", in_place))
     return written
 
 

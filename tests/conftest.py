@@ -15,8 +15,8 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SCRATCH}/jax")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 from glossax.cli import main  # noqa: E402
-from glossax.studies import worker  # noqa: E402
-from glossax.text.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
+from glossax.studies.cells import worker  # noqa: E402
+from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from tests import made_up, samples  # noqa: E402
 
 

@@ -8,10 +8,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
-SAMPLE = ROOT / "workflows" / "sample"
-
-# A folder may import only from those after it.
-LAYERS = ["glossax", "tpu", "studies", "workflows", "report", "train", "analysis", "tasks", "models", "text", "configs"]
+PACKAGE = ROOT / "src" / "glossax"
+SAMPLE = PACKAGE / "workflows" / "sample"
 
 # The number of words in each sentence of each awkward CoNLL-U file.
 AWKWARD = {

@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,13 +14,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from glossax.text import locate, remote
-from glossax.text.messages import UserError
+from glossax.messages import UserError
+from glossax.storage import buckets
+from glossax.text.sources import locate
 
 HOME = "glossax-launch"  # on a worker, within its home
 SCRIPT = f"{HOME}/worker.sh"
 
-_PACKAGES = ("analysis", "configs", "models", "report", "studies", "tasks", "text", "tpu", "train", "workflows")
 _SOURCES = re.compile(
     r"model|tokenizer|transliteration|vocab\.trim|parallel\.(source|target)|(data|joint\.\w+)\.(train|dev|test|cache)"
 )
@@ -51,13 +52,13 @@ def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
     flags = dict(_flags(arguments))
     values = _config_values(arguments)
     if is_new_machine:
-        if not remote.is_remote(flags["--workdir"]):
+        if not buckets.is_remote(flags["--workdir"]):
             raise UserError("the slice is deleted when the run ends, so --workdir must be a gs:// folder")
         for key, source in values.items():
             for name in locate.entries(source) if source and _SOURCES.fullmatch(key) else ():
                 is_name = key in ("model", "tokenizer", "transliteration") and not Path(name).expanduser().exists()
                 is_name = is_name or (key.endswith(".dev") and name.lower() == "none")
-                if not (remote.is_remote(name) or locate.is_named(name) or is_name):
+                if not (buckets.is_remote(name) or locate.is_named(name) or is_name):
                     raise UserError(f"{key}: the workers will not have {name}; copy it to a gs:// bucket")
 
     config = locate.one_file(flags["--config"]) if flags["--config"].endswith(".py") else None
@@ -101,12 +102,12 @@ def _config_values(arguments: Sequence[str]) -> dict[str, Any]:
 
 def _source_files() -> Iterator[tuple[str, Path]]:
     """As they are on disk, committed or not, in the shape that they install in."""
-    for package in ("glossax", *(f"glossax.{name}" for name in _PACKAGES)):
-        folder = Path(importlib.import_module(package).__path__[0])
-        for path in sorted(folder.glob("*") if package == "glossax" else folder.rglob("*")):
-            name = path.relative_to(folder).as_posix()
-            if path.is_file() and not re.search(r"(^|/)(\.|__pycache__)", name):
-                yield f"{package.replace('.', '/')}/{name}", path
+    package = Path(importlib.import_module("glossax").__path__[0])
+    for folder, _, names in sorted(os.walk(package, followlinks=True)):
+        for path in sorted(Path(folder, name) for name in names):
+            name = path.relative_to(package).as_posix()
+            if not re.search(r"(^|/)(\.|__pycache__)", name):
+                yield f"glossax/{name}", path
 
 
 def _pinned(with_tfds: bool) -> Iterator[str]:

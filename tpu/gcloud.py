@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glossax.text.messages import UserError
+from glossax.messages import UserError
 
 # By the start of an accelerator type.
 RUNTIMES = {

@@ -12,8 +12,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from glossax.text import remote
-from glossax.text.messages import UserError, note, warn
+from glossax.messages import UserError, note, warn
+from glossax.storage import buckets
 from glossax.tpu import bundle, gcloud, manage
 from glossax.tpu.bundle import HOME, SCRIPT
 from glossax.tpu.gcloud import KIND_LABEL, NODE, QUEUE, RUN_LABEL, GcloudError, Slice
@@ -228,7 +228,7 @@ class _Launch:
 
     def _read(self, name: str) -> str:
         workdir = self._command.workdir
-        return (remote.is_remote(workdir) and self._slice.read_object(f"{workdir}/{name}")) or ""
+        return (buckets.is_remote(workdir) and self._slice.read_object(f"{workdir}/{name}")) or ""
 
     @contextlib.contextmanager
     def _deleted_on_failure(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from glossax.text.messages import UserError, note, plural
+from glossax.messages import UserError, note, plural
 from glossax.tpu import gcloud
 from glossax.tpu.bundle import SCRIPT
 from glossax.tpu.gcloud import KIND_LABEL, NODE, QUEUE, RUN_LABEL, Slice

@@ -10,10 +10,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from glossax.devices import hosts, out_of_memory
+from glossax.messages import UserError, note, warn
 from glossax.models.encoder import Params
-from glossax.text import remote
-from glossax.text.messages import UserError, note, warn
-from glossax.train import hosts, memory
+from glossax.storage import buckets
 from glossax.train.step import State
 
 Location = str | os.PathLike[str]
@@ -29,7 +29,7 @@ class Checkpoints:
     def __init__(self, folder: Location, keep_every: int | None) -> None:
         self._folder, self._keep_every = _absolute(folder), keep_every
         # In a bucket, orbax's own cleaning would delete every folder that is not a whole checkpoint, such as `initial`.
-        in_bucket = remote.is_remote(folder)
+        in_bucket = buckets.is_remote(folder)
         options = ocp.CheckpointManagerOptions(enable_async_checkpointing=False, cleanup_tmp_directories=not in_bucket)
         # Floats barely compress, and trying takes longer than writing them.
         handlers = {name: ocp.PyTreeCheckpointHandler(use_compression=False) for name in State._fields}
@@ -78,7 +78,7 @@ class Checkpoints:
         """A kill must not leave half a checkpoint that looks whole."""
         if hosts.is_leader():
             for path in (self._folder / str(step) for step in steps):
-                if remote.is_remote(path):
+                if buckets.is_remote(path):
                     _remove_parts(path)
                 else:
                     path.rename(self._folder / f"deleted-{path.name}")
@@ -120,11 +120,11 @@ def _restore(path: epath.Path, like: Any) -> Any:
     try:
         return ocp.PyTreeCheckpointHandler().restore(path, args=arguments)
     except Exception as error:  # orbax and tensorstore raise many kinds, plain Exception among them
-        if memory.shortage(error):
+        if out_of_memory.shortage(error):
             raise  # the checkpoint is sound, and must not be given up for an earlier one
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise UserError(f"the checkpoint {path.parent} cannot be read ({reason})") from error
 
 
 def _absolute(folder: Location) -> epath.Path:
-    return epath.Path(folder if remote.is_remote(folder) else os.path.realpath(folder))
+    return epath.Path(folder if buckets.is_remote(folder) else os.path.realpath(folder))

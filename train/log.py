@@ -11,9 +11,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from glossax.text import files
-from glossax.text.messages import format_scores, note
-from glossax.train.run_folder import RunFolder
+from glossax.messages import format_scores, note
+from glossax.storage import files
+from glossax.train.folder.run_folder import RunFolder
 
 # Where there is no terminal to draw a bar on, a line is printed this often.
 _SECONDS_BETWEEN_LINES = 30

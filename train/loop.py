@@ -18,17 +18,17 @@ import jax
 from jax import Array
 from jax.sharding import Mesh
 
+from glossax.devices import allocator, hardware, hosts, sharding
+from glossax.messages import format_scores, note, plural
 from glossax.models.encoder import Params
 from glossax.models.model import Model
 from glossax.tasks.task import Metric
 from glossax.text import packing
-from glossax.text.messages import format_scores, note, plural
-from glossax.train import hardware, heap, hosts, sharding
 from glossax.train.batches import Mixture
 from glossax.train.checkpoints import Checkpoints
+from glossax.train.folder.run_folder import Best, RunFolder
 from glossax.train.log import Log
 from glossax.train.options import TrainOptions
-from glossax.train.run_folder import Best, RunFolder
 from glossax.train.step import Losses, Schedule, State, Stepper
 
 # At base size a checkpoint takes seconds, which on an accelerator is as long as an epoch of a small data set.
@@ -100,7 +100,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
             at_start: dict[str, float] = {}
             best = _keep_if_best(job, run, state, 0, None, at_start)
             note(f"step 0, dev: {format_scores(at_start)}")
-        memory = heap.Watcher()
+        memory = allocator.Watcher()
         memory.check()
 
         with contextlib.closing(Log(run, done=step, steps=plan.steps)) as log, _deferred_interrupt() as interrupt:
@@ -124,7 +124,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
 
                     # Nothing is written until this very step is known to be finite.
                     with meter.paused() as dev:
-                        heap.release()
+                        allocator.release()
                         if evaluating:
                             best = _keep_if_best(job, run, state, step, best, dev)
                     if evaluating and not options.checkpoint_every:
@@ -137,7 +137,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                         alarm.restart_clock()
                         if hosts.highest(interrupt.is_set()):
                             raise KeyboardInterrupt(f"saved step {step}; the same command resumes the run")
-                    heap.release()
+                    allocator.release()
                     meter.restart_clock()
             except FloatingPointError as error:
                 raise FloatingPointError(

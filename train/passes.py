@@ -4,8 +4,8 @@ import math
 
 import jax
 
-from glossax.models import attention
 from glossax.models.encoder import EncoderConfig, encoder_shapes
+from glossax.models.layers import attention
 
 # A weight, Adam's two moments, its gradient and the sum of its gradients in float32, and a copy in bfloat16.
 _BYTES_A_WEIGHT = 22

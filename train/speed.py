@@ -10,10 +10,11 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from glossax.devices import hardware, sharding
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.text import packing
-from glossax.train import hardware, passes, sharding
+from glossax.train import passes
 from glossax.train.options import TrainOptions
 from glossax.train.step import Stepper
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 import glossax
-from glossax import arguments
-from glossax.config_flags import parse_config
+from glossax.cli import arguments
+from glossax.cli.config_flags import parse_config
 from glossax.configs import common
-from glossax.studies import worker
+from glossax.studies.cells import worker
 from glossax.text import conllu
-from tests.samples import LAYERS, ROOT, SAMPLE, finetune_command, results
+from tests.samples import PACKAGE, ROOT, SAMPLE, finetune_command, results
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 HUB = (common.MBERT, "FacebookAI/xlm-roberta-base", "google-bert/bert-base-uncased")
@@ -144,9 +144,7 @@ PUBLISHED_TASKS = {
 @pytest.mark.parametrize(("module", "preset"), sorted(PUBLISHED_TASKS), ids=lambda code: code[2:].partition("/")[0])
 def test_a_task_takes_one_module_and_one_preset(module, preset, pretrained, tmp_path):
     """As the manual has it today, and as that of release 0.1.0 had it."""
-    package = shutil.copytree(ROOT / "glossax", tmp_path / "glossax")
-    for folder in LAYERS[1:]:
-        shutil.copytree(ROOT / folder, package / folder)
+    package = shutil.copytree(PACKAGE, tmp_path / "glossax")
     for code in (module, preset):
         (package / code.partition("\n")[0].removeprefix("# ")).write_text(code)
 

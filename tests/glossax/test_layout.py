@@ -1,38 +1,35 @@
-import ast
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import glossax
 from glossax.configs import PRESETS
 from glossax.workflows.settings import flatten
-from tests.samples import LAYERS, ROOT
+from tests.samples import PACKAGE, ROOT
 
 
-@pytest.mark.parametrize("folder", [folder for folder in LAYERS[1:] if (ROOT / folder).is_dir()])
-def test_imports_point_down(folder):
-    for path in (ROOT / folder).glob("*.py"):
-        nodes = [
-            node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
-        ]
-        imported = re.findall(r"\bglossax\.?(\w*)", "\n".join(map(ast.unparse, nodes)))
-        assert set(imported) <= set(LAYERS[LAYERS.index(folder) :]), path
+def modules_in(*folders):
+    paths = [path for folder in folders for path in (PACKAGE / folder).rglob("[a-z]*.py")]
+    assert paths
+    return ["glossax." + ".".join(path.relative_to(PACKAGE).with_suffix("").parts) for path in paths]
+
+
+def test_no_source_folder_is_crowded():
+    counts = {Path(folder).name: len(names) for folder, _, names in os.walk(PACKAGE, followlinks=True)}
+    assert counts["train"] > 0
+    assert [name for name, count in counts.items() if count > 16 and name != "__pycache__"] == ["configs"]
 
 
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
         (["glossax.cli"], ["jax", "numpy"]),
-        (
-            [f"glossax.{top}.{p.stem}" for top in ("text", "report", "tpu") for p in (ROOT / top).glob("[a-z]*.py")],
-            ["jax"],
-        ),
-        (
-            [f"glossax.workflows.{path.stem}" for path in (ROOT / "workflows").glob("[a-z]*.py")],
-            ["torch", "tensorflow"],
-        ),
+        (modules_in("storage", "text", "report", "tpu"), ["jax"]),
+        (modules_in("workflows"), ["torch", "tensorflow"]),
     ],
 )
 def test_modules_leave_heavy_libraries_unimported(modules, absent):

@@ -5,9 +5,9 @@ import inspect
 from pathlib import Path
 
 import glossax
-from glossax import arguments
+from glossax.cli import arguments
 from glossax.configs import PRESETS, common
-from glossax.workflows.loaded import LoadedModel
+from glossax.workflows.inference.loaded import LoadedModel
 from glossax.workflows.settings import flatten
 
 PINNED = Path(__file__).with_name("surface.txt")

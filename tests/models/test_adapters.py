@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from glossax.models import adapters, surgery
+from glossax.models.editing import adapters, surgery
 from glossax.models.encoder import hidden_states
 from glossax.models.model import ARCHITECTURES, new_model
-from glossax.text import packing, resizing
-from glossax.train.trained import Trained
+from glossax.text import packing
+from glossax.text.subwords import resizing
+from glossax.train.trainable import Trained
 
 TEXT = "The boat leaves the harbour at noon."
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from glossax.models import attention
-from glossax.train import sharding
+from glossax.devices import sharding
+from glossax.models.layers import attention
 
 SEGMENTS = np.array([[1] * 100 + [2] * 150 + [0] * 6, [1] * 256], np.int32)
 

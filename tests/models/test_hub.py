@@ -7,7 +7,7 @@ import huggingface_hub
 import pytest
 
 from glossax import UserError
-from glossax.workflows import sources
+from glossax.workflows import model_sources
 
 CONFIG = {
     "model_type": "bert",
@@ -49,22 +49,22 @@ def pull_requests(tmp_path, monkeypatch):
 def test_only_the_bots_conversion_of_this_very_commit_is_taken(pull_requests, capsys):
     pull_requests += [("stranger", "main"), ("SFconvertbot", "older")]
     with pytest.raises(UserError, match=r"^owner/model has no model\.safetensors, the hub has no conversion"):
-        sources.find_model("owner/model")
+        model_sources.find_model("owner/model")
 
     pull_requests.append(("SFconvertbot", "main"))
-    assert sources.find_model("owner/model").revision == "pr3"
+    assert model_sources.find_model("owner/model").revision == "pr3"
     assert "owner/model@refs/pr/3" in capsys.readouterr().err
 
 
 def test_offline_the_message_says_how_to_name_the_conversion(pull_requests, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "HfApi", huggingface_hub.hf_api.HfApi)
     with pytest.raises(UserError, match=r"could not be asked.*owner/model@refs/pr/N"):
-        sources.find_model("owner/model")
-    assert sources.find_model("owner/model@refs/pr/3").revision == "pr3"
+        model_sources.find_model("owner/model")
+    assert model_sources.find_model("owner/model@refs/pr/3").revision == "pr3"
 
 
 def test_a_folder_with_only_pickled_weights_is_refused_when_it_is_found(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     (tmp_path / "pytorch_model.bin").touch()
     with pytest.raises(UserError, match=r"never unpickles weights.*install torch"):
-        sources.find_model(str(tmp_path))
+        model_sources.find_model(str(tmp_path))

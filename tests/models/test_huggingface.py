@@ -10,8 +10,8 @@ from safetensors.numpy import load_file, save_file
 
 from glossax import UserError
 from glossax.models import huggingface, portable
-from glossax.tasks.table import find_task
-from glossax.tasks.ud import Treebank
+from glossax.tasks.registry import find_task
+from glossax.tasks.ud.treebank import Treebank
 
 QUERY = "roberta.encoder.layer.1.attention.self.query.weight"
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.test_util import check_grads
 
-from glossax.models import lstm
+from glossax.models.layers import lstm
 from glossax.text import packing
 
 

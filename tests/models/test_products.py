@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from glossax.models import products
+from glossax.models.layers import products
 
 
 @pytest.mark.parametrize(("function", "shape"), [(products.product, (24, 40)), (products.vocabulary_scores, (40, 24))])
@@ -26,8 +26,8 @@ def test_bfloat16_products_and_gradients_are_within_rounding_of_float32(function
 def test_bfloat16_gradients_on_eight_devices_equal_those_on_one():
     program = """
 import jax, numpy as np
-from glossax.models import products
-from glossax.train import sharding
+from glossax.models.layers import products
+from glossax.devices import sharding
 x, kernel = np.random.default_rng(0).normal(size=(2, 32, 32)).astype("f")
 def loss(weights, x):
     hidden = products.product(x, weights["mlp_in"]["kernel"], "bfloat16")

@@ -6,13 +6,14 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from glossax.report import page, run_page
 from glossax.report.blocks import Page
+from glossax.report.pages import run_page
+from glossax.report.render import page
 from glossax.tasks import findings
-from glossax.tasks.table import TASKS
+from glossax.tasks.registry import TASKS
 from glossax.text.conllu import Sentence
-from glossax.text.entities import Tagged
-from glossax.text.tables import Row
+from glossax.text.formats.entities import Tagged
+from glossax.text.formats.labelled_texts import Row
 from tests.samples import SAMPLE
 
 HOSTILE = '</td><img src=x onerror="document.title=1">{{7*7}}&amp;'

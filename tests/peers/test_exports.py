@@ -6,7 +6,9 @@ import torch
 import transformers
 
 import glossax
-from glossax.text import conllu, documents, vocabulary
+from glossax.text import conllu
+from glossax.text.corpus import documents
+from glossax.text.subwords import vocabulary
 from tests.samples import SAMPLE, awkward
 
 SENTENCES = [sentence.words for sentence in conllu.read(SAMPLE / "dev.conllu")]

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 import glossax
 from glossax.models import huggingface
 from glossax.models.encoder import Encoder
-from glossax.tasks.mlm import MaskedLanguageModel
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
 from tests.samples import finetune_command
 

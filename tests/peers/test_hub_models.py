@@ -8,11 +8,14 @@ import pytest
 import torch
 import transformers
 
-from glossax.models import huggingface, surgery
+from glossax.models import huggingface
+from glossax.models.editing import surgery
 from glossax.models.encoder import Encoder, word_table
-from glossax.tasks.mlm import MlmHead
-from glossax.text import conllu, documents, packing, resizing
-from glossax.workflows import sources
+from glossax.tasks.pretraining.mlm import MlmHead
+from glossax.text import conllu, packing
+from glossax.text.corpus import documents
+from glossax.text.subwords import resizing
+from glossax.workflows import model_sources
 from tests.samples import awkward, real_data
 
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
@@ -22,7 +25,7 @@ TEXTS = ["Le chat dort sur le canapé.", "Ci wàllu xay Kajoor moo doonoon seetu
 
 @pytest.mark.parametrize("name", [MBERT, XLMR, MODERNBERT])
 def test_hidden_states_and_logits_match(name):
-    model = sources.find_model(name).load()
+    model = model_sources.find_model(name).load()
     texts = [TEXTS[0] * (10 if name == MODERNBERT else 1), TEXTS[1]]  # past the reach of its local attention
     ids = transformers.AutoTokenizer.from_pretrained(name)(texts).input_ids
     tokenizer = model.tokenizer
@@ -56,7 +59,7 @@ def test_hidden_states_and_logits_match(name):
 @pytest.mark.parametrize("name", [MBERT, XLMR, MODERNBERT])
 def test_an_extended_and_trimmed_model_gives_the_same_ids_and_states_in_transformers(name, tmp_path):
     new_text = "Xamxamu ᱥᱟᱱᱛᱟᱲᱤ làkk"
-    model = sources.find_model(name).load()
+    model = model_sources.find_model(name).load()
     model = surgery.without_layers(model, range(3, 100))
     units = resizing.count_units([new_text] * 5, model.tokenizer)
     extended = surgery.with_vocabulary(model, resizing.extend(model.tokenizer, units, 50), 0)
@@ -85,7 +88,7 @@ def test_an_extended_and_trimmed_model_gives_the_same_ids_and_states_in_transfor
 
 @pytest.mark.parametrize(("name", "vanished", "sentence", "word"), [(MBERT, 10, 1233, 712), (XLMR, 9, 911, 561)])
 def test_awkward_words_get_their_pieces(name, vanished, sentence, word, capsys):
-    tokenizer = sources.find_tokenizer(name)
+    tokenizer = model_sources.find_tokenizer(name)
 
     def encode(number):
         return tokenizer.encode_words([sentence.words for sentence in conllu.read(awkward(number))])
@@ -108,7 +111,7 @@ def test_awkward_words_get_their_pieces(name, vanished, sentence, word, capsys):
 def test_byte_level_and_vocab_txt_tokenizers_match(name, options):
     words = ["Unhappily", "the", "café", "closed", "."]
     peer = transformers.AutoTokenizer.from_pretrained(name, **options)
-    (pieces,) = sources.find_tokenizer(name).encode_words([words])
+    (pieces,) = model_sources.find_tokenizer(name).encode_words([words])
     assert pieces.ids.tolist() == peer(words, is_split_into_words=True, add_special_tokens=False).input_ids
 
 

@@ -9,10 +9,10 @@ from seqeval import metrics
 from torchmetrics.functional.text import squad
 from udtools import Validator, udeval
 
-from glossax.tasks import qa_scores
-from glossax.tasks.table import TASKS
-from glossax.text import spans
-from glossax.text.entities import Tagged
+from glossax.tasks.qa import qa_scores
+from glossax.tasks.registry import TASKS
+from glossax.text.formats import spans
+from glossax.text.formats.entities import Tagged
 from tests.samples import awkward, real_data
 
 

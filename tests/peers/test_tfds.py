@@ -7,7 +7,7 @@ import zipfile
 
 from etils import epath
 
-from glossax.text import locate
+from glossax.text.sources import locate
 
 # Every new process runs this first.
 OFFLINE = """

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from glossax.report import bootstrap, figures, samples, tables
+from glossax.report import bootstrap
 from glossax.report.blocks import Chart, Number, Series, Table
+from glossax.report.render import figures, samples, tables
 
 TABLE = Table("t", ["label", "gain"], [["=1+1", Number(-1.5, 0.5, (-2, -1))], ["[a]_$\\x{&", None], [" @b", 3]])
 

@@ -17,9 +17,9 @@ import jax
 import glossax
 from glossax.cli import main
 from glossax.models import huggingface, model
-from glossax.text.vocabulary import VocabularyOptions, train_tokenizer
+from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer
+from glossax.train.folder.run_folder import FORMAT_VERSION
 from glossax.train.log import Log
-from glossax.train.run_folder import FORMAT_VERSION
 from tests import made_up
 from tests.samples import SAMPLE, command, losses
 

@@ -18,9 +18,9 @@ import glossax
 from glossax.cli import main
 from glossax.configs import PRESETS
 from glossax.models import huggingface, model
-from glossax.studies import worker
+from glossax.studies.cells import worker
 from glossax.text import conllu
-from glossax.text.vocabulary import VocabularyOptions, train_tokenizer
+from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer
 from glossax.train.log import Log
 from glossax.workflows.settings import flatten
 from tests import made_up

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import glossax
-from glossax.studies import worker
+from glossax.studies.cells import worker
 from glossax.workflows.defaults import Defaults
 from tests.samples import losses, results, snapshot
 from tests.stored.make_defaults import FOLDER, HUB_CACHE, interrupted

@@ -7,11 +7,11 @@ import pytest
 import glossax
 from glossax.cli import main
 from glossax.configs import common
-from glossax.studies import adapt, budget, estimate, verdicts
-from glossax.studies.treatments import Treatment
+from glossax.studies.adapt import budget, estimate, search, verdicts
+from glossax.studies.adapt.treatments import Treatment
 from glossax.text import conllu
 from glossax.train import speed
-from glossax.workflows import fast
+from glossax.workflows.training import fast
 from tests import made_up
 from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
 
@@ -41,7 +41,7 @@ def keys(pretrained, tmp_path_factory):
 @pytest.fixture(scope="module")
 def adapted(keys, tmp_path_factory):
     """It is interrupted before its third run, and resumes on a machine that seems far slower."""
-    folder, train, started = tmp_path_factory.mktemp("runs") / "adapted", adapt._Search._train, []
+    folder, train, started = tmp_path_factory.mktemp("runs") / "adapted", search._Search._train, []
 
     def interrupting(self, preset, own, workdir):
         started.append(workdir.name)
@@ -50,7 +50,7 @@ def adapted(keys, tmp_path_factory):
         return train(self, preset, own, workdir)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(adapt._Search, "_train", interrupting)
+        patch.setattr(search._Search, "_train", interrupting)
         patch.setattr(budget, "_STEPS_TO_TRY_VOCABULARY", 10)
         assert main(command("adapt", "adapt", folder, keys)) == 130
         assert main(["report", f"--workdir={folder}"]) == 0
@@ -148,7 +148,7 @@ def test_the_full_comparison_names_a_category(keys, cli, tmp_path, monkeypatch):
 
     monkeypatch.setattr(common, "recurrent", shorter)
     monkeypatch.setattr(estimate, "_SCRATCH_PRETRAINING_EPOCHS", 1)
-    monkeypatch.setattr(adapt, "SCRATCH_EPOCHS", 1)
+    monkeypatch.setattr(search, "SCRATCH_EPOCHS", 1)
     own = keys | {"compare": True, "transliteration": "none", "data.train": SAMPLE / "train.conllu"}
     cli(*command("adapt", "adapt", tmp_path, own | {"data.dev": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt"}))
 
@@ -188,5 +188,5 @@ def test_a_new_kind_of_treatment_renames_only_the_trials_that_use_it():
         pruned: bool = False
 
     # As in the adaptations that release 0.1.0 stored.
-    assert adapt._name("trial", Later("stored/narrow")) == "trial-7399d15a20"
-    assert adapt._name("trial", Later("stored/narrow", pruned=True)) != adapt._name("trial", Later("stored/narrow"))
+    assert search._name("trial", Later("stored/narrow")) == "trial-7399d15a20"
+    assert search._name("trial", Later("stored/narrow", pruned=True)) != search._name("trial", Later("stored/narrow"))

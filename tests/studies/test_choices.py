@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from glossax.studies import budget, diagnosis, verdicts
-from glossax.studies.budget import Cost, Lengths, Option
-from glossax.studies.treatments import Treatment
-from glossax.text.messages import UserError
+from glossax.messages import UserError
+from glossax.studies.adapt import budget, diagnosis, verdicts
+from glossax.studies.adapt.budget import Cost, Lengths, Option
+from glossax.studies.adapt.treatments import Treatment
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from glossax.studies import measures
+from glossax.studies.cells import measures
 from glossax.text import conllu
-from glossax.workflows import sources
+from glossax.workflows import model_sources
 from tests import made_up
 from tests.samples import SAMPLE, metrics, results
 
@@ -32,7 +32,9 @@ def test_random_init_and_transfer(pretrained, study, tmp_path, cli):
     study("random_init", run := tmp_path / "run", keys | {"data.test": ",".join(map(str, files))})
     tables, (reference, redrawn) = results(run)["tables"], results(run)["cells"]
 
-    before, after = (sources.find_model(str(s)).load() for s in (pretrained, run / "cells" / f"{redrawn['name']}@0"))
+    before, after = (
+        model_sources.find_model(str(s)).load() for s in (pretrained, run / "cells" / f"{redrawn['name']}@0")
+    )
     for name in ("embeddings", "layer_1"):
         np.testing.assert_equal(before.params["encoder"][name], after.params["encoder"][name])
     assert not after.params["encoder"]["layer_2"]["mlp_in"]["bias"].any()
@@ -118,7 +120,7 @@ def test_checkpoints_of_a_cell_that_pretrains(study, tmp_path):
     perplexities = [row["perplexity"] for row in results(tmp_path)["tables"]["perplexity"]]
     assert perplexities == pytest.approx([scores["perplexity"] for scores in expected])
     np.testing.assert_equal(
-        *(sources.find_model(s).load().params["encoder"] for s in (f"{pretraining}@30", f"{later}@0"))
+        *(model_sources.find_model(s).load().params["encoder"] for s in (f"{pretraining}@30", f"{later}@0"))
     )
 
     study("checkpoints", tmp_path, keys | {"held_out": DEV})
@@ -147,7 +149,9 @@ def test_a_probe_of_a_tagger_finds_its_tags_and_not_the_controls(finetuned, stud
     assert row["selectivity low"] > 10
 
     run = tmp_path / "cells" / results(tmp_path)["cells"][0]["name"]
-    np.testing.assert_equal(*(sources.find_model(str(source)).load().params["encoder"] for source in (finetuned, run)))
+    np.testing.assert_equal(
+        *(model_sources.find_model(str(source)).load().params["encoder"] for source in (finetuned, run))
+    )
 
 
 def test_with_one_source_its_models_stand_side_by_side(pretrained, study, tmp_path):

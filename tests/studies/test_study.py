@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import glossax
-from glossax.config_flags import parse_config
+from glossax.cli.config_flags import parse_config
 from glossax.configs import common
-from glossax.studies import plan, worker
+from glossax.studies.cells import plan, worker
 from glossax.train.log import Log
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import checked_values, flatten

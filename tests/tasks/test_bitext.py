@@ -5,7 +5,7 @@ from scipy.special import log_softmax
 
 from glossax.models.encoder import hidden_states
 from glossax.models.model import new_model
-from glossax.tasks import bitext
+from glossax.tasks.pretraining import bitext
 from glossax.text import packing
 
 PAIRS = [("The boat leaves.", "Le bateau part."), ("No.", "Non."), ("A cold day", "Un jour froid")]

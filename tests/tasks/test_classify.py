@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from glossax import UserError
-from glossax.tasks.table import TASKS
+from glossax.tasks.registry import TASKS
 from glossax.text import packing
 from tests.samples import awkward
 

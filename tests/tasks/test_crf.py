@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from glossax.tasks import crf
+from glossax.tasks.ner import crf
 
 
 def all_paths(emissions, transitions):

@@ -14,13 +14,15 @@ import pytest
 from glossax import UserError
 from glossax.models.encoder import init_encoder
 from glossax.models.model import new_model
-from glossax.tasks import findings, morphology
-from glossax.tasks.table import TASKS
+from glossax.tasks import findings
+from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Request
-from glossax.text import conllu, squad
-from glossax.text.lexnorm import Post
-from glossax.text.tokenizer import Tokenizer
-from glossax.workflows.predict import default_runner
+from glossax.tasks.ud import morphology
+from glossax.text import conllu
+from glossax.text.formats import squad
+from glossax.text.formats.lexnorm import Post
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.workflows.inference.predict import default_runner
 from tests import made_up
 from tests.samples import SAMPLE
 

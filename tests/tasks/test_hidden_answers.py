@@ -3,7 +3,7 @@
 import pytest
 
 from glossax import UserError
-from glossax.workflows.evaluate import score
+from glossax.workflows.inference.evaluate import score
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,12 @@ import pytest
 
 from glossax.models.inference import Runner
 from glossax.models.model import new_model
-from glossax.tasks import mlm
-from glossax.tasks.mlm import MaskedLanguageModel, unigram_loss
-from glossax.text import documents, packing, vocabulary
-from glossax.text.tokenizing import Text, Tokenizing
+from glossax.tasks.pretraining import mlm
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel, unigram_loss
+from glossax.text import packing
+from glossax.text.corpus import documents
+from glossax.text.corpus.tokenizing import Text, Tokenizing
+from glossax.text.subwords import vocabulary
 from tests.samples import SAMPLE, awkward
 
 

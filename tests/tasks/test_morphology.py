@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from glossax.tasks import lemmas
-from glossax.tasks.table import TASKS
+from glossax.tasks.registry import TASKS
+from glossax.tasks.ud import lemmas
 from glossax.text import conllu
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from glossax.models.model import new_model
-from glossax.tasks.table import TASKS
-from glossax.text import entities, packing
-from glossax.text.entities import Tagged
+from glossax.tasks.registry import TASKS
+from glossax.text import packing
+from glossax.text.formats import entities
+from glossax.text.formats.entities import Tagged
 from tests.samples import awkward
 
 NER = TASKS["ner"]

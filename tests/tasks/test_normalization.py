@@ -4,13 +4,14 @@ import json
 import numpy as np
 import pytest
 
-from glossax.tasks.alignment import Speller
-from glossax.tasks.candidates import Proposer, Vocabulary
-from glossax.tasks.table import TASKS
+from glossax.tasks.normalize.candidates import Proposer, Vocabulary
+from glossax.tasks.normalize.piece_alignment import Speller
+from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Moment
-from glossax.text import lexnorm, packing
-from glossax.text.lexnorm import Post
-from glossax.text.tokenizer import Tokenizer
+from glossax.text import packing
+from glossax.text.formats import lexnorm
+from glossax.text.formats.lexnorm import Post
+from glossax.text.subwords.tokenizer import Tokenizer
 from tests.samples import awkward
 
 NORMALIZE = TASKS["normalize"]

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from glossax.models import encoder, model
-from glossax.tasks import bitext
-from glossax.tasks.biaffine import Parser
+from glossax.tasks.pretraining import bitext
+from glossax.tasks.ud.biaffine import Parser
 from glossax.text import packing
 
 

@@ -9,17 +9,18 @@ import pytest
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, new_model
 from glossax.tasks import privacy
-from glossax.tasks.table import TASKS
+from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Request
-from glossax.text import conllu, private, resizing, vocabulary
+from glossax.text import conllu, private
 from glossax.text.conllu import Sentence
-from glossax.text.entities import Tagged
-from glossax.text.lexnorm import Post
+from glossax.text.formats.entities import Tagged
+from glossax.text.formats.labelled_texts import Row
+from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE
 from glossax.text.splitting import Token
-from glossax.text.tables import Row
-from glossax.text.tokenizer import Tokenizer
-from glossax.workflows.predict import default_runner
+from glossax.text.subwords import resizing, vocabulary
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.workflows.inference.predict import default_runner
 from tests.samples import SAMPLE
 
 # Each private word, and a lemma or normal form for it that would spread it over the two ends of a script.

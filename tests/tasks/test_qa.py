@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from glossax import UserError
-from glossax.tasks import qa, qa_scores
-from glossax.tasks.table import TASKS
-from glossax.text.squad import Answer, Question
+from glossax.tasks.qa import answering, qa_scores
+from glossax.tasks.registry import TASKS
+from glossax.text.formats.squad import Answer, Question
 from tests.samples import awkward
 
 QA = TASKS["qa"]
@@ -38,7 +38,9 @@ def test_the_best_span_equals_brute_force():
     for count, longest in itertools.product((1, 2, 9), (1, 3, 30)):
         starts, ends = rng.normal(size=(2, count))
         allowed = [(a, b) for a in range(count) for b in range(a, min(a + longest, count))]
-        assert qa.best_span(starts, ends, longest) == max(allowed, key=lambda span: starts[span[0]] + ends[span[1]])
+        assert answering.best_span(starts, ends, longest) == max(
+            allowed, key=lambda span: starts[span[0]] + ends[span[1]]
+        )
 
 
 def test_squad_2_and_the_layout_of_the_datasets_library_are_alike(tmp_path):
@@ -118,7 +120,7 @@ def test_questions_that_share_an_id_each_keep_their_answer(tmp_path, capsys):
     ],
 )
 def test_an_answer_is_widened_to_whole_words_where_spaces_mark_them(text, cut, whole):
-    assert qa.widened(text, Answer(cut, text.index(cut))) == (whole, text.index(whole))
+    assert answering.widened(text, Answer(cut, text.index(cut))) == (whole, text.index(whole))
 
 
 @pytest.mark.parametrize(("answer", "cuts_words"), [("Ankara", True), ("Ankarada", False)])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from glossax.tasks.table import TASKS
-from glossax.text import documents
+from glossax.tasks.registry import TASKS
+from glossax.text.corpus import documents
 from tests.samples import real_data
 
 # Sentences and words, for each split that a set has.

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from glossax.tasks.trees import best_tree
+from glossax.tasks.ud.mst import best_tree
 from tests.samples import is_tree
 
 

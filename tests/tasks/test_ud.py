@@ -8,10 +8,10 @@ import pytest
 
 from glossax import UserError
 from glossax.models.model import new_model
-from glossax.tasks.table import TASKS
+from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Request
 from glossax.text import conllu, packing
-from glossax.workflows.predict import default_runner
+from glossax.workflows.inference.predict import default_runner
 from tests.samples import SAMPLE, awkward
 
 UD = TASKS["ud"]

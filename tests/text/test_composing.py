@@ -6,9 +6,11 @@ import pytest
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers
 
-from glossax.text import composing, splitting, statistics, transliteration
+from glossax.text import composing, splitting
+from glossax.text.corpus import statistics
+from glossax.text.scripts import transliteration
 from glossax.text.splitting import Token
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import Tokenizer
 
 # Accents that stack, Hangul, kana, a letter that is only ever decomposed, a sign, and a singleton (the Greek `;`).
 LETTERS = [*"aezéÉệọ̀йё한국がカ\u0958≠'-.,\u037e", " ", " "]

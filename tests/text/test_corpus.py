@@ -5,9 +5,11 @@ import pytest
 import tokenizers
 
 from glossax import UserError
-from glossax.text import cache, corpus, documents, files, packing, shards, tokenizing
-from glossax.text.tokenizer import Tokenizer
-from glossax.text.tokenizing import Text, Tokenizing
+from glossax.storage import cache, files
+from glossax.text import packing
+from glossax.text.corpus import documents, shards, tokenized, tokenizing
+from glossax.text.corpus.tokenizing import Text, Tokenizing
+from glossax.text.subwords.tokenizer import Tokenizer
 from tests import bucket
 
 
@@ -131,7 +133,7 @@ def test_tokenising_resumes_by_shard(many, packed, tokenizer, tmp_path, monkeypa
 
 
 def test_an_epoch_has_each_row_once_and_any_row_is_found_directly(many, tokenizer, tmp_path, monkeypatch):
-    monkeypatch.setattr(corpus, "SHARDS_AT_ONCE", 10)
+    monkeypatch.setattr(tokenized, "SHARDS_AT_ONCE", 10)
     bucket.install(tmp_path / "store", monkeypatch)
     train, held_out = Tokenizing(Text(paths=many[0]), tokenizer, 16, cache.at("bucket://b/c")).load().hold_out()
     assert held_out.row_count == (train.row_count + held_out.row_count) // 50
@@ -139,10 +141,10 @@ def test_an_epoch_has_each_row_once_and_any_row_is_found_directly(many, tokenize
         ids = np.concatenate([row["ids"][(row["segments"] > 0) & (row["word_starts"] >= 0)] for row in part])
         assert collections.Counter(ids.tolist()) == {id_: n for id_, n in enumerate(part.counts) if n}
 
-    rows = corpus.Shuffled(train, seed=0)
+    rows = tokenized.Shuffled(train, seed=0)
     first, second = ([rows.row(epoch, index) for index in range(rows.row_count)] for epoch in (0, 1))
     for epoch in (first, second):
         assert sorted(sequences([*epoch, *held_out], tokenizer)) == many[1]
     assert sequences(first[:5], tokenizer) != sequences(second[:5], tokenizer)
     assert len(list(train.cache.path(rows._window.shards[0].name).parent.iterdir())) <= 20
-    np.testing.assert_equal(corpus.Shuffled(train, seed=0).row(1, 300), second[300])
+    np.testing.assert_equal(tokenized.Shuffled(train, seed=0).row(1, 300), second[300])

@@ -8,7 +8,8 @@ import pytest
 from pyarrow import parquet
 
 from glossax import UserError
-from glossax.text import documents, files
+from glossax.storage import files
+from glossax.text.corpus import documents
 from tests.samples import SAMPLE, awkward
 
 DOCUMENTS = ["Ñu ngi fi.\n\nSecond\u2028line\r\n", "", None, "  Last  "]

@@ -1,7 +1,7 @@
 import pytest
 
 from glossax import UserError
-from glossax.text import entities, spans
+from glossax.text.formats import entities, spans
 from tests.samples import INPUTS, awkward
 
 SPANS = [[(0, 2, "PER"), (3, 4, "ORG"), (4, 5, "ORG")], [(3, 6, "LOC")], [(0, 1, "LOC"), (1, 2, "SPORTS-TEAM")]]

@@ -1,7 +1,8 @@
 import pytest
 
 from glossax import UserError
-from glossax.text import files, locate
+from glossax.storage import files
+from glossax.text.sources import locate
 
 
 @pytest.fixture

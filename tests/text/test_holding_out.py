@@ -2,8 +2,8 @@ import tracemalloc
 
 import pytest
 
-from glossax.text import holding_out
-from glossax.text.documents import Paragraph
+from glossax.text.corpus import holding_out
+from glossax.text.corpus.documents import Paragraph
 
 
 def numbered(count, copies=1):

@@ -3,8 +3,8 @@ import collections
 import numpy as np
 import pytest
 
-from glossax.text import languages, overlap, tokenizing
-from glossax.text.corpus import Corpus
+from glossax.text.corpus import balancing, decontamination, tokenizing
+from glossax.text.corpus.tokenized import Corpus
 
 
 @pytest.mark.parametrize(
@@ -17,14 +17,14 @@ def test_shares_of_an_epoch_follow_the_exponent(exponent, shares, tokenizer, tmp
     for word, lines in [("the", 10_000), ("of", 1000), ("in", 100)]:
         (path := tmp_path / word).write_text((f"{word} " * 6 + "\n") * lines)
         parts.append(tokenizing.Tokenizing(tokenizing.Text(paths=[path]), tokenizer, 8).load())
-    blend = Corpus.joined(languages.sampled(parts, exponent, seed=0))
+    blend = Corpus.joined(balancing.sampled(parts, exponent, seed=0))
     drawn = np.array([count for _, count in collections.Counter(row["ids"][1] for row in blend).items()])
     assert drawn / drawn.sum() == pytest.approx(shares, abs=1e-3)
     assert blend.piece_count == 8 * drawn.sum()
 
 
 def test_lines_are_repeated_a_fractional_number_of_times():
-    assert "".join(languages.repeated("abcd", 1.5)) == "abbcdd"
+    assert "".join(balancing.repeated("abcd", 1.5)) == "abbcdd"
 
 
 @pytest.mark.parametrize(
@@ -41,4 +41,4 @@ def test_lines_are_repeated_a_fractional_number_of_times():
 )
 def test_held_out_sentences_are_found_in_raw_text(line, is_found):
     texts = ["The ferry does n't leave before noon .", "yes .", "!", "Hurry up. Tickets are sold on the north pier."]
-    assert overlap.HeldOut(texts).occurs_in(line) == is_found
+    assert decontamination.HeldOut(texts).occurs_in(line) == is_found

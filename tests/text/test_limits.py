@@ -13,8 +13,10 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from glossax import UserError
-from glossax.text import documents, files, limits, records
+from glossax import UserError, limits
+from glossax.storage import files
+from glossax.text.corpus import documents
+from glossax.text.formats import json_records
 from tests.samples import SAMPLE
 
 COMPRESS = {".gz": gzip.compress, ".zst": files.zstd.compress, ".xz": lzma.compress, ".bz2": bz2.compress}
@@ -25,7 +27,7 @@ import resource, sys
 from pathlib import Path
 import pyarrow.parquet
 from glossax import UserError
-from glossax.text import documents
+from glossax.text.corpus import documents
 
 pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # the default one reserves gigabytes that it never uses
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
@@ -89,7 +91,7 @@ def test_text_may_expand_to_any_size(suffix, tmp_path, monkeypatch):
 def test_json_may_nest_a_hundred_levels(depth, indent, tmp_path):
     inner = "[" * (depth - 1) + "]" * (depth - 1)
     (path := tmp_path / "a.json").write_text(f'{{{indent}"text": "{"[{" * 200}", "a": {inner}}}')
-    for read in (files.read_json, lambda path: next(records.read(path))[1]):
+    for read in (files.read_json, lambda path: next(json_records.read(path))[1]):
         if depth == 100:
             assert read(path) == json.loads(path.read_text())
         else:

@@ -13,8 +13,11 @@ import numpy as np
 import pytest
 
 from glossax import UserError
-from glossax.tasks.table import find_task
-from glossax.text import conllu, documents, files, locate, treebanks
+from glossax.storage import files
+from glossax.tasks.registry import find_task
+from glossax.text import conllu
+from glossax.text.corpus import documents
+from glossax.text.sources import locate, treebanks
 from tests.samples import SAMPLE
 
 

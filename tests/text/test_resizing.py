@@ -2,9 +2,9 @@ import pytest
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, processors, trainers
 
-from glossax.text import resizing
-from glossax.text.tokenizer import Tokenizer
-from glossax.text.vocabulary import VocabularyOptions, train_tokenizer
+from glossax.text.subwords import resizing
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer
 from tests.samples import SAMPLE
 
 LINES = (SAMPLE / "raw.txt").read_text().splitlines()

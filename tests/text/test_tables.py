@@ -4,15 +4,15 @@ import json
 import pytest
 
 from glossax import UserError
-from glossax.text import tables
-from glossax.text.tables import Wanted
+from glossax.text.formats import labelled_texts
+from glossax.text.formats.labelled_texts import Wanted
 
 ROWS = [['"Go," she said; he went.', "None", "yes"], ['A 9" plank', "It is oak, I think.", "no"], ["x y", "z", "no"]]
 PAIRS, ANY = Wanted(pairs_only=True, gold=True), Wanted(pairs_only=False, gold=True)
 
 
 def content(path, wanted):
-    return [[*row.texts, row.label] for row in tables.iterate(path, wanted)]
+    return [[*row.texts, row.label] for row in labelled_texts.iterate(path, wanted)]
 
 
 @pytest.mark.parametrize("separator", ["\t", ",", ";"])
@@ -46,7 +46,7 @@ def test_json_lines_and_lists_are_alike_and_keep_their_other_keys(tmp_path):
     (lines := tmp_path / "a.jsonl").write_text("\n\n".join(map(json.dumps, objects)))
     (whole := tmp_path / "a.json").write_text(json.dumps(objects, indent=1))
     assert content(lines, ANY) == content(whole, ANY) == [["a\nb", "0"], ["c", "1"]]
-    assert json.loads(next(tables.write(tables.iterate(lines, ANY)))) == objects[0] | {"label": "0"}
+    assert json.loads(next(labelled_texts.write(labelled_texts.iterate(lines, ANY)))) == objects[0] | {"label": "0"}
 
 
 def test_other_columns_can_be_named_or_numbered(tmp_path):

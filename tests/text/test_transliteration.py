@@ -3,10 +3,10 @@ import unicodedata
 
 import pytest
 
-from glossax.text import transliteration
-from glossax.text.messages import UserError
-from glossax.text.tokenizer import Tokenizer
-from glossax.text.transliteration import Transliteration
+from glossax.messages import UserError
+from glossax.text.scripts import transliteration
+from glossax.text.scripts.transliteration import Transliteration
+from glossax.text.subwords.tokenizer import Tokenizer
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,10 @@ import pytest
 import tokenizers
 
 from glossax import UserError
-from glossax.text import conllu, documents, vocabulary
-from glossax.text.tokenizer import Tokenizer
+from glossax.text import conllu
+from glossax.text.corpus import documents
+from glossax.text.subwords import vocabulary
+from glossax.text.subwords.tokenizer import Tokenizer
 from tests.samples import SAMPLE, awkward, real_data
 
 OPTIONS = vocabulary.VocabularyOptions(size=400, algorithm="bpe", coverage=1.0, sample_lines=100_000)

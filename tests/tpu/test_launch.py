@@ -13,7 +13,7 @@ import pytest
 from glossax.cli import main
 from glossax.tpu import bundle, launch
 from glossax.tpu.gcloud import Slice
-from tests.samples import ROOT
+from tests.samples import PACKAGE
 
 pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="the workers' script needs Linux")
 
@@ -136,7 +136,8 @@ def test_a_slice_from_elsewhere_is_used_and_never_deleted(cloud, cli, tmp_path):
     cli(*command)
     sent = cloud.folder / "worker-1" / bundle.HOME
     assert (sent / "config.py").read_text() == config.read_text()
-    assert (sent / "source/glossax/report/page.html").read_bytes() == (ROOT / "report/page.html").read_bytes()
+    assert (sent / "source/glossax/train/loop.py").read_bytes() == (PACKAGE / "train/loop.py").read_bytes()
+    assert (sent / "source/glossax/report/render/page.html").is_file()
     dependencies = tomllib.loads((sent / "source/pyproject.toml").read_text())["project"]["dependencies"]
     assert any(one.startswith("jax[tpu]==") for one in dependencies)
 

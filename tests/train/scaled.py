@@ -11,11 +11,12 @@ import jax
 import numpy as np
 
 import glossax
-from glossax.models import attention, encoder, model
-from glossax.tasks.mlm import MaskedLanguageModel
+from glossax.devices import sharding
+from glossax.models import encoder, model
+from glossax.models.layers import attention
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
-from glossax.text.tokenizer import Tokenizer
-from glossax.train import sharding
+from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.step import Stepper
 from glossax.workflows.settings import read_settings
 

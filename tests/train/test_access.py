@@ -11,16 +11,21 @@ import jax.numpy as jnp
 import orbax.checkpoint as ocp
 import pytest
 
-from glossax.text import locate, remote
-from glossax.text.messages import UserError
-from glossax.text.remote import Store
-from glossax.train import checkpoints, locks
+from glossax.messages import UserError
+from glossax.storage import buckets
+from glossax.storage.buckets import Store
+from glossax.text.sources import locate
+from glossax.train import checkpoints
+from glossax.train.folder import locks
 from glossax.train.step import State
 from tests import bucket
 from tests.samples import SAMPLE, finetune_command, losses, pretrain_command, snapshot
 from tests.train.following import assert_same_run, at_step
 
-HOLDER = "import sys, pathlib, glossax.train.locks as l\nwith l.file_lock(pathlib.Path(sys.argv[1])): print(); input()"
+HOLDER = """
+import sys, pathlib, glossax.train.folder.locks as l
+with l.file_lock(pathlib.Path(sys.argv[1])): print(); input()
+"""
 
 
 def test_a_living_process_keeps_others_out_and_a_dead_one_does_not(cli, tmp_path):
@@ -118,7 +123,7 @@ def small_state(value):
 def test_opening_the_checkpoints_deletes_unfinished_ones_and_nothing_else(in_bucket, tmp_path, monkeypatch):
     bucket.install(tmp_path, monkeypatch)
     folder = tmp_path / "b" / "checkpoints"
-    place = remote.for_orbax("bucket://b/checkpoints") if in_bucket else folder
+    place = buckets.for_orbax("bucket://b/checkpoints") if in_bucket else folder
     with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
         for step in (10, 20, 30):
             kept.save(step, small_state(step))
@@ -137,7 +142,7 @@ def test_opening_the_checkpoints_deletes_unfinished_ones_and_nothing_else(in_buc
 def test_pruning_a_checkpoint_spares_a_users_file_in_its_folder(in_bucket, tmp_path, monkeypatch):
     bucket.install(tmp_path, monkeypatch)
     folder = tmp_path / "b" / "checkpoints"
-    place = remote.for_orbax("bucket://b/checkpoints") if in_bucket else folder
+    place = buckets.for_orbax("bucket://b/checkpoints") if in_bucket else folder
     with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
         kept.save(10, small_state(10))
         (folder / "10" / "notes.txt").write_text("mine")

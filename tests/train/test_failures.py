@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from glossax import UserError, load
+from glossax.devices import hardware, hosts
 from glossax.models import hub
-from glossax.studies import worker
-from glossax.train import hardware, hosts
-from glossax.workflows import predict, pretrain
+from glossax.studies.cells import worker
+from glossax.workflows.inference import predict
+from glossax.workflows.training import pretrain
 from tests.samples import SAMPLE, finetune_command, pretrain_command
 
 PREDICT = ["predict", "--model=owner/model", f"--input={SAMPLE / 'dev.conllu'}"]
@@ -80,7 +81,7 @@ def test_a_missing_device_is_one_line_before_any_download(error, cli, tmp_path, 
     monkeypatch.setenv("JAX_PLATFORMS", "cuda")
     monkeypatch.setattr(jax, "devices", no_devices)
     monkeypatch.setattr(hub, "download", lambda *_: pytest.fail("a model was downloaded"))
-    monkeypatch.setattr("glossax.text.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
+    monkeypatch.setattr("glossax.text.sources.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
     hosts.start.cache_clear()
     for command in (PREDICT, finetune_command("owner/model", tmp_path / "run", {"data.train": "ud:wo_wtb/train"})):
         (line,) = cli(*command, status=2).err.splitlines()
@@ -91,7 +92,7 @@ def test_a_missing_device_is_one_line_before_any_download(error, cli, tmp_path, 
 
 
 def test_a_mesh_that_cannot_be_made_is_refused_before_any_download(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("glossax.text.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
+    monkeypatch.setattr("glossax.text.sources.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
     keys = {"data.train": "ud:wo_wtb/train", "mesh.fsdp": 7}
     for command in (pretrain_command(tmp_path, keys), finetune_command("owner/model", tmp_path, keys)):
         assert "must divide the number of devices" in cli(*command, status=2).err

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+from glossax.devices import hardware
 from glossax.models import encoder
 from glossax.models.encoder import EncoderConfig, Modern
-from glossax.train import hardware, passes
+from glossax.train import passes
 
 LARGE = EncoderConfig(vocab_size=250_002, width=1024, layers=24, heads=16, mlp_width=4096, position_count=8192)
 BASE = EncoderConfig(vocab_size=32_000, width=768, layers=12, heads=12, mlp_width=3072, position_count=8192)

@@ -8,10 +8,10 @@ import pytest
 PROGRAM = """
 import ctypes
 import jax
-import glossax.studies.worker, glossax.workflows.demo
-from glossax.train import heap
+import glossax.studies.cells.worker, glossax.workflows.demo
+from glossax.devices import allocator
 
-heap.keep_freed_memory()
+allocator.keep_freed_memory()
 jax.numpy.ones((512, 512)).sum().block_until_ready()
 ctypes.CDLL(None).malloc_stats()
 """

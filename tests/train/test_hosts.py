@@ -11,8 +11,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from glossax.text.messages import UserError
-from glossax.train import access, compiled, hosts
+from glossax.devices import compilation_cache, hosts
+from glossax.messages import UserError
+from glossax.train.folder import access
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results
 from tests.train.following import assert_close_losses
 
@@ -121,13 +122,13 @@ def test_the_slurm_tasks_of_a_node_share_out_its_gpus(flags, tasks_per_node, vis
 def test_several_hosts_keep_compiled_programs_where_all_of_them_look(tmp_path, monkeypatch):
     settings = {"jax_compilation_cache_dir": None}
     monkeypatch.setattr(
-        compiled, "jax", SimpleNamespace(config=SimpleNamespace(values=settings, update=settings.__setitem__))
+        compilation_cache, "jax", SimpleNamespace(config=SimpleNamespace(values=settings, update=settings.__setitem__))
     )
     monkeypatch.setattr(hosts, "are_several", lambda: True)
-    compiled.keep()
+    compilation_cache.keep()
     assert settings == {"jax_compilation_cache_dir": None}  # a command with no run folder
     with access.opened(tmp_path / "run"):
-        compiled.keep()
+        compilation_cache.keep()
     assert settings["jax_compilation_cache_dir"].startswith(f"{tmp_path}/run/cache/compiled/")
 
 

@@ -9,8 +9,9 @@ import sys
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
-from glossax.tasks.ud import Treebank
-from glossax.train import hardware, loop
+from glossax.devices import hardware
+from glossax.tasks.ud.treebank import Treebank
+from glossax.train import loop
 from glossax.train.checkpoints import Checkpoints
 from glossax.train.log import Log
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results, snapshot
@@ -43,7 +44,7 @@ def test_a_run_killed_several_times_ends_like_an_unbroken_one(pretrained, finetu
     kill("glossax.train.batches:Batches:at:16")
     kill("orbax.checkpoint:PyTreeCheckpointHandler:finalize:4")  # the arrays of step 30 are written, not committed
     assert [path for path in (run / "checkpoints").iterdir() if path.name.startswith("30.")]
-    kill("glossax.train.run_folder:files:write_json:1")  # between the best weights and the record of them
+    kill("glossax.train.folder.run_folder:files:write_json:1")  # between the best weights and the record of them
     with (run / "metrics.jsonl").open("a") as file:
         file.write('{"step": 4')
 
@@ -170,7 +171,7 @@ def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, tmp_path, c
 def test_a_log_leaves_an_installed_torch_unimported_and_importable(tmp_path):
     (tmp_path / "torch.py").write_text("print('imported'); Tensor = None")
     program = (
-        "import pathlib; from glossax.train import log, run_folder;"
+        "import pathlib; from glossax.train import log; from glossax.train.folder import run_folder;"
         "log.Log(run_folder.RunFolder(pathlib.Path('run')), done=0, steps=1).close(); print('logged'); import torch"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "logged\nimported\n"

@@ -9,7 +9,7 @@ import pytest
 from jax._src import xla_bridge
 
 from glossax import UserError
-from glossax.train import sharding
+from glossax.devices import sharding
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,9 @@ import types
 import pytest
 
 import glossax
+from glossax.devices import sharding
 from glossax.models.encoder import EncoderConfig
-from glossax.train import sharding, speed
+from glossax.train import speed
 from glossax.workflows.settings import read_settings
 
 

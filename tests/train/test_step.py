@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import glossax
-from glossax.tasks.table import find_task
-from glossax.train import sharding
+from glossax.devices import sharding
+from glossax.tasks.registry import find_task
 from glossax.train.step import Schedule, Stepper, loss_and_gradients, make_optimizer
-from glossax.train.trained import Trained, rows_in
+from glossax.train.trainable import Trained, rows_in
 from glossax.workflows.settings import read_settings
 
 

@@ -8,7 +8,8 @@ import glossax
 from glossax.configs import common
 from glossax.models.encoder import EncoderConfig
 from glossax.text import conllu
-from glossax.workflows import automatic, defaults
+from glossax.workflows import defaults
+from glossax.workflows.training import automatic
 from tests.samples import SAMPLE, command, metrics, pretrain_command, results
 
 

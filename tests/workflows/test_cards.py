@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from glossax.report import card
+from glossax.report.pages import card
 from tests.samples import SAMPLE, finetune_command, results
 
 

@@ -6,7 +6,8 @@ from safetensors.numpy import load_file
 
 import glossax
 from glossax.text import conllu
-from glossax.workflows import changes, defaults
+from glossax.workflows import defaults
+from glossax.workflows.training import changes
 from tests import made_up
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from glossax.workflows import fast
+from glossax.workflows.training import fast
 from tests.samples import finetune_command, losses, metrics
 
 SHORT = {"data.max_examples": 40, "train.eval_every": None, "train.checkpoint_every": None, "train.keep_every": None}

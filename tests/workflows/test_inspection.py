@@ -4,8 +4,8 @@ import json
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from glossax.text import statistics
-from glossax.text.tokenizer import Tokenizer
+from glossax.text.corpus import statistics
+from glossax.text.subwords.tokenizer import Tokenizer
 from tests.samples import awkward
 
 

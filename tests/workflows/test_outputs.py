@@ -12,9 +12,9 @@ import pytest
 
 import glossax
 from glossax.models import huggingface
-from glossax.studies import measures
-from glossax.text import files
-from glossax.train.run_folder import Best, RunFolder
+from glossax.storage import files
+from glossax.studies.cells import measures
+from glossax.train.folder.run_folder import Best, RunFolder
 from tests.samples import ROOT, SAMPLE, snapshot
 
 OWN = {"LICENSE": b"MIT", ".git/HEAD": b"ref", "vocab.txt": b"words", "extra.safetensors": b"", ".notes.1.draft": b"x"}

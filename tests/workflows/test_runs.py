@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 
 import glossax
-from glossax.config_flags import parse_config
+from glossax.cli.config_flags import parse_config
 from glossax.text import conllu
-from glossax.workflows import sources, splits
+from glossax.workflows import model_sources
 from glossax.workflows.settings import read_settings
+from glossax.workflows.training import splits
 from tests.samples import SAMPLE, awkward, command, finetune_command, metrics, pretrain_command, results, snapshot
 
 SHORT = {"train.steps": 2, "train.keep_every": None}
 
 
 def params(source):
-    return sources.find_model(str(source)).load().params
+    return model_sources.find_model(str(source)).load().params
 
 
 def same(a, b):

@@ -7,9 +7,11 @@ import unicodedata
 import pytest
 
 import glossax
-from glossax.text import conllu, documents, tokenizing
-from glossax.workflows import datasets, settings, splits, texts
-from glossax.workflows.run import data_paths
+from glossax.text import conllu
+from glossax.text.corpus import documents, tokenizing
+from glossax.workflows import settings
+from glossax.workflows.training import datasets, splits, texts
+from glossax.workflows.training.run import data_paths
 from tests.samples import SAMPLE, finetune_command, metrics, pretrain_command, results
 from tests.text.test_corpus import sequences
 

@@ -8,7 +8,8 @@ import pytest
 import glossax
 from glossax.models.inference import Runner
 from glossax.text import conllu
-from glossax.workflows import predict, similarity, sources
+from glossax.workflows import model_sources
+from glossax.workflows.inference import predict, similarity
 from tests.samples import SAMPLE
 
 LINES = [" ".join(sentence.words * (1 + n % 3)) for n, sentence in enumerate(conllu.read(SAMPLE / "dev.conllu"))]
@@ -28,7 +29,9 @@ def run(cli, pretrained, tmp_path):
 def test_a_sentence_vector_is_the_mean_of_its_pieces_even_past_a_row(pretrained):
     # Each of these words is one piece.
     sentences = [["the"], ["a", "to", "the"], list(np.random.default_rng(0).choice(["the", "a", "to", "of"], 70))]
-    vectors = similarity.sentence_vectors(predict.default_runner(sources.find_model(str(pretrained)).load()), sentences)
+    vectors = similarity.sentence_vectors(
+        predict.default_runner(model_sources.find_model(str(pretrained)).load()), sentences
+    )
     for state in (0, 2):
         expected = [words.mean(axis=0) for words in glossax.load(pretrained).embed(sentences, [state])]
         np.testing.assert_allclose(vectors[state], expected, atol=1e-5)

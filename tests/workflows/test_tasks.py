@@ -9,9 +9,10 @@ import pytest
 
 import glossax
 from glossax.models import huggingface
-from glossax.tasks.table import TASKS
-from glossax.text import conllu, entities, lexnorm, spans
-from glossax.workflows import predict
+from glossax.tasks.registry import TASKS
+from glossax.text import conllu
+from glossax.text.formats import entities, lexnorm, spans
+from glossax.workflows.inference import predict
 from tests import made_up
 from tests.samples import SAMPLE, awkward, is_tree, results
 

@@ -5,8 +5,10 @@ import json
 
 import pytest
 
-from glossax.text import documents, files, shards, tokenizing, vocabulary
-from glossax.text.remote import Store
+from glossax.storage import files
+from glossax.storage.buckets import Store
+from glossax.text.corpus import documents, shards, tokenizing
+from glossax.text.subwords import vocabulary
 from tests import bucket
 from tests.samples import SAMPLE, losses, pretrain_command
 

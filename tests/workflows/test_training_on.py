@@ -7,9 +7,10 @@ import pytest
 import glossax
 from glossax.models import huggingface
 from glossax.models.model import HeadInfo
-from glossax.tasks.table import find_task
+from glossax.tasks.registry import find_task
 from glossax.text import conllu
-from glossax.workflows import automatic, defaults
+from glossax.workflows import defaults
+from glossax.workflows.training import automatic
 from tests import made_up
 from tests.samples import SAMPLE, command, results
 

@@ -9,7 +9,7 @@ from glossax.models import huggingface
 from glossax.models.encoder import Encoder
 from glossax.models.inference import Runner
 from glossax.text import conllu, packing
-from glossax.workflows import predict
+from glossax.workflows.inference import predict
 from tests.samples import AWKWARD, SAMPLE, awkward, is_tree, snapshot
 
 

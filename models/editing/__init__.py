@@ -1,0 +1,1 @@
+"""Changes to a model: adapters, LoRA, fewer layers, another vocabulary."""

@@ -1,0 +1,80 @@
+"""Learning through few weights: bottleneck adapters that can be stacked and swapped (MAD-X), and LoRA."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax import Array
+
+from glossax.messages import UserError
+from glossax.models.encoder import LORA, Adapter
+from glossax.models.model import Model, amended
+
+LANGUAGE, TASK = "language_adapter", "task_adapter"  # in the order that they apply
+
+_WORDS = "embeddings/words/embedding"
+
+Flat = dict[str, Any]  # parameters by path
+
+
+def add(model: Model, name: str, width: int, key: Array) -> Model:
+    """The model with a new adapter in each layer, unless it has that one already."""
+    config, widths = model.config, dict(model.config.adapters)
+    if name in widths:
+        if widths[name] != width:
+            raise UserError(f"adapter.width is {width}, but the model's {name.replace('_', ' ')} has {widths[name]}")
+        return model
+    init = jax.jit(lambda key: Adapter(config, width).init(key, jnp.zeros((1, config.width)))["params"])
+    encoder = dict(model.params["encoder"])
+    for number in range(1, config.layers + 1):
+        new = jax.device_get(init(jax.random.fold_in(key, number)))
+        encoder[f"layer_{number}"] = encoder[f"layer_{number}"] | {name: new}
+    config = dataclasses.replace(config, adapters=tuple(sorted((widths | {name: width}).items())))
+    return dataclasses.replace(model, config=config, params=model.params | {"encoder": encoder})
+
+
+def swap_language(model: Model, language: Model, name: str) -> Model:
+    """The heads and task adapter of `model`, on the language adapter, tokenizer and word table of `language`."""
+    if LANGUAGE not in (widths := dict(language.config.adapters)):
+        raise UserError(f"{name} has no language adapter; `glossax pretrain` makes one if adapter.width is set")
+    own, other = (flatten_dict(one.params["encoder"], sep="/") for one in (model, language))
+    bases = [
+        {path: value for path, value in flat.items() if path != _WORDS and not {LANGUAGE, TASK} & set(path.split("/"))}
+        for flat in (own, other)
+    ]
+    if bases[0].keys() != bases[1].keys() or not all(np.array_equal(x, bases[1][p]) for p, x in bases[0].items()):
+        raise UserError(
+            f"the language adapter of {name} is for other weights than this model has; "
+            "both must start from one model, and be trained with adapter.width set"
+        )
+    encoder = own | {path: value for path, value in other.items() if TASK not in path.split("/")}
+    stacked = tuple(sorted((dict(model.config.adapters) | {LANGUAGE: widths[LANGUAGE]}).items()))
+    return dataclasses.replace(
+        model,
+        config=dataclasses.replace(language.config, adapters=stacked),
+        tokenizer=language.tokenizer,
+        history=(*model.history, *amended(language.history[-1:], swapped_in=True)),
+        hf_config=model.hf_config | {k: v for k, v in language.hf_config.items() if k.endswith("_token_id")},
+        params=model.params | {"encoder": unflatten_dict(encoder, sep="/")},
+    )
+
+
+def new_lora(kernels: Flat, rank: int, seed: int) -> Flat:
+    """Two factors for each kernel (Hu et al. 2022). Their product starts at zero, and is added with a scale of one."""
+    rng, factors = np.random.default_rng(seed), {}
+    for path, kernel in kernels.items():
+        (inputs, outputs), module = kernel.shape, path.removesuffix("kernel") + LORA
+        factors[f"{module}/down"] = rng.normal(0, inputs**-0.5, (inputs, rank)).astype(np.float32)
+        factors[f"{module}/up"] = np.zeros((rank, outputs), np.float32)
+    return factors
+
+
+def merge_lora(flat: Flat) -> Flat:
+    merged = dict(flat)
+    for module in (path.removesuffix(f"/{LORA}/up") for path in flat if path.endswith(f"/{LORA}/up")):
+        down, up = (np.asarray(merged.pop(f"{module}/{LORA}/{factor}")) for factor in ("down", "up"))
+        merged[f"{module}/kernel"] = flat[f"{module}/kernel"] + down @ up
+    return merged

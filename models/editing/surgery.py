@@ -1,0 +1,48 @@
+"""Changing a model's shape: its vocabulary, or its number of layers."""
+
+import dataclasses
+from collections.abc import Collection
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from glossax.models.model import Model
+from glossax.text.subwords.resizing import Resized
+
+# What has a row for each piece: the word table, and the output bias of a masked language model.
+BY_PIECE = ("encoder/embeddings/words/embedding", "head/bias")
+
+
+def with_vocabulary(model: Model, resized: Resized, seed: int) -> Model:
+    """A new piece starts at the mean of the old ones that spell it, or else is drawn from their distribution."""
+    old_size, rng = model.tokenizer.size, np.random.default_rng(seed)
+    flat = flatten_dict(model.params, sep="/")
+    for path in filter(flat.__contains__, BY_PIECE):
+        old = flat[path][:old_size]
+        mean, deviation = old.mean(axis=0), old.std(axis=0)
+        flat[path] = rows = old[[ids[0] if ids else 0 for ids in resized.origins]]
+        for index, ids in enumerate(resized.origins):
+            if len(ids) != 1:
+                rows[index] = old[ids].mean(axis=0) if ids else rng.normal(mean, deviation)
+
+    new_ids = {ids[0]: index for index, ids in reversed(list(enumerate(resized.origins))) if len(ids) == 1}
+    token_ids = {key: id_ for key, id_ in model.hf_config.items() if key.endswith("_token_id") and isinstance(id_, int)}
+    return dataclasses.replace(
+        model,
+        config=dataclasses.replace(model.config, vocab_size=resized.tokenizer.size),
+        tokenizer=resized.tokenizer,
+        params=unflatten_dict(flat, sep="/"),
+        hf_config=model.hf_config | {key: new_ids.get(id_) for key, id_ in token_ids.items()},
+    )
+
+
+def without_layers(model: Model, dropped: Collection[int]) -> Model:
+    """The layers that remain are numbered from 1 again."""
+    config, encoder = model.config, model.params["encoder"]
+    kept = [number for number in range(1, config.layers + 1) if number not in dropped]
+    others = {name: params for name, params in encoder.items() if not name.startswith("layer_")}
+    layers = {f"layer_{new}": encoder[f"layer_{old}"] for new, old in enumerate(kept, start=1)}
+    if modern := config.modern:
+        modern = dataclasses.replace(modern, is_local=tuple(modern.is_local[number - 1] for number in kept))
+    config = dataclasses.replace(config, layers=len(kept), modern=modern)
+    return dataclasses.replace(model, config=config, params=model.params | {"encoder": others | layers})

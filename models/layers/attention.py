@@ -1,0 +1,86 @@
+"""Attention within the segments of packed rows, by XLA or by an accelerator's fused kernel.
+
+Queries, keys and values are [rows, length, heads, size], and `segments` is [rows, length]. With a `reach`, a piece sees
+only that far to either side.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import PartitionSpec
+
+from glossax.devices.hardware import AMPERE, cuda_capability
+from glossax.devices.placement import ROW_AXES, TENSOR_AXIS
+from glossax.models.layers.products import precision
+
+XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"
+
+# Added in place of minus infinity, which would make NaN of a softmax over nothing.
+EXCLUDED = -1e9
+
+
+def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int) -> str | None:
+    """The one that suits the device and these shapes. None of them has dropout."""
+    if device.platform == "tpu" and row_length % 128 == 0 and head_size % 64 == 0:
+        return SPLASH
+    is_ampere = (cuda_capability(device) or 0) >= AMPERE
+    if is_ampere and dtype == "bfloat16" and row_length % 2 == 0 and head_size % 8 == 0 and head_size <= 128:
+        return CUDNN
+    return None
+
+
+def xla(
+    query: Array, key: Array, value: Array, segments: Array, reach: int | None, drop: Callable[[Array], Array]
+) -> Array:
+    exactness = precision(query.dtype.name)
+    scores = jnp.einsum("rqhd,rkhd->rhqk", query, key, precision=exactness, preferred_element_type=jnp.float32)
+    weights = jax.nn.softmax(jnp.where(_visible(segments, reach), scores * query.shape[-1] ** -0.5, EXCLUDED))
+    return jnp.einsum("rhqk,rkhd->rqhd", drop(weights).astype(value.dtype), value, precision=exactness)
+
+
+def cudnn(query: Array, key: Array, value: Array, segments: Array, reach: int | None) -> Array:
+    def on_device(query: Array, key: Array, value: Array, segments: Array) -> Array:
+        return jax.nn.dot_product_attention(query, key, value, mask=_visible(segments, reach), implementation="cudnn")
+
+    return _on_each_device(on_device, query, key, value, segments)
+
+
+def splash(
+    query: Array, key: Array, value: Array, segments: Array, reach: int | None, interpret: bool = False
+) -> Array:
+    from jax.experimental.pallas.ops.tpu import splash_attention as kernels
+
+    length, block = query.shape[1], math.gcd(query.shape[1], 512)
+    mask = kernels.LocalMask((length, length), (reach, reach), 0) if reach else kernels.FullMask((length, length))
+    sizes = kernels.BlockSizes(block, block, block, block, block, block, use_fused_bwd_kernel=True)
+
+    def on_device(query: Array, key: Array, value: Array, segments: Array) -> Array:
+        masks = kernels.MultiHeadMask([mask] * query.shape[2])
+        kernel = kernels.make_splash_mha_single_device(masks, block_sizes=sizes, interpret=interpret)
+        by_head = (x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value))
+        return jax.vmap(kernel)(*by_head, kernels.SegmentIds(segments, segments)).swapaxes(1, 2)
+
+    return _on_each_device(on_device, query, key, value, segments)
+
+
+def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, value: Array, segments: Array) -> Array:
+    """Under a mesh, each device calls a kernel for its own rows and heads. Heads that do not divide stay together.
+
+    Splash attention cannot be partitioned by XLA. cuDNN's can, but only evenly, and never from the compilation cache.
+    """
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.empty:
+        return on_device(query, key, value, segments)
+    spec = PartitionSpec(ROW_AXES, None, None if query.shape[2] % mesh.shape[TENSOR_AXIS] else TENSOR_AXIS)
+    specs = (spec, spec, spec, PartitionSpec(ROW_AXES))
+    return jax.shard_map(on_device, in_specs=specs, out_specs=spec, check_vma=False)(query, key, value, segments)
+
+
+def _visible(segments: Array, reach: int | None) -> Array:
+    """[rows, 1, length, length]"""
+    visible = segments[:, None, :, None] == segments[:, None, None, :]
+    places = jnp.arange(segments.shape[1])
+    return visible & (jnp.abs(places[:, None] - places) <= reach) if reach else visible

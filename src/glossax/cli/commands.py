@@ -1,0 +1,147 @@
+"""From parsed flags to a workflow, and from its result to standard output. Each imports its work only when it runs."""
+
+import argparse
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import glossax
+from glossax.messages import format_scores
+
+
+def demo(args: argparse.Namespace) -> None:
+    from glossax.workflows.demo import demo
+
+    demo(args.workdir)
+
+
+def train(args: argparse.Namespace) -> None:
+    from glossax.cli.config_flags import parse_config
+
+    config = parse_config(args.config, args.overrides)
+    if args.dry_run:
+        from glossax.workflows.training.changes import checked_settings
+
+        print(json.dumps(checked_settings(config, args.command).values, indent=2))
+    else:
+        _print_scores((glossax.pretrain if args.command == "pretrain" else glossax.finetune)(config, args.workdir))
+
+
+def tokenize(args: argparse.Namespace) -> None:
+    from glossax.cli.config_flags import parse_config
+    from glossax.workflows.training.texts import tokenize
+
+    tokenize(parse_config(args.config, args.overrides))
+
+
+def predict(args: argparse.Namespace) -> None:
+    from glossax.tasks.task import Request
+    from glossax.workflows.inference.predict import predict
+
+    request = Request(confidence=args.confidence, complete=args.complete, raw=args.raw)
+    predict(args.model, args.input, args.output, request, args.task, args.columns, args.adapter, args.precision)
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.evaluate import SHARED, UNSEEN, evaluate
+
+    scores = evaluate(args.model, args.input, args.task, args.columns, args.adapter, args.precision)
+    if args.json:
+        print(json.dumps(scores))
+        return
+    for name, own in scores.items():
+        usual = {key: value for key, value in own.items() if key != SHARED and not key.startswith(UNSEEN)}
+        print(f"{name}: {format_scores(usual)}")
+        if unseen := {key.removeprefix(UNSEEN): value for key, value in own.items() if key.startswith(UNSEEN)}:
+            print(f"{name}, unseen part: {format_scores(unseen)}")
+
+
+def score(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.evaluate import score
+
+    scores = score(args.task, args.gold, args.system, args.columns)
+    print(json.dumps(scores) if args.json else format_scores(scores))
+
+
+def embed(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.embed import embed
+
+    embed(args.model, args.input, args.output, args.layers, args.pooling, args.precision)
+
+
+def export(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.export import export
+
+    export(args.model, args.output, args.adapter)
+
+
+def adapt(args: argparse.Namespace) -> None:
+    from glossax.cli.config_flags import parse_config
+    from glossax.studies.adapt import search
+
+    config = parse_config(args.config, args.overrides)
+    if args.dry_run:
+        print(search.describe_plan(config, args.workdir))
+    else:
+        _print_scores(search.adapt(config, args.workdir))
+
+
+def study(args: argparse.Namespace) -> None:
+    from glossax.cli.config_flags import parse_config
+    from glossax.studies.cells.study import run_command
+
+    run_command(parse_config(args.config, args.overrides), args.workdir, args.shard, args.dry_run)
+
+
+def similarity(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.similarity import describe, similarity
+
+    results = similarity(args.model, args.source, args.target, args.limit, args.kernel, args.output)
+    print(describe(results, args.json and ("retrieval" if args.retrieval else "cka")))
+
+
+def inspect(args: argparse.Namespace) -> None:
+    from glossax.workflows.data.inspection import describe, inspect
+
+    found = inspect(args.input, args.model, args.against, args.task, args.columns)
+    print(json.dumps(found) if args.json else "\n".join(describe(found)))
+
+
+def transliterate(args: argparse.Namespace) -> None:
+    from glossax.workflows.data.transliterate import transliterate
+
+    transliterate(args.scheme, args.input, args.output, args.task, args.columns)
+
+
+def report(args: argparse.Namespace) -> None:
+    from glossax.studies.redraw import report
+
+    print(report(args.workdir))
+
+
+def tpu(args: argparse.Namespace) -> None:
+    from glossax.tpu import launch, manage
+    from glossax.tpu.gcloud import Slice
+
+    target = Slice(name=args.name, zone=args.zone, project=args.project, dry_run=args.dry_run)
+    if args.action == "launch":
+        request = launch.Request(
+            accelerator=args.type, runtime=args.runtime, spot=args.spot, queued=args.queued, watch=not args.detach
+        )
+        launch.launch(target, request, args.arguments)
+    elif args.action == "status":
+        print(*manage.status(target), sep="\n")
+    elif args.action == "logs":
+        print(manage.logs(target, args.worker, args.lines), end="")
+    else:
+        manage.delete(target)
+
+
+def _print_scores(by_name: Mapping[str, Any]) -> None:
+    for name, value in by_name.items():
+        if name in ("dev_shared", "test_shared", "dev_paragraphs", "test_paragraphs"):
+            print(f"{name}: " + "  ".join(f"{file} {count:,}" for file, count in value.items()))
+        elif isinstance(value, dict) and isinstance(next(iter(value.values()), None), dict):
+            _print_scores({f"{name.partition('_')[0]} {part}": scores for part, scores in value.items()})
+        else:
+            print(f"{name}: {format_scores(value) if isinstance(value, dict) else value}")

@@ -1,0 +1,120 @@
+"""Several processes as one, through JAX's distributed runtime. All run the same command, and the leader writes."""
+
+import functools
+import importlib.util
+import os
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from glossax.devices import discovery, placement
+from glossax.messages import UserError
+
+COUNT, NUMBER, COORDINATOR = "GLOSSAX_HOSTS", "GLOSSAX_HOST", "GLOSSAX_COORDINATOR"
+
+
+def wanted() -> dict[str, Any] | None:
+    """The arguments for `jax.distributed.initialize`, or None on a plain single machine."""
+    count, number, coordinator = map(os.environ.get, (COUNT, NUMBER, COORDINATOR))
+    if count == "1":
+        return None
+    if count or number or coordinator:
+        if not (coordinator and f"{count}{number}".isdecimal() and int(number or 0) < int(count or 0)):
+            raise UserError(f"several hosts need {COUNT}=N, {NUMBER} from 0 to N-1, and {COORDINATOR}=ADDRESS:PORT")
+        return {
+            "coordinator_address": coordinator,
+            "num_processes": int(count or 0),
+            "process_id": int(number or 0),
+            "cluster_detection_method": "deactivate",
+        }
+    # A batch script has SLURM_NTASKS too. Only what `srun` starts has a step.
+    if os.environ.get("SLURM_STEP_NODELIST") and int(os.environ.get("SLURM_NTASKS", 1)) > 1:
+        return {"cluster_detection_method": "slurm", "local_device_ids": _own_gpus()}
+    return {} if is_tpu_vm() else None
+
+
+def _own_gpus() -> list[int] | None:
+    """This Slurm task's share of the GPUs that it sees, numbered among those.
+
+    JAX by itself takes the one numbered SLURM_LOCALID. That GPU does not exist where each task sees only its own, and
+    it leaves the others idle where a node has fewer tasks than GPUs.
+    """
+    if not (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    visible = list(range(len(listed.split(","))))
+    # 2(x3),1 means two tasks on each of the first three nodes, and one on the fourth.
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_STEP_TASKS_PER_NODE"])
+    tasks = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))][int(os.environ["SLURM_NODEID"])]
+    if len(visible) < tasks or os.environ.get("SLURM_GPUS_PER_TASK") == str(len(visible)):
+        return visible
+    share, task = len(visible) // tasks, int(os.environ["SLURM_LOCALID"])
+    return visible[task * share : (task + 1) * share]
+
+
+def is_tpu_vm() -> bool:
+    """Notebooks that have a TPU have no metadata server, and say so."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("libtpu"):
+        return False
+    has_chips = any(Path("/dev").glob("accel*")) or any(Path("/dev/vfio").glob("[0-9]*"))
+    return has_chips and ("TPU_SKIP_MDS_QUERY" not in os.environ or "," in os.environ.get("TPU_WORKER_HOSTNAMES", ""))
+
+
+@functools.cache
+def start() -> None:
+    """Join the others, if there are any, and find the devices. It must come before any use of one."""
+    if not jax.distributed.is_initialized() and (arguments := wanted()) is not None:
+        # That service would swallow SIGTERM outside the training loop, which has its own way to agree on a step.
+        jax.config.update("jax_enable_preemption_service", False)
+        jax.distributed.initialize(**arguments)
+    discovery.check()
+
+
+def are_several() -> bool:
+    return jax.distributed.is_initialized() and jax.process_count() > 1
+
+
+def is_leader() -> bool:
+    return not are_several() or jax.process_index() == 0
+
+
+def place() -> tuple[int, int]:
+    """This host's number, and how many there are."""
+    return (jax.process_index(), jax.process_count()) if are_several() else (0, 1)
+
+
+def highest(value: int) -> int:
+    """Of what the hosts give. It returns when all have come this far."""
+    return int(multihost_utils.process_allgather(np.int32(value)).max()) if are_several() else value
+
+
+def wait() -> None:
+    highest(0)
+
+
+def agree(text: str) -> bool:
+    """Whether every host has this text."""
+    mark = zlib.crc32(text.encode(errors="replace")) >> 1
+    return highest(mark) == -highest(-mark)
+
+
+class Ballot:
+    """Like `highest`, but a call late, so that no host waits for its devices."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._size, self._sharding = mesh.size, NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+        self._count = jax.jit(jnp.max, out_shardings=NamedSharding(mesh, PartitionSpec()))
+        self._pending: Any = 0
+
+    def __call__(self, value: int) -> int:
+        if not are_several():
+            return value
+        votes = placement.to_devices(np.full(self._size, value, np.int32), self._sharding)
+        previous, self._pending = self._pending, self._count(votes)
+        return int(previous)

@@ -1,0 +1,59 @@
+"""How large an input may be. `docs/using-models.md` lists these."""
+
+from typing import Any
+
+from glossax.messages import UserError
+
+LINE_BYTES = 64 * 2**20
+JSON_BYTES = 2**30  # a JSON document is read whole
+NESTING = 100  # lists and objects within one another in JSON; real data has under ten levels
+EXPANDED_BYTES = 128 * 2**20  # compressed data may always expand to this
+EXPANSION = 256  # and beyond it, to this many times its size; text expands 3 to 20 times
+WORDS = 100_000  # of a sentence, whose vectors are all held at once
+PARSED_WORDS = 5000  # parsing takes time and memory in the square of this
+CHARACTERS = 1_000_000  # of a text to classify, a question or its context
+PARALLEL_SENTENCES = 10_000  # each is compared with every other
+PARALLEL_PAIRS = 1_000_000  # to train on, which are held in memory
+
+
+def check_words(count: int, place: str) -> None:
+    if count > WORDS:
+        raise UserError(
+            f"{place}: a sentence of more than {WORDS:,} words, which is the limit; add the breaks between sentences"
+        )
+
+
+def check_characters(text: str, place: str) -> None:
+    if len(text) > CHARACTERS:
+        raise UserError(f"{place}: a text of {len(text):,} characters; the limit is {CHARACTERS:,}, so split it")
+
+
+def check_expansion(expanded: int, stored: int, place: str) -> None:
+    if expanded > max(EXPANDED_BYTES, EXPANSION * stored):
+        raise UserError(
+            f"{place}: it expands to over {EXPANDED_BYTES:,} bytes and {EXPANSION} times its compressed size, "
+            "which is the limit; if it really is so repetitive, unpack it and give the plain text"
+        )
+
+
+def check_nesting(value: Any, place: str) -> None:
+    """Of parsed JSON, a level at a time: code that recurses would run out of stack."""
+    level = [value]
+    for _ in range(NESTING + 1):
+        containers = [item for item in level if isinstance(item, list | dict)]
+        if not containers:
+            return
+        level = [item for one in containers for item in (one.values() if isinstance(one, dict) else one)]
+    raise too_deep(place)
+
+
+def too_deep(place: str) -> UserError:
+    return UserError(f"{place}: JSON nested more than {NESTING} levels deep, which is the limit; flatten it")
+
+
+def too_long_line(place: str) -> UserError:
+    return UserError(f"{place}: a line of more than {LINE_BYTES:,} bytes, which is the limit; break it into lines")
+
+
+def too_large_document(place: str) -> UserError:
+    return UserError(f"{place}: the limit for one JSON document is {JSON_BYTES:,} bytes; use JSON Lines")

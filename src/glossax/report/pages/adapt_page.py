@@ -1,0 +1,64 @@
+"""What `adapt` tried, what each step gained, and why the winner won. It opens the page of the winner's run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page, Table
+from glossax.storage import files
+
+FOLDER, PLAN, OUTCOME = "adapt", "plan.json", "outcome.json"
+
+# The rounds of trials.
+SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
+
+
+def build(folder: Path) -> Page:
+    """For as long as the winner has no run."""
+    unfinished = Note("This adaptation has not finished.", is_warning=True)
+    return Page(folder.resolve().name, "adapt", [unfinished, *blocks(folder)])
+
+
+def blocks(folder: Path) -> Iterator[Block]:
+    plan = files.read_json(folder / FOLDER / PLAN)
+    outcome = files.read_json(path) if (path := folder / FOLDER / OUTCOME).exists() else {"rounds": []}
+    metric, raw = plan["metric"], plan["raw"]
+
+    yield Heading("What was tried")
+    if "winner" in outcome:
+        only = " Nothing else was worth a trial." * (not outcome["rounds"])
+        yield Note(f"The winner is {outcome['winner']}.{only} recipe.py trains it again.")
+    rows: list[list[Cell]] = [
+        [one["label"], Number(one["unknown_rate"], digits=1), Number(one["pieces_per_word"])]
+        for one in plan["readings"]
+    ]
+    caption = "On the dev set. A word is unknown if any of its pieces is."
+    yield Table(
+        "How each treatment reads the language", ["treatment", "% of words unknown", "pieces a word"], rows, caption
+    )
+    if raw["lines"]:
+        yield Note(
+            f"MLM-tuning had {raw['words']:,} words, from the raw text and the training set. {raw['left_out']:,} of "
+            f"{raw['lines']:,} raw lines were left out, because they have a sentence of the dev or test set."
+        )
+
+    for one in outcome["rounds"]:
+        caption = f"After {plan['lengths']['trial_epochs']:.3g} epochs of fine-tuning."
+        yield _table(one["title"], one["entries"], metric, caption)
+        yield Note(f"Chosen: {one['winner']}; {one['reason']}.")
+    if comparison := outcome.get("comparison"):
+        yield Heading(f"The full comparison: {comparison['category']}")
+        yield Note(comparison["reason"])
+        yield _table("Systems trained in full", comparison["entries"], metric, "")
+
+
+def _table(title: str, entries: Sequence[Mapping[str, Any]], metric: str, caption: str) -> Table:
+    has_test = any(entry["test"] is not None for entry in entries)
+    rows = []
+    for entry in entries:
+        label, gain = Link(entry["label"], f"{FOLDER}/{entry['run']}/report.html"), entry["gain"]
+        row: list[Cell] = [entry["label"], "diverged"] if entry["dev"] is None else [label, Number(entry["dev"])]
+        row.append(gain and Number(gain[0], interval=(gain[1], gain[2]), signed=True))
+        rows.append(row + [None if entry["test"] is None else Number(entry["test"])] * has_test)
+    caption += " Gains are over the first row, with paired 95% bootstrap intervals."
+    return Table(title, ["treatment", f"dev {metric}", "gain", *[f"test {metric}"] * has_test], rows, caption.strip())

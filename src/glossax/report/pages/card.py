@@ -1,0 +1,148 @@
+"""The model card of an export: a README in the hub's format (https://huggingface.co/docs/hub/model-cards)."""
+
+import dataclasses
+import hashlib
+import re
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from glossax.messages import plural
+
+NAME = "README.md"
+
+_RECIPE = (
+    *("train.epochs", "train.steps", "train.batch_size", "data.max_length", "train.optimizer"),
+    *("train.learning_rate", "train.head_learning_rate", "train.warmup", "masking.rate", "seed"),
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Facts:
+    name: str
+    family: str
+    layers: int
+    width: int
+    pieces: int
+    parameters: int
+    tasks: Sequence[str]  # that glossax can predict
+    pipeline: str | None  # that transformers can run
+    foreign: Sequence[str]  # what transformers will not apply
+    words: Sequence[str]  # the kinds of words from the training data that its files hold
+    hub_id: str | None  # if it is exported straight from the hub
+    history: Sequence[dict[str, Any]]
+
+
+def write(facts: Facts, folder: Path) -> None:
+    body = ("\n\n".join(_paragraphs(facts)) + "\n\n").encode(errors="backslashreplace")
+    (folder / NAME).write_bytes(body + _seal(body))
+
+
+def is_edited(folder: Path) -> bool:
+    """Whether the folder has a README other than one that `write` left."""
+    if not (folder / NAME).exists():
+        return False
+    text = (folder / NAME).read_bytes()
+    body = text[: -len(_seal(b""))]
+    return text != body + _seal(body)
+
+
+def _seal(body: bytes) -> bytes:
+    return f"<!-- As glossax wrote it: {hashlib.sha256(body).hexdigest()[:16]} -->\n".encode()
+
+
+def _paragraphs(facts: Facts) -> Iterator[str]:
+    from_hub = [stage["config"]["model"] for stage in facts.history if stage["model_revision"]]
+    base = facts.hub_id or next(reversed(from_hub), None)
+    metadata = {
+        "library_name": "transformers",
+        "pipeline_tag": facts.pipeline,
+        "base_model": base and base.partition("@")[0],
+        "tags": ["glossax"],
+    }
+    yield f"---\n{yaml.safe_dump({key: value for key, value in metadata.items() if value}, sort_keys=False)}---"
+    yield f"# {_text(facts.name)}"
+    yield (
+        f"A {_text(facts.family)} model with {plural(facts.layers, 'layer')} of width {facts.width:,}, "
+        f"a vocabulary of {facts.pieces:,} pieces, and {facts.parameters:,} parameters."
+    )
+
+    yield "## Use"
+    source = shlex.quote(f"--model=./{facts.name}")
+    uses = [f"glossax predict {source} --task={task} --input=FILE" for task in dict.fromkeys(facts.tasks)]
+    yield _code("\n".join(uses) or f"glossax embed {source} --input=FILE --output=vectors.npz")
+    if facts.pipeline:
+        yield f"transformers loads it as a model for {facts.pipeline}."
+    if facts.foreign:
+        yield f"transformers does not apply its {', '.join(map(_text, facts.foreign))}."
+
+    if facts.history or facts.words:
+        yield from _words(facts.words)
+    if not facts.history:
+        origin = f"{_text(facts.hub_id)} on the Hugging Face hub" if facts.hub_id else "a Hugging Face folder"
+        yield f"## Origin\n\nIt is converted from {origin}. glossax has not trained it, and knows no data or scores."
+    for number, stage in enumerate(facts.history, start=1):
+        yield from _stage(number, stage)
+
+
+def _words(kinds: Sequence[str]) -> Iterator[str]:
+    yield "### Words from the training data"
+    if kinds:
+        yield "Besides its labels, the model's files hold these in plain text, and they may include people's names:"
+        yield "\n".join(f"- {_text(kind)}" for kind in kinds)
+        yield "E-mail addresses, URLs, handles and numbers of five digits or more are left out of them."
+    else:
+        yield "Besides its labels, glossax has stored no words of the training data in the model's files."
+    yield "As with any trained model, the weights may still reveal something of the data."
+
+
+def _stage(number: int, stage: dict[str, Any]) -> Iterator[str]:
+    config, kind = stage["config"], "Pretraining" if stage["command"] == "pretrain" else "Fine-tuning"
+    yield f"## {number}. {kind}"
+    if stage.get("swapped_in"):
+        yield "This run made the language adapter, which was swapped in later. The scores above are from before that."
+    flags = [shlex.quote(f"--config.{key}={config[key]}") for key in stage["changed"]]
+    yield _code(" \\\n    ".join([f"glossax {stage['command']} --config={stage['preset']} --workdir=RUN", *flags]))
+
+    yield "### Data"
+    rows = [(key, config[key], f"{own['files']:,}", own["checksum"][:16]) for key, own in stage["data"].items()]
+    yield _table(("Key", "Name", "Files", "Checksum"), rows)
+
+    yield "### Recipe"
+    recipe = {"model": config["model"], "model revision": stage["model_revision"]}
+    recipe |= {key: config.get(key) for key in _RECIPE} | {"precision": stage["precision"], "glossax": stage["version"]}
+    yield _table(("Setting", "Value"), [(key, str(value)) for key, value in recipe.items() if value is not None])
+
+    yield "### Scores"
+    weights = "The weights are from an unfinished run."
+    if stage.get("step") is not None:
+        weights = f"The weights are those of step {stage['step']:,}."
+    if not (scores := stage.get("scores")):
+        yield f"{weights} They have not been scored."
+        return
+    is_held_out = sum(name.endswith("dev") for name in scores) > sum(key.endswith(".dev") for key in stage["data"])
+    yield weights + " Dev data that is not listed above was held out of the training data." * is_held_out
+    names = dict.fromkeys(name for own in scores.values() for name in own)
+    yield _table(
+        ("Score", *scores),
+        [(name, *(f"{own[name]:.2f}" if name in own else "" for own in scores.values())) for name in names],
+    )
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    first, *others = (f"| {' | '.join(map(_text, row))} |" for row in (header, *rows))
+    return "\n".join([first, "|---" * len(header) + "|", *others])
+
+
+def _code(text: str) -> str:
+    """Indented, since no text can end such a block, as it can a fenced one."""
+    return textwrap.indent(text, "    ")
+
+
+def _text(text: str) -> str:
+    """Markdown that shows `text` as it is. An underscore within a word means nothing."""
+    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,137 @@
+"""The cells of a study as its folder has them, gathered over seeds into the rows of its tables."""
+
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glossax.report import bootstrap
+from glossax.report.blocks import Number
+from glossax.report.pages.run_page import FINDINGS
+from glossax.storage import files
+
+Place = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Outcome:
+    cell: dict[str, Any]  # as the study's `config.json` has it
+    status: str  # "finished", "failed" or "unfinished"
+    message: str
+    results: dict[str, Any]
+    findings: dict[str, Any]
+    measures: dict[str, dict[str, Any]]  # by role and target
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """The finished runs at one place, under the tuned values that did best on dev data."""
+
+    where: Place
+    tuned: Place
+    runs: Sequence[Outcome]
+
+    def findings(self, name: str) -> list[dict[str, Any]]:
+        """Those of each seed, on `dev` or `test`."""
+        return [run.findings[name] for run in self.runs if name in run.findings]
+
+    def measured(self, role: str, target: str) -> list[Any]:
+        return [run.measures[role][target] for run in self.runs if target in run.measures[role]]
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.runs[0].measures["scores"])
+
+
+def load(folder: Path, cells: Sequence[dict[str, Any]]) -> list[Outcome]:
+    def read(path: Path) -> dict[str, Any]:
+        return files.read_json(path) if path.exists() else {}
+
+    outcomes = []
+    for cell in cells:
+        run = folder / "cells" / cell["name"]
+        results, failure = read(run / "results.json"), run.with_suffix(".failed")
+        measures: dict[str, dict[str, Any]] = defaultdict(dict)
+        for role, target, name in cell["measures"]:
+            measures[role][target] = read(folder / name)
+        is_done = results and all(value for by_target in measures.values() for value in by_target.values())
+        outcomes.append(
+            Outcome(
+                cell=cell,
+                status="finished" if is_done else "failed" if failure.exists() else "unfinished",
+                message=failure.read_text() if failure.exists() and not is_done else "",
+                results=results,
+                findings=read(run / FINDINGS),
+                measures=measures,
+            )
+        )
+    return outcomes
+
+
+def trials(outcomes: Iterable[Outcome]) -> list[list[Row]]:
+    """For each place, a row for each set of tuned values."""
+    found: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    for one in outcomes:
+        if one.status == "finished" and not one.cell["is_pretraining"]:
+            found[json.dumps(one.cell["where"])][json.dumps(one.cell["tuned"])].append(one)
+    return [[Row(json.loads(where), json.loads(t), runs) for t, runs in by.items()] for where, by in found.items()]
+
+
+def choose(rows: Sequence[Row]) -> Row:
+    """By mean dev score, among those for which most seeds finished. No test score has a say."""
+
+    def rank(row: Row) -> tuple[int, float]:
+        scores = [bootstrap.direction(one) * one["scores"][one["metric"]] for one in row.findings("dev")]
+        return len(row.runs), float(np.mean(scores or [0]))
+
+    return max(rows, key=rank)
+
+
+def varying(places: Sequence[Place]) -> list[str]:
+    keys = dict.fromkeys(key for place in places for key in place)
+    return [key for key in keys if len({place.get(key) for place in places}) > 1]
+
+
+def grouped(rows: Sequence[Row], without: Sequence[str]) -> dict[str, list[Row]]:
+    """Rows that differ only along the axes `without`, under a label that says where else they are."""
+    keys = [key for key in varying([row.where for row in rows]) if key not in without]
+    groups = defaultdict(list)
+    for row in rows:
+        groups[", ".join(named(key, row.where.get(key)) for key in keys)].append(row)
+    return groups
+
+
+def named(key: str, value: Any) -> str:
+    return shown(value) if key in ("task", "source", "model") else f"{key.rpartition('.')[2]}={shown(value)}"
+
+
+def shown(value: Any) -> str:
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def titled(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def score(findings: Sequence[Mapping[str, Any]], metric: str) -> Number | None:
+    values = [one["scores"][metric] for one in findings if metric in one["scores"]]
+    return Number.mean(values) if values else None
+
+
+def draws(findings: Sequence[Mapping[str, Any]], metric: str, baseline: bool = False) -> np.ndarray | None:
+    """The mean over seeds of the score on each resample."""
+    tallies = [(one.get("baseline", {}) if baseline else one).get("tallies", {}).get(metric) for one in findings]
+    return np.mean(list(map(bootstrap.resample, tallies)), axis=0) if tallies and all(tallies) else None
+
+
+def difference(first: np.ndarray | None, second: np.ndarray | None) -> Number | None:
+    return None if first is None or second is None else bootstrap.estimate(first - second, signed=True)
+
+
+def metrics(findings: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Those that can be resampled, the main one first."""
+    return list(dict.fromkeys(name for one in findings for name in (one["metric"], *one["tallies"])))

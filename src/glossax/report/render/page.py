@@ -1,0 +1,102 @@
+"""Writing a page: `report.html`, which needs nothing else, and its tables and figures as files of their own."""
+
+import base64
+import math
+import os
+import re
+from pathlib import Path
+
+import jinja2
+
+from glossax.messages import UserError, warn
+from glossax.report.blocks import Chart, Page, Table
+from glossax.report.render import samples, tables
+from glossax.storage import files, written
+
+NAME = "report.html"
+EXTRAS = "report"  # the folder of CSV, LaTeX and PDF files
+
+_MANIFEST = ".glossax-report.json"
+_MARK = b'<meta name="generator" content="glossax">'
+
+
+def check_replaceable(folder: Path) -> None:
+    """For a command whose whole purpose is the page."""
+    if os.path.lexists(folder / NAME) and NAME not in _our_files(folder):
+        raise UserError(f"{folder / NAME} is not from glossax or has been edited, and would be lost; move it first")
+
+
+def write(page: Page, folder: Path) -> Path:
+    """It replaces the files of an earlier report, and leaves those that the user has added or edited."""
+    # On a machine's first import, matplotlib starts a thread, which would defeat `heap.keep_freed_memory` for the run.
+    from glossax.report.render import figures
+
+    extras: dict[str, bytes] = {}
+    images = {}
+    for index, name in names(page).items():
+        block = page.blocks[index]
+        if isinstance(block, Table):
+            # Without the byte-order mark, Excel takes UTF-8 for a local code page.
+            extras[f"{name}.csv"] = tables.to_csv(block).encode("utf-8-sig", "replace")
+            extras[f"{name}.tex"] = tables.to_latex(block).encode(errors="replace")
+            if block.heat:
+                (extras[f"{name}.pdf"],) = figures.render(block, ["pdf"])
+        elif isinstance(block, Chart):
+            svg, extras[f"{name}.pdf"] = figures.render(block, ["svg", "pdf"])
+            images[index] = base64.b64encode(svg).decode()
+
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    html = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
+        page=page,
+        images=images,
+        names=names(page),
+        kind=lambda value: type(value).__name__,
+        shade=lambda value: None if math.isnan(value) else figures.shade(value),
+        numeric_columns=tables.numeric_columns,
+        samples=samples,
+    )
+    with files.drafting(folder / EXTRAS) as draft:
+        (draft / EXTRAS).mkdir(parents=True)
+        (draft / NAME).write_bytes(html.encode(errors="replace"))
+        for name, content in extras.items():
+            (draft / EXTRAS / name).write_bytes(content)
+        kept = written.update(folder / _MANIFEST, draft, _our_files(folder), last=NAME)
+    if kept:
+        warn(
+            f"not updated in {folder}, since your own files are in the way: {', '.join(kept)}. "
+            "Move them, and draw the report again"
+        )
+    return folder / NAME
+
+
+def _our_files(folder: Path) -> set[str]:
+    if (folder / _MANIFEST).exists():
+        return written.listed(folder / _MANIFEST)
+    html = (folder / NAME).read_bytes() if (folder / NAME).is_file() else b""
+    if _MARK not in html:
+        return set()
+
+    # A page of glossax 0.1.0 names each table and chart in its caption.
+    found = [NAME]
+    for stem in map(bytes.decode, re.findall(rb"<code>(report/[a-z0-9-]+)\.(?:csv|pdf)</code>", html)):
+        if f"<code>{stem}.csv</code>".encode() in html:
+            found += [f"{stem}.csv", f"{stem}.tex"]
+        # Only some tables have a figure, and LaTeX would give its own output the same name.
+        if (figure := folder / f"{stem}.pdf").is_file() and b"/Creator (Matplotlib" in figure.read_bytes():
+            found.append(f"{stem}.pdf")
+    return written.written_together(folder, found)
+
+
+def names(page: Page) -> dict[int, str]:
+    """A file name for each table and chart, by its place in the page."""
+    found: dict[int, str] = {}
+    for index, block in enumerate(page.blocks):
+        if isinstance(block, Table | Chart):
+            name = stem = "-".join(re.findall(r"[a-z0-9]+", block.title.lower()))[:80] or "table"
+            number = 1
+            while name in found.values():
+                name = f"{stem}-{(number := number + 1)}"
+            found[index] = name
+    return found

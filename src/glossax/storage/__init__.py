@@ -1,0 +1,1 @@
+"""Files, buckets and the cache."""

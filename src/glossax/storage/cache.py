@@ -1,0 +1,79 @@
+"""Named results that are costly to make again, in a local folder or in a bucket. Each is there whole or not at all."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from glossax.storage import buckets, files
+from glossax.storage.buckets import Store
+
+
+def key(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def at(place: str | None) -> "Cache":
+    if place and buckets.is_remote(place):
+        return BucketCache(place)
+    folder = files.local_path(place) if place else files.cache_folder()
+    return FolderCache(folder)
+
+
+class FolderCache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __str__(self) -> str:
+        return str(self._folder)
+
+    def names(self, prefix: str) -> set[str]:
+        return {path.name for path in (self._folder / prefix).glob("[!.]*")}
+
+    def read(self, name: str) -> bytes | None:
+        return path.read_bytes() if (path := self._folder / name).exists() else None
+
+    def write(self, name: str, content: bytes) -> None:
+        with files.replacing(self._folder / name) as draft:
+            draft.write_bytes(content)
+
+    def keep_at_hand(self, names: Sequence[str]) -> None:
+        """They all are."""
+
+    def path(self, name: str) -> Path:
+        return self._folder / name
+
+
+class BucketCache:
+    def __init__(self, url: str) -> None:
+        self._store = Store(url)
+        self.read, self.write = self._store.read, self._store.write
+        self._scratch = tempfile.TemporaryDirectory(prefix="glossax-", ignore_cleanup_errors=True)
+        self._pool = ThreadPoolExecutor(8)
+        self._copies: dict[str, Future[None]] = {}
+
+    def __str__(self) -> str:
+        return self._store.url
+
+    def names(self, prefix: str) -> set[str]:
+        return set(Store(f"{self._store.url}/{prefix}").listing())
+
+    def keep_at_hand(self, names: Sequence[str]) -> None:
+        """Copy these to the local disk, in the background and in this order, and delete the copies of any others."""
+        for name in self._copies.keys() - set(names):
+            if not (copy := self._copies.pop(name)).cancel() and not copy.exception():
+                Path(self._scratch.name, name).unlink()
+        for name in names:
+            if name not in self._copies:
+                self._copies[name] = self._pool.submit(self._store.download, name, Path(self._scratch.name, name))
+
+    def path(self, name: str) -> Path:
+        """Of one that is kept at hand."""
+        self._copies[name].result()
+        return Path(self._scratch.name, name)
+
+
+Cache = FolderCache | BucketCache

@@ -1,0 +1,44 @@
+"""The limit on how far a compressed file may expand."""
+
+import io
+from collections import deque
+from typing import IO, Any
+
+from glossax import limits
+
+_CHUNK_BYTES = 2**18
+
+
+class Limited(io.RawIOBase):
+    """Decompresses a stretch of the file before it hands any of that on, so a refusal does not wait for a slow reader.
+
+    The limit is on each stretch and not on the whole, so a real corpus may have any size.
+    """
+
+    def __init__(self, stream: IO[bytes], stored: IO[bytes], place: str) -> None:
+        """`stream` is what decompresses the file `stored`."""
+        self._stream, self._stored, self._place = stream, stored, place
+        self._chunks: deque[memoryview] = deque()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._chunks:
+            self._read_stretch()
+        if not self._chunks:
+            return 0
+        chunk = self._chunks.popleft()
+        count = min(len(buffer), len(chunk))
+        buffer[:count] = chunk[:count]
+        if count < len(chunk):
+            self._chunks.appendleft(chunk[count:])
+        return count
+
+    def _read_stretch(self) -> None:
+        stretch = limits.EXPANDED_BYTES // limits.EXPANSION
+        end, size = self._stored.tell() + stretch, 0
+        while self._stored.tell() < end and (chunk := self._stream.read(_CHUNK_BYTES)):
+            size += len(chunk)
+            limits.check_expansion(size, stretch, self._place)
+            self._chunks.append(memoryview(chunk))

@@ -1,0 +1,242 @@
+"""Reading and safely replacing files."""
+
+import bz2
+import contextlib
+import gzip
+import hashlib
+import io
+import json
+import lzma
+import os
+import re
+import secrets
+import shutil
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from glossax import limits
+from glossax.messages import UserError, note, plural
+from glossax.storage import buckets, expansion
+from glossax.storage.buckets import Store
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+File = Path | buckets.Object
+
+
+_COMPRESSED: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
+_DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # 0.1.0 did not pad the number with zeros
+_REMEMBERED_BYTES = 2**24  # a larger file is not read again for its checksum while it seems untouched
+
+
+def local_path(name: str | os.PathLike[str]) -> Path:
+    """The path that a user means by `name`. No shell expands the `~` in `--flag=~/file`, so this does."""
+    if re.match(r"\w+:/|ud:|tfds:", str(name)):
+        raise UserError(f"{name}: only a local file or folder will do here")
+    return Path(name).expanduser()
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "glossax"
+    return Path(os.environ.get("GLOSSAX_CACHE") or default).expanduser()
+
+
+def fetch(url: str) -> Path:
+    """A copy of a bucket's file or folder, which is downloaded unless the cache has it as it is now."""
+    store = Store(url)
+    listing = store.listing()
+    folder = cache_folder() / "remote" / hashlib.sha256(json.dumps([store.url, listing]).encode()).hexdigest()[:32]
+    own_name = store.url.rpartition("/")[2]
+    if not folder.exists():
+        note(f"fetching {plural(len(listing), 'file')} from {url}")
+        with replacing(folder, is_cache=True) as draft:
+            draft.mkdir()
+            for name in listing:
+                store.download(name, draft / own_name / name)
+    return folder / own_name
+
+
+def plain_name(path: File) -> str:
+    """The file's name without the suffix of its compression."""
+    name = Path(path.name)
+    return name.stem if name.suffix.lower() in _COMPRESSED else name.name
+
+
+def size(path: File) -> int:
+    return path.stat().st_size if isinstance(path, Path) else path.size
+
+
+def read_lines(path: File, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int, str]]:
+    """Numbered lines of a UTF-8 file, without their ends.
+
+    LF ends a line, or CR in a file that has no LF. U+2028 and its kin do not, since they occur in words.
+    `limit` is for a line that starts like JSON, and so may be a whole document. Others have the usual limit.
+    """
+    if plain_name(path).lower().endswith(_ARCHIVES):
+        raise UserError(f"{path} is an archive; unpack it, and give the files in it")
+    try:
+        with _opened(path) as file:
+            for number, line in enumerate(iter(lambda: file.readline(limits.LINE_BYTES + 1), b""), start=1):
+                if len(line) > limits.LINE_BYTES:
+                    line = _whole_document(line, file, limit, path, number)
+                text = line.decode().removeprefix("\ufeff").rstrip("\r\n")
+                if number == 1 and not line.endswith(b"\n"):
+                    yield from enumerate(text.split("\r"), start=1)
+                else:
+                    yield number, text
+    except UnicodeDecodeError as error:
+        byte = error.object[error.start]
+        raise UserError(f"{path}:{number}: not UTF-8 (byte 0x{byte:02X}); save the file as UTF-8") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise UserError(f"{path}: cannot be read: {error}") from None
+
+
+@contextlib.contextmanager
+def _opened(path: File) -> Iterator[io.BufferedReader]:
+    decompress = _COMPRESSED.get(Path(path.name).suffix.lower())
+    with contextlib.ExitStack() as stack:
+        stream: Any = stack.enter_context(path.open("rb"))
+        if decompress:
+            stream = expansion.Limited(stack.enter_context(decompress(stream)), stream, str(path))
+        yield stack.enter_context(io.BufferedReader(stream, 2**16))
+
+
+def _whole_document(start: bytes, file: io.BufferedReader, limit: int, path: File, number: int) -> bytes:
+    """The long line that begins with `start`, if it is JSON and within the limit."""
+    is_json = re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", start)
+    if limit <= limits.LINE_BYTES or not is_json or (number > 1 and size(path) > limit):
+        raise limits.too_long_line(f"{path}:{number}")
+    parts, length = [start], len(start)
+    while max(length, size(path)) <= limit:
+        if parts[-1].endswith(b"\n") or not (part := file.readline(2**20)):
+            return b"".join(parts)
+        parts.append(part)
+        length += len(part)
+    raise limits.too_large_document(f"{path}:{number}")
+
+
+def checksum(path: File) -> str:
+    if not isinstance(path, Path):
+        return path.checksum
+    stat = path.stat()
+    stamp = repr((path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    memo = cache_folder() / "checksums" / hashlib.sha256(stamp.encode()).hexdigest()[:32]
+    if stat.st_size > _REMEMBERED_BYTES and memo.exists():
+        return memo.read_text()
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if stat.st_size > _REMEMBERED_BYTES:
+        with replacing(memo) as draft:
+            draft.write_text(digest)
+    return digest
+
+
+def read_json(path: Path) -> Any:
+    try:
+        if size(path) > limits.JSON_BYTES:
+            raise limits.too_large_document(str(path))
+        value = json.loads(path.read_bytes())
+    except RecursionError:
+        raise limits.too_deep(str(path)) from None
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path}: cannot be read as JSON: {error}") from None
+    limits.check_nesting(value, str(path))
+    return value
+
+
+def write_json(path: Path, value: Any, compact: bool = False) -> None:
+    text = json.dumps(value, indent=None if compact else 2, ensure_ascii=False)
+    with replacing(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def check_parent(path: Path) -> None:
+    """Refuse now, rather than after the work, a place where nothing can be written."""
+    parent = next(parent for parent in path.absolute().parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise UserError(f"cannot write {path}: {parent} is not a writable folder")
+
+
+def output_file(name: str) -> Path:
+    path = local_path(name)
+    if path.exists() and not path.is_file():
+        raise UserError(f"cannot write {path}: it is not a regular file")
+    check_parent(path)
+    return path
+
+
+def write_output(texts: Iterable[str], path: Path | None) -> None:
+    """As UTF-8, to the file or else to standard output."""
+    encoded = (text.encode() for text in texts)
+    if path is None:
+        sys.stdout.buffer.writelines(encoded)
+    else:
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.writelines(encoded)
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, at which to write a file or folder. What is left there is then deleted."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.randbelow(10**12):012}.draft")
+    try:
+        yield draft
+    finally:
+        remove(draft)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, is_cache: bool = False) -> Iterator[Path]:
+    """Yield a name at which to write a file or a new folder, which takes the place of `path` only on success.
+
+    A folder that holds anything is never replaced. Several hosts may fill one cache at once, and then the first to
+    finish wins.
+    """
+    path = path.resolve()
+    with drafting(path) as draft:
+        yield draft
+        try:
+            draft.replace(path)
+        except OSError:
+            if not (is_cache and path.exists()):
+                raise
+
+
+def is_draft(path: Path) -> bool:
+    return bool(_DRAFT.fullmatch(path.name))
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left in a folder that nobody else is writing to."""
+    for draft in list(filter(is_draft, folder.glob(".*"))):
+        remove(draft)
+
+
+def remove_from(folder: Path, names: Iterable[str]) -> None:
+    """Delete these entries of a folder, and then the folder if nothing else is in it."""
+    for name in names:
+        remove(folder / name)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def remove(path: Path) -> None:
+    """A file or a whole folder, if it is there. Not for a folder in which a user may keep files: see `remove_from`."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,75 @@
+"""Rewriting a set of files in a folder that may also hold the user's own.
+
+A hidden manifest has the checksums of what glossax wrote. Any other file is the user's, and so is one that was edited.
+"""
+
+import hashlib
+import os
+import statistics
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from glossax.storage import files
+
+# The files of one report or export are written within this many seconds of one another.
+_SECONDS_TO_WRITE = 30
+
+
+def listed(manifest: Path) -> set[str]:
+    """The names, relative to the manifest's folder, of the files that are still as glossax wrote them."""
+    return {
+        name
+        for name, checksums in files.read_json(manifest).items()
+        if not Path(name).is_absolute() and ".." not in Path(name).parts
+        if _checksum(manifest.parent / name) in checksums
+    }
+
+
+def written_together(folder: Path, names: Iterable[str]) -> set[str]:
+    """For a folder of glossax 0.1.0, which has no manifest: those of `names` that are as old as most of them are."""
+    times = {name: (folder / name).stat().st_mtime for name in names if _is_plain(folder / name)}
+    usual = statistics.median_low(times.values()) if times else 0
+    return {name for name, time in times.items() if abs(time - usual) <= _SECONDS_TO_WRITE}
+
+
+def update(manifest: Path, draft: Path, ours: Collection[str], last: str) -> list[str]:
+    """Move the files of `draft` beside the manifest, in place of `ours`. Returns the user's files that were in the way.
+
+    Those stay as they are. The file `last` is absent while the others change, so that a mix of old and new files
+    is never taken for whole.
+    """
+    folder = manifest.parent
+    old = {name: _checksum(folder / name) for name in ours}
+    new = {path.relative_to(draft).as_posix(): _checksum(path) for path in sorted(draft.rglob("*")) if path.is_file()}
+    kept = [name for name in new if name not in old and _is_taken(folder / name, new[name])]
+    new = {name: checksum for name, checksum in new.items() if name not in kept}
+
+    # After a kill, both the old and the new files must still be known as ours.
+    files.write_json(manifest, {name: [own[name] for own in (old, new) if name in own] for name in old | new})
+    for name in sorted(old, key=lambda name: name != last):
+        if name == last or name not in new:
+            (folder / name).unlink()
+    for name in sorted(new, key=lambda name: name == last):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (draft / name).replace(folder / name)
+    files.write_json(manifest, {name: [checksum] for name, checksum in new.items()})
+    return kept
+
+
+def _is_taken(path: Path, checksum: str | None) -> bool:
+    """Whether writing the contents with this checksum would destroy something."""
+    if os.path.lexists(path.parent) and not path.parent.is_dir():
+        return True
+    return os.path.lexists(path) and _checksum(path) != checksum
+
+
+def _is_plain(path: Path) -> bool:
+    """glossax makes no links, so a link is the user's."""
+    return path.is_file() and not path.is_symlink()
+
+
+def _checksum(path: Path) -> str | None:
+    if not _is_plain(path):
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,139 @@
+"""From the hours that `adapt` may take to the length of each of its runs."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from glossax.messages import UserError
+from glossax.models.encoder import EncoderConfig
+from glossax.train.speed import Speed
+
+# Machines vary by the minute, and the budget is a ceiling.
+_SPENT = 0.85
+
+# A new vocabulary is judged after this share of MLM-tuning, if the whole has enough steps for that to say something.
+_SHORT_TUNING = 0.2
+_STEPS_TO_TRY_VOCABULARY = 1000
+
+_FEWEST_STEPS = 20
+
+# Beside the arithmetic: building a row on the host, and writing a weight in checkpoints and in the model.
+_ROW_SECONDS = 0.002
+_WEIGHT_SECONDS = 4e-8
+
+
+class Cost(NamedTuple):
+    """Seconds, for one kind of run of one model."""
+
+    step: float
+    evaluation: float  # with what is saved after it
+    start: float  # loading and compiling, and the report at the end
+
+    @classmethod
+    def of(
+        cls, speed: Speed, config: EncoderConfig, rows: int, row_length: int, head_flops: float, dev_steps: float
+    ) -> "Cost":
+        """`dev_steps` is the size of the dev set, in batches."""
+        step = rows * (row_length * (config.training_flops(row_length) + head_flops) / speed.flops + _ROW_SECONDS)
+        saving = _WEIGHT_SECONDS * (config.training_flops(0) / 6 + config.vocab_size * config.width)
+        start = 5 + speed.compile_seconds * (8 + config.layers) + 2 * saving
+        return cls(step, 0.4 * dev_steps * step + saving, start)
+
+    def run(self, steps: float, evaluations: float) -> float:
+        return self.start + steps * self.step + (evaluations + 1) * self.evaluation
+
+
+class Option(NamedTuple):
+    """A treatment that gets a trial, and that may go on to be tuned and to win."""
+
+    steps_per_epoch: int
+    trial: Cost
+    final: Cost
+    tuning: Cost
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Lengths:
+    """Fine-tuning counts epochs, so that every treatment sees the same sentences however it splits them."""
+
+    trial_epochs: float
+    final_epochs: float
+    tuning_steps: int = 0
+    short_tuning_steps: int = 0
+    scratch_steps: int = 0  # of pretraining a small model, for the full comparison
+
+
+class Comparison(NamedTuple):
+    """What the full comparison adds."""
+
+    scripts: int  # 1, or 2 with a transliteration
+    fixed_seconds: float  # the baseline, and fine-tuning the small model
+    scratch: Cost
+
+
+def fit(
+    hours: float, most: Lengths, fixed: Sequence[str], options: Sequence[Option], comparison: Comparison | None
+) -> tuple[Lengths, float]:
+    """The longest runs that fit, up to `most`, and their seconds. The fields named in `fixed` are the user's."""
+
+    def longest(lengths_at: Callable[[float], Lengths]) -> Lengths:
+        shares = (0.97**power for power in range(400))
+        fitting = (one for one in map(lengths_at, shares) if seconds(one, options, comparison) <= _SPENT * 3600 * hours)
+        return next(fitting, lengths_at(0))
+
+    fewest = _FEWEST_STEPS / min(option.steps_per_epoch for option in options)
+    lengths = longest(lambda share: _scaled(most, share, fixed, fewest))
+    if lengths.tuning_steps < _STEPS_TO_TRY_VOCABULARY:
+        lengths = longest(lambda share: dataclasses.replace(_scaled(most, share, fixed, fewest), short_tuning_steps=0))
+    if (needed := seconds(lengths, options, comparison)) > 3600 * hours:
+        given = " with the lengths that you gave" * bool(fixed)
+        raise UserError(
+            f"hours={hours:g} is too short on this machine: even the shortest plan{given} needs "
+            f"hours={math.ceil(needed / 36 / _SPENT) / 100:g}"
+        )
+    return lengths, needed
+
+
+def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None) -> float:
+    """If the slowest treatment wins."""
+    trials = [one.trial.run(lengths.trial_epochs * one.steps_per_epoch, 1) for one in options]
+    final = max(
+        one.final.run(steps := lengths.final_epochs * one.steps_per_epoch, 1 + min(lengths.final_epochs, steps / 10))
+        for one in options
+    )
+    tuning, short = (
+        max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
+        for steps in (lengths.tuning_steps, lengths.short_tuning_steps)
+    )
+    total = (sum(trials) if len(options) > 1 or tuning else 0) + 2 * short + tuning + final
+    if comparison:
+        total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
+        total += comparison.scratch.run(lengths.scratch_steps, 6)
+    return total
+
+
+def describe(seconds: float) -> str:
+    minutes = math.ceil(seconds / 60)
+    return f"{minutes // 60} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min"
+
+
+def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: float) -> Lengths:
+    """Pretraining gives way faster than fine-tuning, without which there is no model."""
+
+    def epochs(name: str) -> float:
+        limit = getattr(most, name)
+        scaled = max(limit * share**0.5, fewest_epochs)
+        return limit if name in fixed or scaled >= limit else math.floor(scaled) if scaled > 4 else round(scaled, 3)
+
+    def steps(name: str) -> int:
+        limit = getattr(most, name)
+        return limit if name in fixed else min(max(round(limit * share), _FEWEST_STEPS), limit)
+
+    return Lengths(
+        trial_epochs=epochs("trial_epochs"),
+        final_epochs=epochs("final_epochs"),
+        tuning_steps=steps("tuning_steps"),
+        short_tuning_steps=round(_SHORT_TUNING * steps("tuning_steps")) if most.short_tuning_steps else 0,
+        scratch_steps=steps("scratch_steps"),
+    )

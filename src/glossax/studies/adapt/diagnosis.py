@@ -1,0 +1,136 @@
+"""How well each candidate model reads a language, as it is and under each treatment that is worth a trial."""
+
+import contextlib
+import dataclasses
+import io
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import regex
+
+from glossax.messages import each_warning_once
+from glossax.studies.adapt.treatments import Treatment
+from glossax.tasks.task import Task
+from glossax.text import packing
+from glossax.text.corpus import statistics
+from glossax.text.scripts import transliteration
+from glossax.text.scripts.alphabets import TABLES
+from glossax.text.subwords import resizing
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.workflows.settings import Settings, Values
+from glossax.workflows.training import fast
+from glossax.workflows.training.datasets import Dataset
+
+NO_TRANSLITERATION = "none"
+
+# Percentages of words that have an unknown piece.
+_WORTH_NEW_PIECES = 1
+UNREADABLE = 20
+
+# With so few steps in an epoch, a deep model is also tried without its upper half.
+_FEW_STEPS = 50
+
+_NOT_LATIN = regex.compile(r"[\pL--[\p{Latin}\p{Common}]]", regex.VERSION1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reading:
+    treatment: Treatment
+    unknown_rate: float
+    pieces_per_word: float
+    steps_per_epoch: int  # of fine-tuning
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Reading":
+        fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
+        fields["treatment"] = Treatment(**stored["treatment"])
+        return cls(**fields)
+
+
+def choose_scheme(words: Mapping[str, int]) -> str | None:
+    """The table that has the text's letters, or else uroman; None for a text that is mostly in Latin letters."""
+    letters = Counter[str]()
+    for word, count in words.items():
+        for letter in _NOT_LATIN.findall(word.lower()):
+            letters[letter] += count
+    if 4 * letters.total() <= sum(count * sum(map(str.isalpha, word)) for word, count in words.items()):
+        return None
+
+    def covered(name: str) -> int:
+        script = transliteration.find(name)
+        return sum(count for letter, count in letters.items() if not _NOT_LATIN.search(script.convert(f"a{letter}")))
+
+    best = max(TABLES, key=covered)
+    return best if covered(best) >= 0.99 * letters.total() else transliteration.UROMAN
+
+
+def pieces_to_add(words: int) -> int:
+    """Few enough that each occurs often in a text of this many words."""
+    return min(max(words // 100, 100), 2000)
+
+
+def readings(
+    values: Values,
+    model: str,
+    tokenizer: Tokenizer,
+    sets: Sequence[Dataset],
+    tasks: Mapping[str, Task[Any]],
+    run: Settings,
+) -> Iterator[Reading]:
+    """A key that the user has set holds for every treatment."""
+    lines = [sets[0].declared.reader.text(example) for example in sets[0].train]
+    words = Counter(word for line in lines for word in line.split())
+    if given := values["transliteration"]:
+        schemes = [None if given.lower() == NO_TRANSLITERATION else given]
+    elif tokenizer.script or values["task"] == "normalize_thesis":
+        schemes = [None]
+    else:
+        schemes = list(dict.fromkeys([None, choose_scheme(words)]))
+
+    for scheme in schemes:
+        respelling = tokenizer.transliterating(transliteration.find(scheme)) if scheme else tokenizer
+        for added in [None, pieces_to_add(words.total())] if values["vocab.add"] is None else [values["vocab.add"]]:
+            own = respelling
+            if added is not None:
+                own = resizing.extend(respelling, resizing.count_units(lines, respelling), added).tokenizer
+            # New pieces always cover the text that they came from, so it is other text that tells.
+            coverage = statistics.coverage(_dev_words(sets[0]), own)
+            yield Reading(
+                treatment=Treatment(model, scheme, added),
+                unknown_rate=coverage["unknown_rate"],
+                pieces_per_word=coverage["pieces_per_word"],
+                steps_per_epoch=sum(_steps(data, tasks[data.declared.head], own, run) for data in sets),
+            )
+            if coverage["unknown_rate"] < _WORTH_NEW_PIECES:
+                break
+
+
+def halved(whole: Sequence[Reading], layers: int, values: Values) -> list[Reading]:
+    """Those of one model's treatments that are also worth a trial with the upper half of its layers dropped.
+
+    On few examples, the top layers can keep fine-tuning from starting at all (Zhang et al. 2021).
+    """
+    is_users = any(values[key] for key in ("drop_layers", "freeze", "random_init", "fast"))
+    dropped = fast.upper_half(layers)
+    if is_users or not dropped or max(one.steps_per_epoch for one in whole) > _FEW_STEPS:
+        return []
+    return [
+        dataclasses.replace(one, treatment=one.treatment.but(dropped=dropped))
+        for one in whole
+        if one.unknown_rate <= UNREADABLE
+    ]
+
+
+def _dev_words(data: Dataset) -> Counter[str]:
+    texts = (data.declared.reader.text(example) for examples in data.dev.values() for example in examples)
+    return Counter(word for text in texts for word in text.split())
+
+
+def _steps(data: Dataset, task: Task[Any], tokenizer: Tokenizer, run: Settings) -> int:
+    # Each run will say for itself what there is to say, so nothing here counts as said.
+    with contextlib.redirect_stderr(io.StringIO()), each_warning_once():
+        segments = task.fit(data.train, tokenizer).encode(data.train, tokenizer, run.row_length)
+    rows = packing.plan_rows([packing.length_of(segment) for segment in segments], run.row_length)
+    return max(round(data.declared.weight * math.ceil(len(rows) / run.train.batch_size)), 1)

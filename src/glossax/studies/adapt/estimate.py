@@ -1,0 +1,121 @@
+"""What each run of `adapt` would cost on this machine, and how long it would be with time to spare."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from glossax.devices import sharding
+from glossax.models.encoder import EncoderConfig
+from glossax.models.model import SIZES
+from glossax.studies.adapt import budget, treatments
+from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
+from glossax.studies.adapt.diagnosis import Reading
+from glossax.studies.adapt.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
+from glossax.tasks.task import Task
+from glossax.train import speed
+from glossax.train.speed import Speed
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Settings, Values
+from glossax.workflows.training.datasets import Dataset, joined
+
+_TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
+_LSTM_FLOPS = 1e8  # what a word costs the baseline, at the rate of an encoder's products
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    values: Values
+    finetuning: Settings
+    tuning: Settings
+    sets: Sequence[Dataset]
+    task: Task[Any]
+    readings: Sequence[Reading]
+    raw_words: int
+
+    def fit(self, configs: Mapping[str, EncoderConfig]) -> tuple[Lengths, float]:
+        """The lengths that fit the budget, and their seconds, given each model's config."""
+        speeds = {model: self._measure(config) for model, config in configs.items()}
+        options = []
+        for one in self.readings:
+            own, whole = speeds[one.treatment.model], configs[one.treatment.model]
+            kept = dataclasses.replace(whole, layers=whole.layers // 2) if one.treatment.dropped else whole
+            trial = self._finetuning_cost(own, kept, one.steps_per_epoch, TRIAL_DEV_EXAMPLES)
+            final = self._finetuning_cost(own, kept, one.steps_per_epoch)
+            options.append(Option(one.steps_per_epoch, trial, final, self._pretraining_cost(own, whole, self.tuning)))
+
+        (most, fixed), comparison = self._wanted(), None
+        if self.values["compare"]:
+            scratch = treatments.checked(SCRATCH, {"data.train": "text"}, Defaults())
+            steps = math.ceil(_SCRATCH_PRETRAINING_EPOCHS * self._raw_steps(scratch))
+            most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
+            comparison = self._comparison(scratch, speeds[self.readings[0].treatment.model])
+        return budget.fit(self.values["hours"], most, fixed, options, comparison)
+
+    def _wanted(self) -> tuple[Lengths, list[str]]:
+        """Also the names of those that the user has fixed. A small data set needs more epochs than a preset's."""
+        values, per_epoch = self.values, self._steps_per_epoch
+        given = values["train.epochs"] or (values["train.steps"] or 0) / per_epoch
+        run = self.finetuning.values
+        usual = run["train.epochs"] or max(run["auto.epochs"], math.ceil(run["auto.min_steps"] / per_epoch))
+        final = given or max(usual, min(2500 // per_epoch, 20))
+        most = Lengths(trial_epochs=min(max(2, 150 / per_epoch), 400 / per_epoch, final), final_epochs=final)
+        fixed = ["final_epochs"] * bool(given)
+        if not self.raw_words:
+            return most, fixed
+
+        steps, epochs = values["pretrain.train.steps"], values["pretrain.train.epochs"]
+        fixed += ["tuning_steps"] * bool(steps or epochs)
+        steps = steps or math.ceil((epochs or _TUNING_EPOCHS) * self._raw_steps(self.tuning))
+        short = steps if values["vocab.add"] is None else 0
+        return dataclasses.replace(most, tuning_steps=steps, short_tuning_steps=short), fixed
+
+    def _comparison(self, scratch: Settings, first: Speed) -> Comparison:
+        layers, width, heads = SIZES[SCRATCH]
+        small = EncoderConfig(
+            vocab_size=scratch.vocab.size,
+            width=width,
+            layers=layers,
+            heads=heads,
+            mlp_width=4 * width,
+            position_count=8192,
+        )
+        own = self._measure(small)
+        cost = self._finetuning_cost(own, small, self._steps_per_epoch)
+        words = sum(len(self.task.text(example).split()) for example in self.sets[0].train)
+        recurrent = Defaults().of(BASELINES[self.values["task"]])
+        baseline = (recurrent["train.epochs"] or recurrent["auto.epochs"]) * words * _LSTM_FLOPS / first.flops
+        return Comparison(
+            scripts=len({None, *(one.treatment.transliteration for one in self.readings)}),
+            fixed_seconds=cost.start + baseline + cost.run(SCRATCH_EPOCHS * self._steps_per_epoch, SCRATCH_EPOCHS),
+            scratch=self._pretraining_cost(own, small, scratch),
+        )
+
+    def _finetuning_cost(self, own: Speed, config: EncoderConfig, per_epoch: int, most_dev: float = math.inf) -> Cost:
+        run = self.finetuning
+        most_dev = min(most_dev, run.values["data.max_dev_examples"] or math.inf)
+        dev = sum(min(len(joined(data.dev)), most_dev) for data in self.sets)
+        dev_steps = per_epoch * dev / sum(len(data.train) * data.declared.weight for data in self.sets)
+        head_flops = self.task.head_flops(config, run.row_length)
+        return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
+
+    def _pretraining_cost(self, own: Speed, config: EncoderConfig, run: Settings) -> Cost:
+        scored = config.vocab_size if run.values["masking.vocabulary"] == "all" else min(config.vocab_size, 10_000)
+        slots = 1.3 * run.values["masking.rate"]
+        dev_steps = min(0.02 * self._raw_steps(run), 2000 / run.train.batch_size)
+        head_flops = 6 * slots * config.width * (config.width + scored)
+        return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
+
+    def _measure(self, config: EncoderConfig) -> Speed:
+        run = self.finetuning
+        mesh = sharding.make_mesh(run.values["mesh.fsdp"], run.values["mesh.tensor"])
+        return speed.measure(config, run.train, run.row_length, mesh)
+
+    def _raw_steps(self, run: Settings) -> float:
+        """Of an epoch."""
+        pieces = self.raw_words * max(one.pieces_per_word for one in self.readings)
+        return pieces / (run.train.batch_size * run.row_length)
+
+    @property
+    def _steps_per_epoch(self) -> int:
+        return max(one.steps_per_epoch for one in self.readings)

@@ -1,0 +1,185 @@
+"""The plan of `adapt`: what it will try, and for how long. It is made once and stored, so that it resumes exactly."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from glossax.messages import UserError
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER, SIZES
+from glossax.storage import files
+from glossax.studies.adapt import budget, diagnosis, treatments
+from glossax.studies.adapt.budget import Lengths
+from glossax.studies.adapt.diagnosis import Reading
+from glossax.studies.adapt.estimate import Estimate
+from glossax.studies.adapt.treatments import BASELINES, Treatment
+from glossax.studies.cells.corpora import listed
+from glossax.tasks.registry import find_task
+from glossax.tasks.task import Trains
+from glossax.tasks.words import WordTask
+from glossax.text.corpus import decontamination, documents
+from glossax.text.sources import locate
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.workflows import model_sources
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Values, declines_dev, section_of
+from glossax.workflows.training import changes, datasets, finetune, pretrain
+from glossax.workflows.training.datasets import Dataset, joined
+from glossax.workflows.training.run import data_paths, other_files
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Raw:
+    lines: int = 0
+    left_out: int = 0
+    words: int = 0  # to tune on, those of the training set included
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    metric: str
+    readings: Sequence[Reading]
+    raw: Raw
+    lengths: Lengths
+    seconds: float
+    dev_keys: Values  # what the trials set, to have a dev set where the winner has none
+
+    def to_json(self) -> dict[str, Any]:
+        readings = [dataclasses.asdict(one) | {"label": str(one.treatment)} for one in self.readings]
+        return dataclasses.asdict(self) | {"readings": readings}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
+        return cls(
+            metric=stored["metric"],
+            readings=list(map(Reading.from_json, stored["readings"])),
+            raw=Raw(**stored["raw"]),
+            lengths=Lengths(**stored["lengths"]),
+            seconds=stored["seconds"],
+            dev_keys=stored.get("dev_keys", {}),
+        )
+
+
+class Inputs:
+    """The config and files of `adapt`, checked as far as they can be without a model."""
+
+    def __init__(self, values: Values, defaults: Defaults) -> None:
+        self.defaults = defaults
+        self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
+        if find_task(values["task"]).trains == Trains.HEAD or values["head.lstm"]:
+            raise UserError("adapt trains the encoder, and this head would freeze it; use `glossax finetune`")
+        for model in self.models:
+            if model in (*SIZES, NO_ENCODER):
+                raise UserError(f"adapt starts from a pretrained model, which {model} is not")
+        if values["train.steps"] and values["train.epochs"]:
+            raise UserError("give either train.steps or train.epochs")
+        if values["compare"] and not (values["data.raw"] and values["task"] in BASELINES):
+            raise UserError(f"compare needs data.raw, and a task that has a baseline: {', '.join(BASELINES)}")
+
+        scheme = values["transliteration"]
+        plainest = Treatment(self.models[0], None if str(scheme).lower() == diagnosis.NO_TRANSLITERATION else scheme)
+        self.finetuning = treatments.checked(values["task"], treatments.finetuning(values, plainest), defaults)
+        tuning = treatments.tuning(values, plainest.but(tuning_steps=1), "text", defaults)
+        self.tuning = treatments.checked("mlm_tune", tuning, defaults)
+        self.declared = datasets.declare(self.finetuning)
+        self.paths = data_paths(self.finetuning.values, {one.section: one.reader.suffixes for one in self.declared})
+        self.paths["data.raw"] = locate.resolve(values["data.raw"]) if values["data.raw"] else []
+        self.paths |= {
+            f"pretrain.{key}": paths for key, paths in other_files(self.tuning.values).items() if "parallel" in key
+        }
+        self.checksums = {key: {str(path): files.checksum(path) for path in paths} for key, paths in self.paths.items()}
+
+
+def make_plan(inputs: Inputs, text: Path) -> Plan:
+    """It writes the text for MLM-tuning to `text`, if there is raw text."""
+    values, run = inputs.values, inputs.finetuning
+    dev_keys: Values = {"data.dev": None} if declines_dev(values, "data.dev") else {}
+    sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
+    if not sets[0].dev and not values["data.dev_share"]:
+        dev_keys["data.dev_share"] = datasets.DEV_SHARE_FOR_CHOOSING
+        sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
+    finetune.review(sets, tasks)
+    if not sets[0].dev:
+        raise UserError("adapt chooses by dev scores, and data.train is too small to hold any out; give data.dev")
+    if inputs.paths["data.raw"]:
+        documents.check_text(inputs.paths["data.raw"])
+        pretrain.read_pairs(inputs.tuning.values, section_of(inputs.paths, "pretrain"))
+
+    folders = {model: model_sources.find_model(model).folder for model in inputs.models}
+    configs = {model: huggingface.load_config(folder) for model, folder in folders.items()}
+    for model, config in configs.items():
+        changes.check_keys(run.values | {"model": model}, config.layers)
+        if run.row_length > config.max_length:
+            raise UserError(f"data.max_length is {run.row_length}, but {model} has only {config.max_length} positions")
+    readings: list[Reading] = []
+    for model, folder in folders.items():
+        whole = list(diagnosis.readings(values, model, Tokenizer.load(folder), sets, tasks, run))
+        readings += whole + diagnosis.halved(whole, configs[model].layers, values)
+    raw = _write_text(inputs.paths["data.raw"], sets, text) if inputs.paths["data.raw"] else Raw()
+
+    estimate = Estimate(values, run, inputs.tuning, sets, tasks[sets[0].declared.head], readings, raw.words)
+    lengths, seconds = estimate.fit(configs)
+    metric = sets[0].declared.reader.metric
+    return Plan(metric=metric, readings=readings, raw=raw, lengths=lengths, seconds=seconds, dev_keys=dev_keys)
+
+
+def describe(plan: Plan, values: Values) -> Iterator[str]:
+    lengths, raw = plan.lengths, plan.raw
+    yield "how each treatment reads the dev set:"
+    for one in plan.readings:
+        yield f"  {one.treatment}: {one.unknown_rate:.1f}% of words unknown, {one.pieces_per_word:.2f} pieces a word"
+    if raw.lines:
+        yield f"data.raw: leaving out {raw.left_out:,} of {raw.lines:,} lines, which have a sentence of dev or test"
+
+    def steps(epochs: float) -> str:
+        most = max(max(round(epochs * one.steps_per_epoch), 1) for one in plan.readings)
+        return f"{epochs:.3g} epochs (up to {most:,} steps)"
+
+    stages = []
+    if len(plan.readings) > 1:
+        stages.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
+    elif lengths.tuning_steps:
+        stages.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
+    if lengths.short_tuning_steps:
+        stages.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
+    if lengths.tuning_steps:
+        stages.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
+    if values["compare"]:
+        stages.append(
+            "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"
+        )
+    on_all = ", on all of data.train" if plan.dev_keys and not values["compare"] else ""
+    stages.append(f"train the winner for {steps(lengths.final_epochs)}{on_all}")
+    yield f"plan, estimated at {budget.describe(plan.seconds)} of at most {budget.describe(3600 * values['hours'])}:"
+    yield from (f"  {number}. {stage}" for number, stage in enumerate(stages, start=1))
+
+
+def _write_text(paths: Sequence[Path], sets: Sequence[Dataset], target: Path) -> Raw:
+    """The raw text and that of the training set, less whatever dev or test has."""
+    texts = []
+    for data in sets:
+        reader = data.declared.reader
+        for example in joined(data.dev) + joined(data.test):
+            texts.append(reader.text(example))
+            if isinstance(reader, WordTask):
+                texts.append(" ".join(token.form for token in reader.tokens(example)))
+    held_out = decontamination.HeldOut(texts)
+
+    lines = left_out = words = previous = 0
+    with files.replacing(target) as draft, draft.open("w", encoding="utf-8") as file:
+        for document, line in documents.read_paragraphs(paths):
+            lines += 1
+            if held_out.occurs_in(line):
+                left_out += 1
+                continue
+            file.write("\n" * (document != previous) + line + "\n")
+            words, previous = words + len(line.split()), document
+        if left_out == lines:
+            raise UserError("every line of data.raw is also in the dev or test data, and so cannot be used")
+        file.write("\n")
+        for line in dict.fromkeys(" ".join(sets[0].declared.reader.text(one).split()) for one in sets[0].train):
+            if not held_out.occurs_in(line):
+                file.write(line + "\n")
+                words += len(line.split())
+    return Raw(lines=lines, left_out=left_out, words=words)

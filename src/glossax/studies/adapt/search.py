@@ -1,0 +1,282 @@
+"""`adapt`: try treatments for a language, and train the best.
+
+The winner's run is the folder itself, which makes it a model source. Everything else is in `adapt/` within it. What is
+done is what exists there, and each choice follows from stored scores, so resuming is running again.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from glossax.configs import PRESETS
+from glossax.devices import allocator, hosts
+from glossax.messages import UserError, each_warning_once, note, warn
+from glossax.report.pages import adapt_page, run_page
+from glossax.report.pages.adapt_page import FOLDER, OUTCOME, PLAN
+from glossax.report.render import page
+from glossax.storage import files
+from glossax.studies.adapt import diagnosis, planning, recipe, treatments, verdicts
+from glossax.studies.adapt.planning import Inputs, Plan
+from glossax.studies.adapt.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
+from glossax.studies.adapt.verdicts import Entry
+from glossax.studies.cells.plan import digest
+from glossax.train.folder.run_folder import FORMAT_VERSION, RunFolder
+from glossax.workflows import settings
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Values
+from glossax.workflows.training import resuming
+from glossax.workflows.training.finetune import finetune
+from glossax.workflows.training.pretrain import pretrain
+
+_TEXT = "text.txt"
+
+# No piece is longer than this on average, so tuning could not get through more text.
+_BYTES_A_PIECE = 10
+
+
+@each_warning_once()
+def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
+    run = RunFolder(files.local_path(workdir).absolute())
+    inputs, plan = _open(config, run)
+    if plan and run.results.exists() and "treatment" in (results := files.read_json(run.results)):
+        note(f"{workdir} has already finished")
+        return results
+
+    allocator.keep_freed_memory()
+    hosts.start()
+    if hosts.are_several():
+        raise UserError("adapt runs on one host, with all of that host's devices")
+    if plan is None:
+        given = {key: value for key, value in inputs.values.items() if value is not None}
+        record = {"format_version": FORMAT_VERSION, "config": given, "data_checksums": inputs.checksums}
+        with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+            plan = planning.make_plan(inputs, Path(scratch) / _TEXT)
+            presets = (given["task"], "mlm_tune", SCRATCH, *BASELINES.values())
+            record["defaults"] = {preset: inputs.defaults.of(preset) for preset in presets}
+            files.write_json(Path(scratch) / PLAN, record | plan.to_json())
+            with files.replacing(run.path / FOLDER) as draft:
+                shutil.copytree(scratch, draft, copy_function=shutil.move)
+                shutil.copymode(run.path, draft)
+    note("\n".join(planning.describe(plan, inputs.values)))
+    try:
+        return _Search(inputs, plan, run).finish()
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("the same command resumes it") from None
+
+
+def describe_plan(config: ConfigDict, workdir: str) -> str:
+    inputs, plan = _open(config, RunFolder(files.local_path(workdir)))
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+        allocator.keep_freed_memory()
+        return "\n".join(planning.describe(plan or planning.make_plan(inputs, Path(scratch) / _TEXT), inputs.values))
+
+
+def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
+    """The checked inputs, and the plan that the folder has stored for them, if it has begun."""
+    path = run.path / FOLDER / PLAN
+    stored = files.read_json(path) if path.exists() else None
+    inputs = Inputs(recipe.anchored(settings.checked_values(config, "adapt")), Defaults(stored))
+    if stored is None:
+        if run.read_any_record():
+            raise UserError(f"{run.path} holds a run or a study; choose another --workdir")
+        run.check_unused()
+        if (run.path / recipe.NAME).exists() or path.parent.exists():
+            raise UserError(f"{run.path} already has a {recipe.NAME} or a folder {FOLDER}; choose another --workdir")
+        return inputs, None
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{run.path} was written by a newer glossax; upgrade to read it")
+    before = dict.fromkeys(inputs.values) | stored["config"]
+    if differences := resuming.differences(before, inputs.values, stored["data_checksums"], inputs.checksums):
+        rerun = f"; to train its winner on new data: glossax finetune --config={run.path / recipe.NAME}"
+        advice = "Use a new folder" + rerun * (run.path / recipe.NAME).exists()
+        raise UserError("\n  ".join([f"{run.path} holds a different adaptation:", *differences]) + f"\n{advice}")
+    return inputs, Plan.from_json(stored)
+
+
+class _Search:
+    def __init__(self, inputs: Inputs, plan: Plan, run: RunFolder) -> None:
+        self._values, self._defaults = inputs.values, inputs.defaults
+        self._plan, self._run, self._folder = plan, run, run.path / FOLDER
+        self._outcome: dict[str, Any] = {"rounds": []}
+
+    def finish(self) -> dict[str, Any]:
+        winner = self._choose()
+        compared = self._compare(winner) if self._values["compare"] else {}
+        self._record(winner=str(winner))
+
+        keys = self._finetuning(winner) | self._final_length()
+        if compared:
+            keys |= self._plan.dev_keys  # the winner is one of the systems compared
+        for other in map(RunFolder, self._folder.glob("*/")):
+            if str(other.path) != keys["model"]:
+                other.remove_model()
+        whole = treatments.resolved(self._values["task"], keys, self._defaults)
+        outdated = {key: whole[key] for key in self._defaults.outdated(self._values["task"])}
+        if not (self._run.path / recipe.NAME).exists():  # the user may have edited it before resuming
+            recipe.write(self._run.path, self._values["task"], outdated | keys)
+        note(f"\n== the winner: {winner}")
+        results = self._train(self._values["task"], keys, self._run.path)
+
+        results["treatment"] = str(winner)
+        if compared:
+            own = files.read_json(self._run.path / run_page.FINDINGS)
+            entries = {name: entry or Entry(name, "..", own) for name, entry in compared.items()}
+            baseline, _, plain, tuned, *_ = entries.values()
+            results["category"], reason = verdicts.categorize(baseline, plain, tuned, self._plan.metric)
+            rows = [entry.row(baseline) for entry in entries.values()]
+            self._record(comparison={"entries": rows, "category": results["category"], "reason": reason})
+            note(f"{results['category']}. {reason}")
+        page.write(run_page.build(self._run.path, results), self._run.path)
+        files.write_json(self._run.results, results)
+        note(f"recipe: {self._run.path / recipe.NAME}")
+        return results
+
+    def _choose(self) -> Treatment:
+        plan, lengths = self._plan, self._plan.lengths
+        # A model that cannot read the text is not the simpler one, whatever a short trial fails to show.
+        ordered = sorted(
+            plan.readings,
+            key=lambda one: (
+                one.unknown_rate > diagnosis.UNREADABLE,
+                len(one.treatment.steps),
+                one.treatment.added is not None,
+            ),
+        )
+        options = [reading.treatment for reading in ordered]
+        if len(options) == 1 and not lengths.tuning_steps:
+            return options[0]
+        reference = plan.readings[0].treatment
+        best = self._round(adapt_page.SCRIPT, options, reference) if len(options) > 1 else options[0]
+        if not lengths.tuning_steps:
+            return best
+
+        extended = best.but(added=self._values["vocab.add"])
+        if extended.added is None:
+            extended = best.but(added=diagnosis.pieces_to_add(plan.raw.words))
+        tuned = best if best.added is None else extended
+        if lengths.short_tuning_steps and best.added is None:
+            short = [one.but(tuning_steps=lengths.short_tuning_steps) for one in (best, extended)]
+            tuned = self._round(adapt_page.VOCABULARY, short, short[0])
+        # Once they are tuned, the top layers may be worth keeping after all.
+        depths = dict.fromkeys([None, best.dropped])
+        last = [tuned.but(tuning_steps=lengths.tuning_steps, dropped=dropped) for dropped in depths]
+        return self._round(adapt_page.TUNING, [best, *last], best)
+
+    def _round(self, title: str, options: Sequence[Treatment], reference: Treatment) -> Treatment:
+        """`options` go from the simplest up. Gains are shown against `reference`."""
+        entries = {option: self._trial(option) for option in options}
+        index, reason = verdicts.choose(list(entries.values()), self._plan.metric)
+        note(f"\nchosen: {options[index]}; {reason}")
+        rows = [entries[one].row(entries[reference]) for one in sorted(options, key=lambda one: one != reference)]
+        decided = {"title": title, "entries": rows, "winner": str(options[index]), "reason": reason}
+        self._record(rounds=[*self._outcome["rounds"], decided])
+        return options[index]
+
+    def _trial(self, treatment: Treatment) -> Entry:
+        keys: Values = {key: None for key in self._values if key.endswith(".test")}
+        keys |= {"train.epochs": self._plan.lengths.trial_epochs, "train.eval_every": 10**9, "train.keep_every": None}
+        keys |= {"train.checkpoint_every": self._values["train.checkpoint_every"] or 200}
+        keys["data.max_dev_examples"] = min(self._values["data.max_dev_examples"] or 10**9, TRIAL_DEV_EXAMPLES)
+        return self._entry(str(treatment), _name("trial", treatment), treatment, keys)
+
+    def _compare(self, winner: Treatment) -> dict[str, Entry | None]:
+        """Chapter 8's systems, for the first model. One that is the winner is None, since that is yet to be trained."""
+        task, data = self._values["task"], treatments.only_data(self._values) | self._plan.dev_keys
+        entries: dict[str, Entry | None] = {}
+        self._side_run(BASELINES[task], data | {"task": task, "model": "none"}, "baseline", "the baseline")
+        entries["baseline"] = self._finished("non-contextual baseline", "baseline")
+
+        keys = {key: value for key, value in data.items() if not key.startswith("data.")}
+        keys |= {"data.train": str(self._folder / _TEXT), "train.steps": self._plan.lengths.scratch_steps}
+        if not self._is_done("scratch"):
+            self._side_run(
+                SCRATCH,
+                keys | {"train.eval_every": -(-keys["train.steps"] // 5)},
+                "scratch-pretraining",
+                "pretraining from scratch",
+            )
+            keys = {"model": str(self._folder / "scratch-pretraining"), "train.learning_rate": 1e-3}
+            self._side_run(task, data | keys | {"train.epochs": SCRATCH_EPOCHS}, "scratch", "the model from scratch")
+        entries["scratch"] = self._finished(f"from scratch ({SCRATCH})", "scratch")
+
+        first = self._plan.readings[0].treatment.model
+        schemes = [one.treatment.transliteration for one in self._plan.readings if one.treatment.model == first]
+        for scheme in dict.fromkeys([None, *schemes]):
+            for steps in (0, self._plan.lengths.tuning_steps):
+                one = Treatment(first, scheme, None, steps)
+                entries[str(one)] = (
+                    None if one == winner else self._entry(str(one), _name("full", one), one, self._final_length())
+                )
+        return entries
+
+    def _entry(self, label: str, name: str, treatment: Treatment, keys: Values) -> Entry:
+        if treatment.tuning_steps and not self._is_done(name):
+            tuning = treatments.tuning(self._values, treatment, str(self._folder / _TEXT), self._defaults)
+            pieces = treatment.tuning_steps * (tuning.get("train.batch_size") or 4) * 128
+            if (self._folder / _TEXT).stat().st_size > (most := max(_BYTES_A_PIECE * pieces, 10**7)):
+                tuning["data.max_bytes"] = most
+            self._side_run("mlm_tune", tuning, _tuning_name(treatment), f"MLM-tuning for {treatment.but(dropped=None)}")
+            if self._failure(_tuning_name(treatment)).exists():
+                return Entry(label, _tuning_name(treatment), None)
+        keys = self._finetuning(treatment) | self._plan.dev_keys | keys
+        self._side_run(self._values["task"], keys, name, f"{name.partition('-')[0]}: {label}")
+        return self._finished(label, name)
+
+    def _finetuning(self, treatment: Treatment) -> Values:
+        tuned = str(self._folder / _tuning_name(treatment)) if treatment.tuning_steps else None
+        return treatments.finetuning(self._values, treatment, tuned)
+
+    def _final_length(self) -> Values:
+        if steps := self._values["train.steps"]:
+            return {"train.steps": steps}
+        return {"train.epochs": float(self._plan.lengths.final_epochs)}
+
+    def _side_run(self, preset: str, keys: Values, name: str, title: str) -> None:
+        """Afterwards only a language model keeps its weights, until it has lost."""
+        run = RunFolder(self._folder / name)
+        if not self._is_done(name):
+            note(f"\n== {title}")
+            try:
+                self._train(preset, keys, run.path)
+            except FloatingPointError as error:
+                warn(f"going on without {title}: {str(error).partition('. ')[0]}")
+                self._failure(name).write_text(str(error), encoding="utf-8")
+        run.remove_checkpoints()
+        if PRESETS[preset] == "finetune":
+            run.remove_model()
+
+    def _train(self, preset: str, keys: Values, folder: Path) -> dict[str, Any]:
+        try:
+            command = finetune if PRESETS[preset] == "finetune" else pretrain
+            return command(settings.config_of(treatments.resolved(preset, keys, self._defaults)), folder)
+        finally:
+            jax.clear_caches()
+            allocator.release()
+
+    def _is_done(self, name: str) -> bool:
+        return RunFolder(self._folder / name).results.exists() or self._failure(name).exists()
+
+    def _failure(self, name: str) -> Path:
+        return self._folder / f"{name}.failed"
+
+    def _finished(self, label: str, name: str) -> Entry:
+        has_failed = self._failure(name).exists()
+        return Entry(label, name, None if has_failed else files.read_json(self._folder / name / run_page.FINDINGS))
+
+    def _record(self, **parts: Any) -> None:
+        self._outcome |= parts
+        files.write_json(self._folder / OUTCOME, self._outcome)
+
+
+def _name(stage: str, treatment: Treatment) -> str:
+    return f"{stage}-{digest(treatment.identity)}"
+
+
+def _tuning_name(treatment: Treatment) -> str:
+    return _name("tuning", treatment.but(dropped=None))

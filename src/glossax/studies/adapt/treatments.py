@@ -1,0 +1,111 @@
+"""What `adapt` may do for a language, and the config of each run that does it."""
+
+import dataclasses
+from typing import Any
+
+from glossax.configs import PRESETS
+from glossax.messages import UserError
+from glossax.workflows import settings
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Settings, Values, section_of
+
+OWN_KEYS = ("preset", "task", "model", "hours", "compare", "data.raw", "transliteration", "vocab.add")
+
+# These reshape the source model, and so belong to the first run that starts from it.
+_ONCE = ("vocab.trim", "drop_layers", "random_init")
+
+# The non-contextual baseline of each task that has one.
+BASELINES = {"ud": "ud_lstm", "pos": "ud_lstm", "parse": "ud_lstm", "ner": "ner_lstm"}
+
+# The model that the full comparison pretrains from scratch, and its epochs of fine-tuning.
+SCRATCH, SCRATCH_EPOCHS = "tiny", 20
+
+TRIAL_DEV_EXAMPLES = 500
+
+# A trial's folder is named for these fields always, and for any later one only where it is set.
+_ALWAYS_NAMED = ("model", "transliteration", "added", "tuning_steps", "dropped")
+
+
+@dataclasses.dataclass(frozen=True)
+class Treatment:
+    model: str
+    transliteration: str | None = None
+    added: int | None = None  # `vocab.add`
+    tuning_steps: int = 0
+    dropped: str | None = None  # `drop_layers`, for fine-tuning alone: MLM-tuning needs the top layers
+
+    def but(self, **changes: Any) -> "Treatment":
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def identity(self) -> Values:
+        """What its runs are named for. A new field leaves the names in stored folders as they are."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)
+            if field.name in _ALWAYS_NAMED or getattr(self, field.name) != field.default
+        }
+
+    @property
+    def steps(self) -> list[str]:
+        """In words."""
+        return [
+            *[f"transliteration ({(self.transliteration or '').rpartition('/')[2]})"] * bool(self.transliteration),
+            *["new vocabulary"] * (self.added is not None),
+            *[f"MLM-tuning ({self.tuning_steps:,} steps)"] * bool(self.tuning_steps),
+            *[f"layers {self.dropped} dropped"] * bool(self.dropped),
+        ]
+
+    def __str__(self) -> str:
+        return " + ".join([self.model.rstrip("/").rpartition("/")[2], *self.steps])
+
+
+def finetuning(values: Values, treatment: Treatment, tuned: str | None = None) -> Values:
+    """What differs from the task's preset, less the length of the run. `tuned` is the folder of its MLM-tuning."""
+    keys = {
+        key: value
+        for key, value in values.items()
+        if value is not None and key not in (*OWN_KEYS, "train.steps", "train.epochs")
+        if not key.startswith("pretrain.")
+    }
+    depth = {"drop_layers": treatment.dropped} if treatment.dropped else {}
+    if tuned:
+        return {"model": tuned} | {key: value for key, value in keys.items() if key not in _ONCE} | depth
+    return _start(values, treatment) | keys | depth
+
+
+def tuning(values: Values, treatment: Treatment, text: str, defaults: Defaults) -> Values:
+    """What differs from `mlm_tune`. A short run gains from a higher rate, and from scoring only the text's pieces."""
+    shared = ("seed", "mesh.fsdp", "mesh.tensor", "train.precision", "train.remat", "train.learning_rate")
+    rate = "train.learning_rate" if defaults.of("mlm_tune")["train.learning_rate"] else "auto.learning_rate"
+    keys = {rate: 1e-4, "masking.rate": 0.2, "masking.vocabulary": "text"}
+    keys |= {"train.eval_every": max(-(-treatment.tuning_steps // 5), 50)}
+    given = {key: values[key] for key in shared} | section_of(values, "pretrain")
+    keys |= {key: value for key, value in given.items() if value is not None}
+    length = {"train.steps": treatment.tuning_steps, "train.epochs": None}
+    return keys | _start(values, treatment) | {"data.train": text, **length}
+
+
+def only_data(values: Values) -> Values:
+    """The keys that suit a model of any kind."""
+    return {
+        key: value
+        for key, value in finetuning(values, Treatment("")).items()
+        if key.startswith(("seed", "data.", "mesh.")) and key != "data.max_length"
+    }
+
+
+def resolved(preset: str, keys: Values, defaults: Defaults) -> Values:
+    known = defaults.of(preset)
+    if foreign := [key for key in keys if key not in known and not key.startswith("joint.")]:
+        raise UserError(f"the task {preset} has no key {foreign[0]}")
+    return defaults.with_keys(preset, keys)
+
+
+def checked(preset: str, keys: Values, defaults: Defaults) -> Settings:
+    return settings.read_settings(settings.config_of(resolved(preset, keys, defaults)), PRESETS[preset])
+
+
+def _start(values: Values, treatment: Treatment) -> Values:
+    keys = {"model": treatment.model, "transliteration": treatment.transliteration, "vocab.add": treatment.added}
+    return {key: value for key, value in (keys | {key: values[key] for key in _ONCE}).items() if value is not None}

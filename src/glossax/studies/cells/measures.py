@@ -1,0 +1,152 @@
+"""What a study measures on a cell's model after training. Each measure is a file, named for all that decides it."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from glossax.messages import UserError, note, warn
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER, SIZES
+from glossax.storage import files
+from glossax.studies.cells import corpora
+from glossax.studies.cells.corpora import Corpus
+from glossax.studies.cells.plan import Cell, digest
+from glossax.tasks import findings, unseen
+from glossax.text import copies
+from glossax.text.corpus import documents
+from glossax.text.formats import parallel
+from glossax.text.sources import locate
+from glossax.train.folder.run_folder import RunFolder, read_fingerprints
+from glossax.workflows.inference import evaluate, similarity
+from glossax.workflows.inference.predict import choose_task, default_runner, predict_all
+from glossax.workflows.settings import Values
+
+FOLDER = "measures"
+
+_OF_TRAINING = ("preset", "task", "seed", "data", "joint", "train", "auto", "head", "grow_head", "freeze", "lora")
+
+
+class Measure(NamedTuple):
+    role: str  # "scores", similarity "before" or "after" fine-tuning, or "perplexity"
+    target: str
+    key: str
+    arguments: Values
+
+    def path(self, study: Path) -> Path:
+        return study / FOLDER / f"{self.role}-{self.key}.json"
+
+
+class Planner:
+    def __init__(self, values: Values, checksum: Callable[[Path], str]) -> None:
+        self._values, self._checksum = values, checksum
+        self.targets = corpora.targets(values) if values["study"] in corpora.CROSS_LINGUAL else []
+        self._side = functools.cache(lambda path: parallel.read(path, values["similarity.limit"]))
+        self._test_files = functools.cache(self._read_test)
+        self._translation = functools.cache(self._find_translation)
+        self._held_out = locate.one_file(values["held_out"]) if values.get("held_out") else None
+        if self._held_out:
+            documents.check_text([self._held_out])
+
+    def of(self, cell: Cell) -> Iterator[Measure]:
+        if cell.source is None:
+            return
+        run = cell.values
+        if self._held_out:
+            key = digest([cell.identity.get("model"), self._checksum(self._held_out)])
+            yield Measure("perplexity", "", key, {"model": run["model"], "text": str(self._held_out)})
+
+        for index, target in enumerate(self.targets):
+            if not corpora.suits(target, run["preset"]):
+                continue
+            paths = self._test_files(index, run["preset"])
+            arguments = {"columns": target.data["columns"], "limit": self._values["limit"]}
+            key = digest([cell.name, arguments, list(map(self._checksum, paths))])
+            yield Measure("scores", target.name, key, arguments | {"paths": list(map(str, paths))})
+
+            origin = cell.source.parallel
+            if origin and run["model"] != NO_ENCODER and (other := self._translation(origin, index, paths[0])):
+                arguments = {name: self._values[f"similarity.{name}"] for name in ("kernel", "limit")}
+                what = [arguments, self._checksum(origin), self._checksum(other)]
+                arguments = arguments | {"source": str(origin), "target": str(other)}
+                yield Measure("before", target.name, digest([_start(cell), what]), arguments)
+                yield Measure("after", target.name, digest([cell.name, what]), arguments)
+
+    def _read_test(self, index: int, task: str) -> list[Path]:
+        target: Corpus = self.targets[index]
+        reader = corpora.reader(task, target.data["columns"])
+        paths = locate.resolve(target.data["test"], reader.suffixes)
+        gold = [example for path in paths for example in reader.read(path, "test")]
+        if not reader.can_score(gold[: self._values["limit"]]):
+            raise UserError(f"the target {target.name} lacks the annotation that {task} is scored on")
+        return paths
+
+    def _find_translation(self, origin: Path, index: int, test: Path) -> Path | None:
+        """The target's parallel file, or else its test file if that is parallel to the source's."""
+        source, path = self._side(origin), self.targets[index].parallel
+        if path:
+            parallel.check(source, self._side(path))
+        elif files.plain_name(test).lower().endswith(".conllu") and not parallel.find_fault(source, self._side(test)):
+            path = test
+        return path if path and self._checksum(path) != self._checksum(origin) else None
+
+
+def _start(cell: Cell) -> Any:
+    """What decides a cell's encoder before fine-tuning, which is the same for many cells."""
+    run = cell.values
+    if run["model"] in SIZES or run["vocab.add"] is not None or run["vocab.trim"]:
+        return cell.name  # its tokenizer comes from its data
+    keys = {key: value for key, value in cell.identity.items() if key.partition(".")[0] not in _OF_TRAINING}
+    return [keys, run["data.max_length"], run["random_init"] and run["seed"]]
+
+
+def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:
+    """Each is saved as it is made."""
+    for role in ("perplexity", "before", "after", "scores"):
+        wanted = [measure for measure in measures if measure.role == role and not measure.path(study).exists()]
+        if wanted:
+            made = _scores(wanted, run, predictions) if role == "scores" else _others(wanted, run)
+            for measure, value in zip(wanted, made, strict=True):
+                files.write_json(measure.path(study), value, compact=True)
+
+
+def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> Iterator[Any]:
+    runner = default_runner(huggingface.load(run.model))
+    for measure in measures:
+        first = next(iter(runner.model.heads))
+        head, task = choose_task(runner.model.heads, str(run.path), first, measure.arguments["columns"])
+        paths = [Path(name) for name in measure.arguments["paths"]]
+        gold: list[Any] = []
+        by_file, limit = {}, measure.arguments["limit"]
+        for path in paths:
+            by_file[path] = task.read(path, "test")[: None if limit is None else limit - len(gold)]
+            gold += by_file[path]
+        system = predict_all(task, runner.with_head(head), gold)
+        with files.replacing(predictions / f"{measure.key}-{task.output_name(files.plain_name(paths[0]))}") as draft:
+            draft.write_bytes("".join(task.write(system)).encode())
+        found = findings.gather(task, gold, system)
+        note(f"{measure.target}: {task.metric} {found['scores'][task.metric]:.2f}")
+        trained_on = read_fingerprints(str(run), head)
+        if overlap := unseen.describe(task, gold, system, trained_on):
+            found["unseen"] = overlap | {"files": unseen.count_by_file(task, by_file, trained_on)}
+            for name, (shared, total) in found["unseen"]["files"].items():
+                warn(copies.warning(name, shared, total))
+            if task.metric in overlap.get("scores", {}):
+                note(f"{measure.target}, unseen part: {task.metric} {overlap['scores'][task.metric]:.2f}")
+        yield found
+
+
+def _others(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+    arguments = measures[0].arguments
+    if measures[0].role == "perplexity":
+        yield from evaluate.evaluate(arguments["model"], arguments["text"]).values()
+        return
+    note(f"measuring similarity {measures[0].role} fine-tuning")
+    runner = default_runner(huggingface.load(run.initial if measures[0].role == "before" else run.model))
+
+    def vectors(name: str) -> Any:
+        return similarity.sentence_vectors(runner, parallel.read(Path(name), arguments["limit"]).sentences)
+
+    source = vectors(arguments["source"])
+    for measure in measures:
+        yield similarity.compare(source, vectors(measure.arguments["target"]), arguments["kernel"])

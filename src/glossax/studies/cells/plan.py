@@ -1,0 +1,240 @@
+"""From a study's config to its cells: ordinary runs, each named for all that decides its result."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from glossax.configs import PRESETS
+from glossax.messages import UserError
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER, SIZES
+from glossax.storage import buckets, files
+from glossax.studies.cells import axes, corpora
+from glossax.studies.cells.corpora import Corpus, listed
+from glossax.text.corpus import documents
+from glossax.text.sources import locate
+from glossax.text.subwords import tokenizer
+from glossax.train.folder.run_folder import RunFolder
+from glossax.workflows import model_sources, settings
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Values, data_source, section_of
+from glossax.workflows.training import changes, datasets, resuming
+from glossax.workflows.training.run import SPLITS, other_files
+
+CELLS = "cells"
+
+_MOST_CELLS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cell:
+    values: Values  # the run's config
+    identity: Values  # what sets it apart from the study's defaults, with checksums in place of paths
+    where: Values  # its place along the axes, less the seed and what is tuned
+    tuned: Values
+    source: Corpus | None = None  # None for pretraining
+    pretraining: "Cell | None" = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.values['preset']}-{digest(self.identity)}"
+
+    @property
+    def checkpoint_of(self) -> str | None:
+        """The run, outside the study, whose steps it compares."""
+        if self.pretraining or axes.STEP not in self.where:
+            return None
+        return str(files.local_path(self.values["model"].rpartition("@")[0]).absolute())
+
+    @property
+    def label(self) -> str:
+        place = self.where | self.tuned | {"seed": self.values["seed"]}
+        return " ".join(f"{key}={value}" for key, value in place.items() if value is not None)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def is_digest(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch("[0-9a-f]{10}", value) is not None
+
+
+class Planner:
+    """It checks what it can without training, so that a mistake is found before the first cell and not in the last."""
+
+    def __init__(self, values: Values, folder: Path, defaults: Defaults) -> None:
+        self._values, self._folder, self._defaults = values, folder, defaults
+        self._vary, self._tune = axes.given(values, "vary"), axes.given(values, "tune")
+        if values["model"]:
+            self._vary = {"model": listed(values["model"]), **self._vary}
+        self.checksum = functools.cache(files.checksum)
+        self._layer_count = functools.cache(axes.layer_count)
+        self._model_identity = functools.cache(self._identify_model)
+        self._has_dev: dict[str, bool] = {}  # for each choice of data that has been checked
+
+    def cells(self) -> list[Cell]:
+        """In the order to run them: each pretraining before what starts from it, and one seed before the next."""
+        cells: dict[str, list[Cell]] = {}
+        values, sets = self._values, corpora.sources(self._values)
+        self._check_size(sets)
+        for seed, source in itertools.product(range(values["seed"], values["seed"] + values["seeds"]), sets):
+            for task, varied, tuned in itertools.product(source.tasks, _product(self._vary), _product(self._tune)):
+                for cell in self._cells_at(source, task, varied, tuned, seed):
+                    if cell.pretraining:
+                        cells.setdefault(cell.pretraining.name, [cell.pretraining])
+                    cells.setdefault(cell.name, []).append(cell)
+
+        given, used = (
+            self._fixed() | self._vary | self._tune,
+            {key for same in cells.values() for key in same[0].values},
+        )
+        for key in given:
+            if key.startswith("pretrain.") and "pretrain.preset" not in given:
+                raise UserError(f"{key} needs pretrain.preset")
+            if key.startswith("head.") and key not in used:
+                raise UserError(f"no task of this study has the key {key}")
+        return [cell for same in cells.values() for cell in same]
+
+    def _cells_at(self, source: Corpus, task: str, varied: Values, tuned: Values, seed: int) -> Iterator[Cell]:
+        corpora.reader(task)
+        data = {f"data.{key}": value for key, value in source.data.items()}
+        if self._values["study"] in corpora.CROSS_LINGUAL:
+            data["data.test"] = None  # targets are scored afterwards, so that more can be added
+        keys: Values = {**self._fixed(), **data, **varied, **tuned, "seed": seed}
+        pretraining = self._pretraining(keys, varied | tuned) if keys.get("pretrain.preset") else None
+        start = pretraining.values["model"] if pretraining else keys.get("model") or self._defaults.of(task)["model"]
+
+        own_axes = axes.of_kind(
+            self._values, start, self._layer_count(start), pretraining.values if pretraining else None
+        )
+        if twice := [key for key in own_axes if key in keys]:
+            raise UserError(f"{twice[0]} is what this study varies; choose its values with layers")
+        for own in _product(own_axes):
+            at = f"@{own[axes.STEP]}" if axes.STEP in own else ""
+            model = str(self._folder.absolute() / CELLS / pretraining.name) if pretraining else start
+            run = self._resolved(task, keys | own | {"model": model + at}, "finetune")
+            changes.check_keys(run, self._layer_count(start))
+            identity = self._identity(run, pretraining.name + at if pretraining else None)
+            where = (
+                {"task": task, "source": source.name, **({} if "model" in tuned else {"model": start})} | varied | own
+            )
+            yield Cell(values=run, identity=identity, where=where, tuned=tuned, source=source, pretraining=pretraining)
+
+    def _pretraining(self, keys: Values, place: Values) -> Cell:
+        own = section_of(keys, "pretrain") | ({"model": keys["model"]} if keys.get("model") else {})
+        if PRESETS.get(own["preset"]) != "pretrain":
+            raise UserError(f"pretrain.preset must be a preset of `glossax pretrain`, not {own['preset']}")
+        try:
+            run = self._resolved(own["preset"], own, "pretrain")
+        except UserError as error:
+            raise UserError(f"under pretrain: {error}") from None
+        if self._values["study"] == "checkpoints" and run["train.steps"]:
+            run["train.keep_every"] = run["train.keep_every"] or max(run["train.steps"] // 4, 1)
+            run["train.eval_every"] = own.get("train.eval_every") or run["train.keep_every"]
+        changes.check_keys(run, self._layer_count(run["model"]))
+        where = {"task": own["preset"], "model": run["model"]} | {k: v for k, v in place.items() if "pretrain." in k}
+        return Cell(values=run, identity=self._identity(run), where=where, tuned={})
+
+    def _fixed(self) -> Values:
+        """The keys of a run that the user has set, apart from its data."""
+        sections = {*settings.preset("ud"), "pretrain"} - {"preset", "task", "model", "seed"}
+        return {
+            key: value
+            for key, value in self._values.items()
+            if value is not None and key.partition(".")[0] in sections and key not in ("data.language", "data.parallel")
+        }
+
+    def _resolved(self, preset: str, keys: Values, command: str) -> Values:
+        known = self._defaults.of(preset)
+        own = {key: value for key, value in keys.items() if key in known or key.startswith("joint.")}
+        if own.get("train.steps") and own.get("train.epochs"):
+            raise UserError("give either train.steps or train.epochs")
+        run = settings.read_settings(settings.config_of(self._defaults.with_keys(preset, own)), command)
+
+        data = {key: value for key, value in run.values.items() if key.startswith(("data.", "joint.", "task"))}
+        mark = digest(data | {"data.max_examples": None, "data.max_length": None})
+        if mark not in self._has_dev:
+            self._has_dev[mark] = self._check_data(run, command)
+        if self._has_dev[mark] or not self._needs_dev(run.values):
+            return run.values
+        if settings.declines_dev(run.values, "data.dev"):
+            raise UserError("data.dev=none leaves this study no dev score to tune by, or no score at all")
+        return run.values | {"data.dev_share": run.values["data.dev_share"] or datasets.DEV_SHARE_FOR_CHOOSING}
+
+    def _check_data(self, run: settings.Settings, command: str) -> bool:
+        """Read the run's data, and say whether it has all the dev data that it needs."""
+        if command == "pretrain":
+            for source in filter(None, (data_source(run.values, f"data.{split}") for split in SPLITS)):
+                documents.check_text(locate.resolve(source))
+            return True
+        sets = []
+        for declared in datasets.declare(run):
+            names = (f"{declared.section}.{split}" for split in SPLITS)
+            sets.append(datasets.load(declared, {key: self._paths(run.values, key) for key in names}, run))
+            declared.reader.learn_labels(sets[-1].given)
+        return bool(sets[0].dev)
+
+    def _needs_dev(self, run: Values) -> bool:
+        has_test = run["data.test"] or run["data.folds"] or self._values["study"] in corpora.CROSS_LINGUAL
+        return bool(self._tune) or not has_test
+
+    def _identity(self, run: Values, pretrained: str | None = None) -> Values:
+        """`pretrained` names the model, if another cell makes it."""
+        defaults = self._defaults.of(run["preset"])
+        identity = {k: v for k, v in run.items() if k not in resuming.FREE_KEYS and v != defaults.get(k)}
+        for key, value in identity.items():
+            if key.rpartition(".")[2] in SPLITS and data_source(run, key):
+                identity[key] = digest([self.checksum(path) for path in self._paths(run, key)])
+            elif key in ("model", "tokenizer"):
+                identity[key] = pretrained or self._model_identity(value)
+        others = {key: digest(list(map(self.checksum, paths))) for key, paths in other_files(run).items()}
+        return identity | others | {"preset": run["preset"]}
+
+    def check_finished(self, cell: Cell) -> None:
+        """A cell's name leaves out the defaults, so see that it finished with those that the study now uses."""
+        run = RunFolder(self._folder / CELLS / cell.name)
+        if not run.results.exists() or (record := run.read_record()) is None:
+            return
+        stored = resuming.stored_values(record) | dict.fromkeys(record.get("chosen", ()))
+        keys = [key for key in cell.values if key not in cell.identity and key not in ("model", "tokenizer")]
+        before, now = ({key: values.get(key) for key in keys} for values in (stored, cell.values))
+        if differences := resuming.differences(before, now, {}, {}):
+            start = f"{self._folder} holds a different study; in its finished run {cell.name}:"
+            raise UserError("\n  ".join([start, *differences]) + "\nUse a new --workdir")
+
+    def _identify_model(self, name: str) -> str:
+        """A local folder counts by its contents, as data does, so it may move but not change."""
+        source = None if name in (*SIZES, NO_ENCODER) or buckets.is_remote(name) else model_sources.find_folder(name)
+        if source is None:
+            return name
+        names = (huggingface.CONFIG, huggingface.OURS, *tokenizer.FILES, *tokenizer.OLDER_FILES)
+        paths = [
+            path for path in sorted(source.folder.iterdir()) if path.name in names or path.suffix == ".safetensors"
+        ]
+        return digest([list(map(self.checksum, paths)), source.checkpoint and source.checkpoint[1]])
+
+    def _paths(self, run: Values, key: str) -> list[Path]:
+        if not data_source(run, key):
+            return []
+        if PRESETS[run["preset"]] == "pretrain":
+            return locate.resolve(run[key])
+        section = key.rpartition(".")[0]
+        declared = datasets.declare(settings.read_settings(settings.config_of(run), "finetune"))
+        return locate.resolve(run[key], next(one.reader.suffixes for one in declared if one.section == section))
+
+    def _check_size(self, sets: list[Corpus]) -> None:
+        sizes = [len(axis) for axis in (*self._vary.values(), *self._tune.values())]
+        if (count := math.prod(sizes) * self._values["seeds"] * sum(len(one.tasks) for one in sets)) > _MOST_CELLS:
+            raise UserError(f"this study has {count:,} runs or more; the limit is {_MOST_CELLS:,}")
+
+
+def _product(along: axes.Axes) -> list[Values]:
+    return [dict(zip(along, point, strict=True)) for point in itertools.product(*along.values())]

@@ -1,0 +1,156 @@
+"""One cell, in a process of its own, so that neither its crash nor its memory outlives it."""
+
+import fcntl
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from ml_collections import ConfigDict
+
+from glossax.configs import PRESETS
+from glossax.devices import hosts, out_of_memory
+from glossax.messages import UserError, note
+from glossax.report.pages import run_page
+from glossax.report.render import page
+from glossax.storage import files, written
+from glossax.studies.cells import measures
+from glossax.studies.cells.measures import Measure
+from glossax.studies.cells.plan import CELLS
+from glossax.train.folder.run_folder import FINGERPRINTS, RunFolder
+from glossax.workflows import settings
+from glossax.workflows.training.finetune import finetune
+from glossax.workflows.training.pretrain import pretrain
+
+_INTERRUPTED = 130
+
+
+class Job(NamedTuple):
+    study: str
+    name: str
+    values: settings.Values
+    measures: Sequence[Measure]
+    keep_weights: bool
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(Path(self.study) / CELLS / self.name)
+
+    @property
+    def failure(self) -> Path:
+        return self.run.path.with_suffix(".failed")
+
+    def is_done(self) -> bool:
+        return self.run.results.exists() and all(one.path(Path(self.study)).exists() for one in self.measures)
+
+    def lock(self, wait: bool) -> IO[bytes] | None:
+        """Held until the file is closed, here and in the process that runs the cell. A dead process holds nothing."""
+        self.run.path.parent.mkdir(parents=True, exist_ok=True)
+        file = self.run.path.with_name(f".{self.name}.lock").open("ab")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
+
+
+def launch(job: Job, lock: IO[bytes]) -> None:
+    """Returns when the cell has finished or failed. If interrupted, it lets the cell save first."""
+    environment = os.environ | {hosts.COUNT: "1"}  # machines share out a study's cells, not a cell's steps
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[lock.fileno()]) as process:
+        try:
+            process.communicate(json.dumps(job).encode())
+        except KeyboardInterrupt:
+            process.terminate()
+            process.wait()
+            raise
+    if process.returncode in (_INTERRUPTED, -signal.SIGINT, -signal.SIGTERM):
+        raise KeyboardInterrupt
+    if process.returncode and not job.failure.exists():
+        # The kernel ends a process with SIGKILL when the machine's memory has run out.
+        hint = (
+            f", perhaps for lack of memory. {out_of_memory.IN_TRAINING}"
+            if process.returncode == -signal.SIGKILL
+            else ""
+        )
+        job.failure.write_text(f"its process ended with status {process.returncode}{hint}")
+
+
+def execute(job: Job) -> None:
+    """A failure is left in a file beside the cell."""
+    try:
+        _execute(job)
+    except Exception as error:  # whatever it is, the study goes on
+        advice = out_of_memory.explain(error, is_training=True)
+        if not (advice or isinstance(error, UserError | FloatingPointError | OSError)):
+            traceback.print_exc()
+        job.failure.write_text(advice or str(error) or type(error).__name__, errors="replace")
+
+
+def _execute(job: Job) -> None:
+    run = job.run
+    if PRESETS[job.values["preset"]] == "pretrain":
+        pretrain(_config(job, run), run.path)
+        return
+
+    again = RunFolder(run.path.with_suffix(".again"))
+    if not run.results.exists():
+        finetune(_config(job, run), run.path)
+    elif not (run.has_model and run.initial.exists()):
+        note("training again for the new measures, since the weights were not kept")
+        finetune(_config(job, again), (run := again).path)
+    measures.take(job.measures, run, Path(job.study), job.run.predictions)
+
+    _remove_repeat(again, job.run)
+    if not job.keep_weights:
+        job.run.remove_model()
+        job.run.remove_checkpoints()
+
+
+def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
+    """Delete what training a cell again has written. Files that the user has added stay, with their folders."""
+    if not again.path.exists():
+        return
+    again.results.unlink(missing_ok=True)
+    again.remove_drafts()
+    again.remove_checkpoints()
+    again.remove_model()
+
+    # Its predictions have the names of the first run's, which begin with the keys of the findings.
+    findings = first.path / run_page.FINDINGS
+    prefixes = tuple(f"{key}-" for key in files.read_json(findings)) if findings.exists() else ()
+    names = [path.name for path in first.predictions.glob("*") if path.name.startswith(prefixes)]
+    files.remove_from(again.predictions, names)
+    files.remove_from(again.tensorboard, [path.name for path in again.tensorboard.glob("events.out.tfevents.*")])
+    for manifest in list(again.path.glob(".glossax-*.json")):
+        files.remove_from(again.path, [*written.listed(manifest), manifest.name])
+    files.remove_from(again.path / page.EXTRAS, [])
+    files.remove_from(again.path, [again.metrics.name, run_page.FINDINGS, FINGERPRINTS])
+
+    # With its config, a folder that stays is still known as a run's, in which to train again.
+    if list(again.path.glob("*")) == [again.config]:
+        files.remove_from(again.path, [again.config.name])
+
+
+def _config(job: Job, run: RunFolder) -> ConfigDict:
+    """A cell's name vouches for its model, so one that has begun keeps the path that it began with."""
+    record = run.read_record() if run.initial.exists() else None
+    begun = {key: record["config"][key] for key in ("model", "tokenizer")} if record else {}
+    return settings.config_of(job.values | begun)
+
+
+if __name__ == "__main__":
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    given = Job(*json.load(sys.stdin))
+    try:
+        execute(given._replace(measures=[Measure(*fields) for fields in given.measures]))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)

@@ -1,0 +1,1 @@
+"""Raw text for pretraining, from documents to packed rows."""

@@ -1,0 +1,115 @@
+"""A stretch of text as packed rows, in the form that the cache stores. Any row can be read without the others."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glossax.text import packing
+from glossax.text.corpus.documents import Paragraph
+from glossax.text.packing import Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+# What a place in a row holds. The last two say that a paragraph or a document begins, and are only used in cutting.
+_PADDING, _OPENING, _CLOSING, _INSIDE_WORD, _WORD, _PARAGRAPH, _DOCUMENT = range(7)
+_WORD_STARTS = np.array([0, -1, -1, 0, 1], np.int32)
+
+# A "word" of more pieces than this is a URL or text without spaces, and each of its pieces counts as a word.
+_LONGEST_WORD = 16
+
+_CHARACTERS_AT_ONCE = 200_000
+
+
+class Summary(NamedTuple):
+    rows: int
+    pieces: int  # with the boundary pieces
+    counts: np.ndarray  # [vocabulary] of the pieces of text
+
+
+def layout(vocab_size: int, row_length: int) -> np.dtype:
+    return np.dtype([("ids", "<u2" if vocab_size <= 2**16 else "<u4", row_length), ("marks", "u1", row_length)])
+
+
+def pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int) -> np.ndarray:
+    """Rows of sequences. A sequence is consecutive whole paragraphs of one document (thesis 5.2.5)."""
+    ids, marks = _tokenise(paragraphs, tokenizer)
+    cuts = _cut(marks, row_length - 2)
+    marks = np.minimum(marks, _WORD)
+    marks[cuts[:-1]] = _WORD
+
+    plan = packing.plan_rows(np.diff(cuts) + 2, row_length)
+    rows = np.zeros(len(plan), layout(tokenizer.size, row_length))
+    for row_ids, row_marks, members in zip(rows["ids"], rows["marks"], plan, strict=True):
+        first = 0
+        for member in members:
+            start, end = cuts[member : member + 2]
+            last = first + end - start + 1
+            row_ids[first], row_ids[first + 1 : last], row_ids[last] = (
+                tokenizer.cls_id,
+                ids[start:end],
+                tokenizer.sep_id,
+            )
+            row_marks[first], row_marks[first + 1 : last], row_marks[last] = _OPENING, marks[start:end], _CLOSING
+            first = last + 1
+    return rows
+
+
+def unpack(row: np.void) -> Arrays:
+    """As `packing.fill_row` has it, with `word_starts`: 1 at a word's first piece, 0 at others, -1 at boundaries."""
+    marks = row["marks"]
+    is_filled, opens, places = marks != _PADDING, marks == _OPENING, np.arange(len(marks), dtype=np.int32)
+    return {
+        "ids": row["ids"].astype(np.int32),
+        "word_starts": _WORD_STARTS[marks],
+        "segments": opens.cumsum(dtype=np.int32) * is_filled,
+        "positions": (places - np.maximum.accumulate(places * opens)) * is_filled,
+    }
+
+
+def summarise(rows: np.ndarray, vocab_size: int) -> Summary:
+    counts = np.bincount(rows["ids"][rows["marks"] >= _INSIDE_WORD], minlength=vocab_size)
+    return Summary(len(rows), int(np.count_nonzero(rows["marks"])), counts)
+
+
+def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
+    """The pieces, and the largest unit that begins at each."""
+    ids, marks, previous = [np.zeros(0, np.int32)], [np.zeros(0, np.uint8)], -1
+    for batch in in_batches(paragraphs, _CHARACTERS_AT_ONCE):
+        for (document, _), pieces in zip(batch, tokenizer.encode_text([text for _, text in batch]), strict=True):
+            if len(pieces.ids):
+                own = np.full(len(pieces.ids), _INSIDE_WORD, np.uint8)
+                own[pieces.word_starts] = _WORD
+                own[0] = _PARAGRAPH if document == previous else _DOCUMENT
+                ids.append(pieces.ids)
+                marks.append(own)
+                previous = document
+    joined = np.concatenate(marks)
+    sizes = np.diff(np.flatnonzero(joined >= _WORD), append=len(joined))
+    return np.concatenate(ids), np.maximum(joined, np.repeat(sizes > _LONGEST_WORD, sizes) * np.uint8(_WORD))
+
+
+def _cut(marks: np.ndarray, capacity: int) -> list[int]:
+    """Where sequences begin, and the last ends. A paragraph that exceeds a row is cut between words."""
+    cuts = [0]
+    while cuts[-1] < len(marks):
+        ahead = marks[cuts[-1] + 1 : cuts[-1] + capacity + 1]
+        if len(ahead) and ahead.max() == _DOCUMENT:
+            size = int(ahead.argmax()) + 1
+        elif len(ahead) < capacity:
+            size = len(ahead) + 1
+        else:
+            size = capacity - int(ahead[::-1].argmax())  # the last start of the largest unit in reach
+        cuts.append(cuts[-1] + size)
+    return cuts
+
+
+def in_batches(paragraphs: Iterable[Paragraph], characters: int) -> Iterator[list[Paragraph]]:
+    batch, size = [], 0
+    for paragraph in paragraphs:
+        batch.append(paragraph)
+        size += len(paragraph.text)
+        if size >= characters:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

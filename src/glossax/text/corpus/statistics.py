@@ -1,0 +1,112 @@
+"""Counts of a corpus: its size and scripts, how well a tokenizer reads it, and how far it is from another."""
+
+import dataclasses
+import itertools
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fontTools import unicodedata as scripts
+
+from glossax.text.composing import composed
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_WORST = 10
+
+
+@dataclasses.dataclass
+class Counts:
+    examples: int = 0
+    longest: int = 0  # in words
+    words: Counter[str] = dataclasses.field(default_factory=Counter)
+    bigrams: Counter[tuple[str, str]] | None = None  # counted only if they are wanted
+
+    def add(self, words: Sequence[str]) -> None:
+        words = [composed(word) for word in words]
+        self.examples += 1
+        self.longest = max(self.longest, len(words))
+        self.words.update(words)
+        if self.bigrams is not None:
+            self.bigrams.update(itertools.pairwise(words))
+
+
+def script_shares(words: Mapping[str, int]) -> dict[str, float]:
+    """The percentage of the letters in each script, largest first."""
+    letters = Counter[str]()
+    for word, count in words.items():
+        for letter, times in Counter(filter(str.isalpha, word)).items():
+            letters[letter] += count * times
+    by_script = Counter[str]()
+    for letter, count in letters.items():
+        by_script[scripts.script_name(scripts.script(letter))] += count
+    return {name: 100 * count / by_script.total() for name, count in by_script.most_common()}
+
+
+def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
+    """How a tokenizer reads the running words. One for which it has no pieces counts as one unknown piece."""
+    sizes, unknown, lost = {}, {}, Counter[str]()
+    forms = list(words)
+    for start in range(0, len(forms), 50_000):
+        block = forms[start : start + 50_000]
+        for word, pieces in zip(block, tokenizer.locate_words(block), strict=True):
+            sizes[word] = max(len(pieces.ids), 1)
+            spans = pieces.offsets[pieces.ids == tokenizer.unk_id] if len(pieces.ids) else [(0, len(word))]
+            if len(spans):
+                unknown[word] = len(spans)
+                lost[word] = words[word] * min(sum(int(end - first) for first, end in spans), len(word))
+
+    # WordPiece may know a character at the start of a word and not within one, or the reverse.
+    uses = Counter[str]()
+    for word in unknown:
+        for use, times in Counter([word[0], *(f"a{character}" for character in word[1:])]).items():
+            uses[use] += times * words[word]
+    blamed, known_start = Counter[str](), tokenizer.locate_words(["a"])[0].ids.tolist() != [tokenizer.unk_id]
+    trials = [use if known_start and tokenizer.is_wordpiece else use[-1] for use in uses]
+    for use, pieces in zip(uses, tokenizer.locate_words(trials), strict=True):
+        if tokenizer.unk_id in pieces.ids or not len(pieces.ids):
+            blamed[use[-1]] += uses[use]
+
+    total, piece_total = sum(words.values()), sum(sizes[word] * count for word, count in words.items())
+    return {
+        "pieces": piece_total,
+        "pieces_per_word": piece_total / total,
+        "unknown_rate": 100 * sum(words[word] for word in unknown) / total,
+        "unknown_piece_rate": 100 * sum(words[word] * count for word, count in unknown.items()) / piece_total,
+        "unknown_character_rate": 100 * lost.total() / sum(len(word) * count for word, count in words.items()),
+        "worst_characters": [
+            {"character": one, "name": f"U+{ord(one):04X} {unicodedata.name(one, '')}".strip(), "count": count}
+            for one, count in blamed.most_common(_WORST)
+        ],
+        "worst_words": [
+            {"word": word, "characters": len(word), "pieces": sizes[word], "count": words[word]}
+            for word, _ in lost.most_common(_WORST)
+        ],
+        "most_split_words": [
+            {"word": word, "characters": len(word), "pieces": sizes[word], "count": words[word]}
+            for word, size in Counter(sizes).most_common(_WORST)
+            if size > 1
+        ],
+    }
+
+
+def distance(counts: Counts, other: Counts) -> dict[str, float | None]:
+    """Thesis 2.5.1, but with the true Jensen-Shannon divergence where it has a symmetrised KL over shared words."""
+    new = counts.words.keys() - other.words.keys()
+    return {
+        "oov_rate": 100 * len(new) / len(counts.words),
+        "oov_token_rate": 100 * sum(counts.words[word] for word in new) / counts.words.total(),
+        "unigram_jsd": jensen_shannon(counts.words, other.words),
+        "bigram_jsd": jensen_shannon(counts.bigrams, other.bigrams) if counts.bigrams and other.bigrams else None,
+    }
+
+
+def jensen_shannon(first: Counter[Any], second: Counter[Any]) -> float:
+    """In bits: 0 for the same distribution, and 1 for two with nothing in common."""
+
+    def from_mean(own: Counter[Any], other: Counter[Any]) -> float:
+        total, ratio = own.total(), own.total() / other.total()
+        return math.fsum(n * math.log2(2 * n / (n + ratio * other[item])) for item, n in own.items()) / total
+
+    return (from_mean(first, second) + from_mean(second, first)) / 2

@@ -1,0 +1,128 @@
+"""A tokenised corpus, which stays in the cache, and the order in which its rows are trained on."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glossax.storage.cache import Cache
+from glossax.text.corpus import shards
+from glossax.text.packing import Arrays
+
+# Rows are shuffled among this many shards, about 1 GB of text. From a bucket, twice as many are on the local disk.
+SHARDS_AT_ONCE = 256
+
+_HELD_OUT_SHARDS = 16  # every evaluation reads them
+
+
+class Shard(NamedTuple):
+    name: str  # in the cache
+    rows: int
+    pieces: int
+    chosen: np.ndarray | None = None  # which rows of the file, if not all
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    cache: Cache
+    layout: np.dtype
+    shards: Sequence[Shard]
+    counts: np.ndarray  # [vocabulary] of the pieces of text
+
+    @classmethod
+    def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
+        listed = [shard for part in parts for shard in part.shards]
+        return cls(parts[0].cache, parts[0].layout, listed, np.sum([part.counts for part in parts], axis=0))
+
+    @property
+    def row_length(self) -> int:
+        return self.layout["ids"].shape[0]
+
+    @property
+    def row_count(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    @property
+    def piece_count(self) -> int:
+        return sum(shard.pieces for shard in self.shards)
+
+    def __iter__(self) -> Iterator[Arrays]:
+        for shard in self.shards:
+            yield from map(shards.unpack, self._read(shard))
+
+    def part_of(self, shard: Shard, rows: np.ndarray) -> "Corpus":
+        summary = shards.summarise(self._read(shard)[rows], len(self.counts))
+        part = Shard(shard.name, summary.rows, summary.pieces, rows if shard.chosen is None else shard.chosen[rows])
+        return dataclasses.replace(self, shards=[part] * bool(len(rows)), counts=summary.counts)
+
+    def hold_out(self) -> tuple["Corpus", "Corpus"]:
+        """The rest, and 2% of the rows, the same whatever the seed: at least one, at most 2,000.
+
+        Copies of a paragraph may fall on both sides, so this serves only `data.group_copies=false`.
+        """
+        rng = np.random.default_rng(0)
+        donors = sorted(rng.permutation(len(self.shards))[:_HELD_OUT_SHARDS].tolist())
+        ends = np.cumsum([self.shards[index].rows for index in donors])
+        is_held = np.split(rng.permutation(ends[-1]) < np.clip(self.row_count // 50, 1, 2000), ends[:-1])
+
+        rest: list[Shard] = []
+        held = []
+        for index, marks in zip(donors, is_held, strict=True):
+            rest += self.part_of(self.shards[index], np.flatnonzero(~marks)).shards
+            held.append(self.part_of(self.shards[index], np.flatnonzero(marks)))
+        rest += [shard for index, shard in enumerate(self.shards) if index not in donors]
+        held_out = Corpus.joined(held)
+        return dataclasses.replace(self, shards=rest, counts=self.counts - held_out.counts), held_out
+
+    def _read(self, shard: Shard) -> np.ndarray:
+        if (content := self.cache.read(shard.name)) is None:
+            raise OSError(f"{self.cache} lacks {shard.name}; delete the rest of that folder, and it is made again")
+        rows = np.frombuffer(content, self.layout)
+        return rows if shard.chosen is None else rows[shard.chosen]
+
+
+class _Window(NamedTuple):
+    epoch: int
+    first: int  # of its rows in the epoch
+    shards: list[Shard]
+    owners: np.ndarray  # [rows] the shard of each row, in the order of training
+    places: np.ndarray  # [rows] and where in its file it is
+
+
+class Shuffled:
+    """Every row once an epoch. The shards are dealt into windows, and the rows of each window are shuffled.
+
+    Any row is found from the shards' sizes alone, so a run resumes without reading what came before.
+    """
+
+    def __init__(self, corpus: Corpus, seed: int) -> None:
+        self._corpus, self._seed = corpus, seed
+        self.row_length, self.row_count, self.piece_count = corpus.row_length, corpus.row_count, corpus.piece_count
+        self._window: _Window | None = None
+
+    def row(self, epoch: int, index: int) -> Arrays:
+        window = self._window
+        if not window or window.epoch != epoch or not 0 <= index - window.first < len(window.owners):
+            window = self._window = self._open(epoch, index)
+        shard, place = window.shards[window.owners[index - window.first]], int(window.places[index - window.first])
+        layout = self._corpus.layout
+        with self._corpus.cache.path(shard.name).open("rb", buffering=0) as file:
+            file.seek(place * layout.itemsize)
+            return shards.unpack(np.frombuffer(file.read(layout.itemsize), layout)[0])
+
+    def _deal(self, epoch: int) -> list[list[Shard]]:
+        order = np.random.default_rng([self._seed, epoch]).permutation(len(listed := self._corpus.shards))
+        return [[listed[i] for i in hand] for hand in np.array_split(order, -(-len(order) // SHARDS_AT_ONCE))]
+
+    def _open(self, epoch: int, index: int) -> _Window:
+        hands = self._deal(epoch)
+        firsts = np.cumsum([0, *(sum(shard.rows for shard in hand) for hand in hands)])
+        number = int(np.searchsorted(firsts, index, side="right")) - 1
+        hand, following = [*hands, self._deal(epoch + 1)[0]][number : number + 2]
+        self._corpus.cache.keep_at_hand([shard.name for shard in hand + following])
+
+        owners = np.repeat(np.arange(len(hand), dtype=np.int16), [shard.rows for shard in hand])
+        places = [np.arange(shard.rows, dtype=np.int32) if shard.chosen is None else shard.chosen for shard in hand]
+        order = np.random.default_rng([self._seed, epoch, number + 1]).permutation(len(owners))
+        return _Window(epoch, int(firsts[number]), hand, owners[order], np.concatenate(places, dtype=np.int32)[order])

@@ -1,0 +1,254 @@
+"""Tokenising a corpus into the cache: on every core, on several hosts, and from where an earlier attempt stopped.
+
+Files are read in groups, and a group is cut into shards. The corpus's folder in the cache holds:
+
+    GROUP-SHARD.rows          packed rows
+    GROUP-SHARD.fingerprints  those of the paragraphs in them
+    GROUP-SHARD.summary       the number of rows, and the count of each piece; written last, it marks the shard as done
+    GROUP.end                 how many shards the group has, so that a finished one is never read again
+    index.json                all the summaries in one; it marks the corpus as done
+    KEY.found                 which of a set of fingerprints the corpus has
+"""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import json
+import signal
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import loky
+import numpy as np
+from tqdm import tqdm
+
+from glossax.messages import note, plural
+from glossax.storage import buckets, cache, files
+from glossax.storage.cache import Cache
+from glossax.storage.files import File
+from glossax.text.copies import fingerprint
+from glossax.text.corpus import documents, shards
+from glossax.text.corpus.documents import Paragraph
+from glossax.text.corpus.tokenized import Corpus, Shard
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_VERSION = 4
+_INDEX = "index.json"
+
+SHARD_CHARACTERS = 4_000_000
+_SHARDS_IN_A_GROUP = 16  # at least, as far as files' sizes tell
+
+_FINGERPRINT = np.dtype("<u8")
+
+_Packed = tuple[np.ndarray, np.ndarray]  # rows, and the fingerprints of their paragraphs
+_Pack = Callable[[Sequence[Paragraph]], _Packed]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Text:
+    paths: Sequence[File]
+    field: str | None = None  # of records
+    max_bytes: int | None = None  # of a random sample
+    seed: int = 0
+
+    @functools.cached_property
+    def key(self) -> str:
+        sample = self.max_bytes and (self.max_bytes, self.seed)
+        return cache.key([files.checksum(path) for path in self.paths], self.field, sample)
+
+    def paragraphs(self) -> Iterator[Paragraph]:
+        return documents.sample_paragraphs(self.paths, self.max_bytes, self.seed, self.field)
+
+    def groups(self) -> list["Text"]:
+        """Each can be read without the others. A sample cannot be divided, since it is drawn from the whole."""
+        groups: list[list[File]] = [[]]
+        size = 0
+        for path in self.paths:
+            if size >= _SHARDS_IN_A_GROUP * SHARD_CHARACTERS and not self.max_bytes:
+                groups.append([])
+                size = 0
+            groups[-1].append(path)
+            size += files.size(path)
+        return [dataclasses.replace(self, paths=paths) for paths in groups]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Excerpt(Text):
+    """Paragraphs that are already in memory."""
+
+    chosen: Sequence[Paragraph]
+    paths: Sequence[File] = ()
+
+    @functools.cached_property
+    def key(self) -> str:
+        return cache.key(self.chosen)
+
+    def paragraphs(self) -> Iterator[Paragraph]:
+        return iter(self.chosen)
+
+
+class Tokenizing:
+    def __init__(
+        self,
+        text: Text,
+        tokenizer: Tokenizer,
+        row_length: int,
+        place: Cache | None = None,
+        without: Collection[int] = (),
+    ) -> None:
+        """Paragraphs whose fingerprints are in `without` are left out."""
+        self._text, self._tokenizer, self._row_length = text, tokenizer, row_length
+        self._without = frozenset(without)
+        self._cache, self._has_begun = place or cache.at(None), False
+        key = cache.key(_VERSION, SHARD_CHARACTERS, tokenizer.fingerprint, row_length, text.key, sorted(self._without))
+        self._folder = f"corpora/{key}"
+
+    def do_share(self, host: int, hosts: int) -> None:
+        """Make those of this host's shards that the cache lacks."""
+        if self._cache.read(f"{self._folder}/{_INDEX}"):
+            return
+        cores = loky.cpu_count() if sum(map(files.size, self._text.paths)) > SHARD_CHARACTERS else 1
+        done = self._cache.names(self._folder)
+        if not self._has_begun and (finished := sum(name.endswith(".summary") for name in done)):
+            note(f"{self._cache} already has {plural(finished, 'shard')} of the text")
+        self._has_begun = True
+
+        # Twice as many threads as cores, so that no core waits for an upload. Nothing more is read until one is free.
+        pending: collections.deque[Future[int]] = collections.deque()
+        with (
+            ThreadPoolExecutor(2 * cores) as threads,
+            _packer(self._tokenizer, self._row_length, self._without, cores) as pack,
+            tqdm(desc="tokenising", unit=" pieces", unit_scale=True, leave=False, disable=None, delay=1) as bar,
+        ):
+            for count, (name, paragraphs) in enumerate(self._missing(done, host, hosts)):
+                if bar.disable and count and count % 100 == 0:  # as in a log
+                    note(f"tokenising: {count:,} shards so far")
+                pending.append(threads.submit(self._make, name, paragraphs, pack))
+                if len(pending) == 2 * cores:
+                    bar.update(pending.popleft().result())
+            for shard in pending:
+                bar.update(shard.result())
+
+    def load(self, may_be_empty: bool = False) -> Corpus:
+        """The whole corpus, after making whatever no host has."""
+        if not (content := self._cache.read(f"{self._folder}/{_INDEX}")):
+            self.do_share(0, 1)
+            self._cache.write(f"{self._folder}/{_INDEX}", content := self._index())
+        index = json.loads(content)
+        if not index["shards"] and not may_be_empty:
+            raise documents.no_text(self._text.paths)
+        found = [Shard(f"{self._folder}/{name}.rows", rows, pieces) for name, rows, pieces in index["shards"]]
+        layout = shards.layout(self._tokenizer.size, self._row_length)
+        return Corpus(self._cache, layout, found, np.array(index["counts"], np.int64))
+
+    def fingerprints(self) -> set[int]:
+        """Those of all the paragraphs of a corpus that has been loaded, and that is small enough for memory."""
+        return self._gather(lambda own: own)
+
+    def find(self, wanted: Collection[int]) -> set[int]:
+        """Which of these fingerprints a loaded corpus has. The answer is cached."""
+        listed = sorted(wanted)
+        name = f"{self._folder}/{cache.key(listed)}.found"
+        if (content := self._cache.read(name)) is None:
+            sought = np.array(listed, _FINGERPRINT)
+            content = json.dumps(sorted(self._gather(lambda own: np.intersect1d(own, sought)))).encode()
+            self._cache.write(name, content)
+        return set(json.loads(content))
+
+    def _gather(self, select: Callable[[np.ndarray], np.ndarray]) -> set[int]:
+        def of_shard(name: str) -> list[int]:
+            return list(select(np.frombuffer(self._read(f"{name}.fingerprints"), _FINGERPRINT)).tolist())
+
+        names = [name for name, _, _ in json.loads(self._read(_INDEX))["shards"]]
+        with ThreadPoolExecutor(buckets.REQUESTS) as pool:
+            return {mark for own in pool.map(of_shard, names) for mark in own}
+
+    def _missing(self, done: set[str], host: int, hosts: int) -> Iterator[tuple[str, list[Paragraph]]]:
+        """With few groups for the hosts, every host reads them all, which is far quicker than tokenising."""
+        groups = self._text.groups()
+        by_group = len(groups) >= 4 * hosts
+
+        def is_wanted(group: int, shard: int) -> bool:
+            return (group + shard * (not by_group)) % hosts == host and f"{group}-{shard}.summary" not in done
+
+        for group, text in enumerate(groups):
+            if by_group and group % hosts != host:
+                continue
+            if f"{group}.end" in done and not any(is_wanted(group, shard) for shard in range(self._count(group))):
+                continue
+            count = 0
+            for paragraphs in shards.in_batches(text.paragraphs(), SHARD_CHARACTERS):
+                if is_wanted(group, count):
+                    yield f"{group}-{count}", paragraphs
+                count += 1
+            self._cache.write(f"{self._folder}/{group}.end", str(count).encode())
+
+    def _count(self, group: int) -> int:
+        return int(self._read(f"{group}.end"))
+
+    def _read(self, name: str) -> bytes:
+        if (content := self._cache.read(f"{self._folder}/{name}")) is None:
+            raise OSError(f"{self._cache} has just lost {self._folder}/{name}; the same command makes it again")
+        return content
+
+    def _make(self, name: str, paragraphs: Sequence[Paragraph], pack: _Pack) -> int:
+        rows, fingerprints = pack(paragraphs)
+        summary = shards.summarise(rows, self._tokenizer.size)
+        numbers = np.concatenate([summary[:2], summary.counts]).astype("<u4")
+        self._cache.write(f"{self._folder}/{name}.rows", rows.tobytes())
+        self._cache.write(f"{self._folder}/{name}.fingerprints", fingerprints.tobytes())
+        self._cache.write(f"{self._folder}/{name}.summary", zlib.compress(numbers.tobytes()))
+        return summary.pieces
+
+    def _index(self) -> bytes:
+        listed, counts = [], np.zeros(self._tokenizer.size, np.int64)
+        with ThreadPoolExecutor(buckets.REQUESTS) as pool:
+            sizes = pool.map(self._count, range(len(self._text.groups())))
+            names = [f"{group}-{shard}" for group, size in enumerate(sizes) for shard in range(size)]
+            for name, content in zip(names, pool.map(self._read, [f"{name}.summary" for name in names]), strict=True):
+                numbers = np.frombuffer(zlib.decompress(content), "<u4")
+                counts += numbers[2:]
+                if numbers[0]:
+                    listed.append([name, *numbers[:2].tolist()])
+        return json.dumps({"shards": listed, "counts": counts.tolist()}).encode()
+
+
+def _pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int, without: frozenset[int]) -> _Packed:
+    marks = [fingerprint(paragraph.text) for paragraph in paragraphs]
+    kept = [paragraph for paragraph, mark in zip(paragraphs, marks, strict=True) if mark not in without]
+    rows = shards.pack(kept, tokenizer=tokenizer, row_length=row_length)
+    return rows, np.array(sorted(set(marks) - without), _FINGERPRINT)
+
+
+@contextlib.contextmanager
+def _packer(tokenizer: Tokenizer, row_length: int, without: frozenset[int], cores: int) -> Iterator[_Pack]:
+    """Much of the work holds Python's lock, so it needs processes. loky's do not run the caller's script again."""
+    if cores == 1:
+        yield functools.partial(_pack, tokenizer=tokenizer, row_length=row_length, without=without)
+        return
+    pool = loky.ProcessPoolExecutor(
+        cores,
+        timeout=60,  # of idleness, which also ends the workers of a parent that was killed
+        initializer=_start_worker,
+        initargs=(tokenizer.contents, without),
+        env={"TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"},
+    )
+    try:
+        yield lambda paragraphs: pool.submit(_pack_in_worker, paragraphs, row_length).result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+_in_worker: list[tuple[Tokenizer, frozenset[int]]] = []
+
+
+def _start_worker(contents: dict[str, bytes], without: frozenset[int]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    _in_worker.append((Tokenizer(contents), without))
+
+
+def _pack_in_worker(paragraphs: Sequence[Paragraph], row_length: int) -> _Packed:
+    tokenizer, without = _in_worker[0]
+    return _pack(paragraphs, tokenizer, row_length, without)

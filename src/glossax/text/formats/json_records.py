@@ -1,0 +1,99 @@
+"""JSON and JSON Lines."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from glossax import limits
+from glossax.messages import UserError
+from glossax.storage import files
+from glossax.storage.files import File
+
+
+def is_json(path: File) -> bool:
+    if files.plain_name(path).lower().endswith((".json", ".jsonl", ".ndjson")):
+        return True
+    start = "".join(line[:100].strip() for line in itertools.islice(_filled_lines(path), 3))
+    return start.replace(" ", "").startswith(('{"', '[{"'))
+
+
+def read(path: File) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object of JSON Lines, of a JSON list, or the one object of a document, with its place for messages."""
+    for place, value in _values(path):
+        items = enumerate(value, start=1) if isinstance(value, list) else [(0, value)]
+        for number, item in items:
+            where = f"{path}, item {number}" if number else place
+            if not isinstance(item, dict):
+                raise UserError(f"{where}: expected a JSON object, found {json.dumps(item)[:40]}")
+            yield where, item
+
+
+def text(value: Any, name: str, place: str) -> str:
+    """A string that is short enough to be a task's example."""
+    limits.check_characters(string(value, name, place), place)
+    return value
+
+
+def string(value: Any, name: str, place: str) -> str:
+    """A value that has to be a string that UTF-8 can hold."""
+    if not isinstance(value, str):
+        raise UserError(f"{place}: {name} " + ("is missing" if value is None else f"must be text, not {value!r:.40}"))
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{place}: {name} has half of a surrogate pair, as where an emoji was cut in two") from None
+    return value
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _filled_lines(path: File) -> Iterator[str]:
+    return (line for _, line in files.read_lines(path, limits.JSON_BYTES) if line.strip())
+
+
+def _values(path: File) -> Iterator[tuple[str, Any]]:
+    lines = files.read_lines(path, limits.JSON_BYTES)
+    is_first = True
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            value = _loads(line, f"{path}:{number}")
+        except ValueError:
+            # Either this value goes on over the remaining lines, or the line is at fault.
+            value = _parse([line, *_rest(lines, path)] if is_first else [line], number, path)
+        yield f"{path}:{number}", value
+        is_first = False
+
+
+def _rest(lines: Iterator[tuple[int, str]], path: File) -> Iterator[str]:
+    size = 0
+    for _, line in lines:
+        if max(size := size + len(line), files.size(path)) > limits.JSON_BYTES:
+            raise limits.too_large_document(str(path))
+        yield line
+
+
+def _parse(lines: list[str], first_number: int, path: File) -> Any:
+    try:
+        return _loads("\n".join(lines), f"{path}:{first_number}")
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"{path}:{first_number + error.lineno - 1}: not JSON: {error.msg} (column {error.colno})"
+        ) from None
+    except ValueError as error:
+        raise UserError(f"{path}:{first_number}: not JSON: {error}") from None
+
+
+def _loads(document: str, place: str) -> Any:
+    try:
+        value = json.loads(document)
+    except RecursionError:
+        raise limits.too_deep(place) from None
+    # Counting is far quicker than walking the value, and clears most records.
+    if document.count("[") + document.count("{") > limits.NESTING:
+        limits.check_nesting(value, place)
+    return value

@@ -1,0 +1,102 @@
+"""Files whose sentences translate one another, in order."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from glossax import limits
+from glossax.messages import UserError, plural
+from glossax.text import conllu, plain
+from glossax.text.corpus import documents
+
+# Translations agree in length, with a correlation of 0.7 or more. It takes this many sentences to see that they do not.
+_ENOUGH = 30
+
+
+class Side(NamedTuple):
+    path: Path
+    sentences: list[list[str]]  # those that are wanted
+    lengths: list[int]  # of all its sentences
+    ids: list[str]  # the `sent_id`s, if every sentence has one
+    gaps: list[int]  # the sentences of plain text that follow a blank line
+
+
+def read(path: Path, limit: int | None) -> Side:
+    if limit is not None and limit < 3:
+        raise UserError(f"similarity needs 3 sentences or more, so the limit cannot be {limit}")
+    side = _side(path, limit)
+    if len(set(map(tuple, side.sentences))) < 3:
+        raise UserError(f"{path}: similarity needs 3 different sentences or more")
+    return side
+
+
+def _side(path: Path, limit: int | None) -> Side:
+    side, numbers = Side(path, [], [], [], []), []
+    for sentence in plain.read_sentences(path):
+        words = sentence.words
+        if limit is None or len(side.sentences) < limit:
+            side.sentences.append(words)
+            if len(side.sentences) > limits.PARALLEL_SENTENCES:
+                raise UserError(
+                    f"{path}: similarity compares at most {limits.PARALLEL_SENTENCES:,} sentences; "
+                    "take the first 1,000 with --limit=1000, or in a study with similarity.limit"
+                )
+        side.lengths.append(sum(map(len, words)))
+        side.ids.extend(
+            [match[1] for line in sentence.lines if (match := re.match(r"#\s*sent_id\s*=\s*(\S+)", line))][:1]
+        )
+        numbers.append(sentence.line_numbers[0])
+    if not conllu.is_conllu(path):
+        side.gaps.extend(index for index, (a, b) in enumerate(itertools.pairwise(numbers), start=1) if b > a + 1)
+    return side if len(side.ids) == len(numbers) else side._replace(ids=[])
+
+
+def read_pairs(sources: Sequence[Path], targets: Sequence[Path]) -> list[tuple[str, str]]:
+    """To train on. Each target file has its own source file, or all have the same."""
+    if len(sources) not in (1, len(targets)):
+        raise UserError(f"parallel.source has {plural(len(sources), 'file')} and parallel.target has {len(targets):,}")
+    pairs: list[tuple[str, str]] = []
+    for paths in zip(itertools.cycle(sources), targets):
+        room = limits.PARALLEL_PAIRS - len(pairs)
+        texts = [[text for _, text in itertools.islice(documents.read_paragraphs([path]), room + 1)] for path in paths]
+        if max(map(len, texts)) > room:
+            raise UserError(
+                f"{paths[1]}: the parallel text passes the limit of {limits.PARALLEL_PAIRS:,} pairs; give a part of it"
+            )
+        check(*(_side(path, 0) for path in paths))
+        if len(texts[0]) != len(texts[1]):
+            raise UserError(f"{paths[0]} has {plural(len(texts[0]), 'line')} of text, and {paths[1]} {len(texts[1]):,}")
+        pairs += zip(*texts, strict=True)
+    return pairs
+
+
+def check(source: Side, target: Side) -> None:
+    if fault := find_fault(source, target):
+        raise UserError(f"{source.path} and {target.path} are not parallel: {fault}")
+
+
+def find_fault(source: Side, target: Side) -> str | None:
+    if len(source.lengths) != len(target.lengths):
+        return f"they have {plural(len(source.lengths), 'sentence')} and {len(target.lengths):,}"
+    if source.gaps and target.gaps and source.gaps != target.gaps:
+        return f"only one has a blank line after sentence {min(set(source.gaps) ^ set(target.gaps)):,}"
+
+    agreement = _correlation(source.lengths, target.lengths)
+    # Ids often differ by a language code. Those of unrelated schemes say nothing, and then the lengths decide.
+    for number, (first, second) in enumerate(zip(source.ids, target.ids, strict=False), start=1):
+        if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+            if set(source.ids) & set(target.ids) or (agreement or 0) < 0.6:
+                return f"sentence {number:,} has the sent_id {first} in one and {second} in the other"
+            break
+    if agreement is not None and agreement < 0.3:
+        return f"the lengths of their sentences are unrelated (correlation {agreement:.2f})"
+    return None
+
+
+def _correlation(first: Sequence[int], second: Sequence[int]) -> float | None:
+    logs = np.log([first, second])
+    return float(np.corrcoef(logs)[0, 1]) if len(first) >= _ENOUGH and logs.std(axis=1).min() > 0.15 else None

@@ -1,0 +1,1 @@
+"""Transliteration from one script into another."""

@@ -1,0 +1,182 @@
+"""Rewriting text in another script (thesis 8.5), a word at a time, and keeping track of where each letter came from."""
+
+import functools
+import json
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import regex
+
+from glossax.messages import UserError
+from glossax.storage import buckets, files
+from glossax.text.composing import composed
+from glossax.text.formats import delimited
+from glossax.text.scripts.alphabets import TABLES, Rule
+from glossax.text.sources import locate
+
+UROMAN = "uroman"
+SCHEMES = (*TABLES, UROMAN)
+
+_Part = tuple[int, int, str]  # a stretch of a word, and what it becomes
+
+_HEADERS = ({"from", "source", "original", "letter", "letters"}, {"to", "target", "latin", "transliteration"})
+
+_WORD = regex.compile(r"\S+")
+_CONTEXT = 8  # characters of output that a rule can look back at
+
+# uroman would also strip the accents from Latin letters. It slows down on long inputs, as in unspaced scripts.
+_NOT_LATIN = r"[^\p{scx=Latin}\p{scx=Common}\p{scx=Inherited}]"
+_FOREIGN_RUN = regex.compile(rf"{_NOT_LATIN}(?:{_NOT_LATIN}|[\pM\u200c\u200d]){{0,99}}")
+
+# Joined forms of Arabic letters, which text from PDFs and old fonts has.
+_PRESENTATION_FORM = regex.compile("[\ufb50-\ufdff\ufe70-\ufefc]")
+
+
+class Transliteration:
+    """A table of rules, of which the longest that fits applies; or, with no rules, uroman."""
+
+    def __init__(self, name: str, rules: Sequence[Rule] = ()) -> None:
+        self.name, self.rules = name, list(rules)
+        self._by_first: dict[str, list[tuple[Rule, Any, Any]]] = defaultdict(list)
+        for rule in sorted(rules, key=lambda rule: (-len(rule.source), rule.source.islower())):
+            contexts = regex.compile(rf"(?:{rule.after})\Z"), regex.compile(rule.before)
+            self._by_first[rule.source[0].lower()].append((rule, *contexts))
+        self._parts = functools.lru_cache(200_000)(self._rewrite)
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Transliteration":
+        stored = json.loads(content)
+        return cls(stored["name"], [Rule(*fields) for fields in stored["rules"]])
+
+    def to_json(self) -> bytes:
+        """The rules themselves, so that a model outlives both its table's file and changes to a built-in table."""
+        return json.dumps({"name": self.name, "rules": self.rules}, ensure_ascii=False).encode()
+
+    def convert(self, text: str) -> str:
+        """Spaces stay as they are, and no word gains one or vanishes."""
+        return _WORD.sub(lambda word: "".join(part[2] for part in self._parts(word[0])), text)
+
+    def origins(self, text: str) -> np.ndarray:
+        """[characters, 2]: for each character of `convert(text)`, the start and end of its source in `text`."""
+        spans: list[tuple[int, int]] = []
+        for match in regex.finditer(r"\s|\S+", text):
+            for start, end, target in self._parts(match[0]):
+                spans += [(match.start() + start, match.start() + end)] * len(target)
+        return np.array(spans, np.int32).reshape(-1, 2)
+
+    def _rewrite(self, word: str) -> list[_Part]:
+        # Tables are written for composed letters in their plain forms.
+        plain = ""
+        places: list[tuple[int, int]] = []
+        for cluster in regex.finditer(r"\X", word):
+            letters = unicodedata.normalize("NFKC" if _PRESENTATION_FORM.match(cluster[0]) else "NFC", cluster[0])
+            letters = letters.replace(" ", "") if cluster[0] != " " else letters
+            own = [(index, index + 1) for index in range(*cluster.span())]
+            places += own if letters == cluster[0] else [cluster.span()] * len(letters)
+            plain += letters
+
+        # A letter that is dropped goes with the next one, or else the last, so that a span can take it in.
+        parts: list[_Part] = []
+        done = 0
+        for start, end, target in self._by_table(plain) if self.rules else _by_uroman(plain):
+            if target:
+                parts.append((min(done, places[start][0]), done := places[end - 1][1], target))
+        if not parts:
+            return [(0, len(word), word)]
+        return [*parts[:-1], (parts[-1][0], len(word), parts[-1][2])]
+
+    def _by_table(self, word: str) -> Iterator[_Part]:
+        is_shouted = word.isupper() and sum(map(str.isupper, word)) > 1
+        start, written = 0, ""
+        while start < len(word):
+            source = target = word[start]
+            for rule, after, before in self._by_first.get(word[start].lower(), ()):
+                found = word[start : (end := start + len(rule.source))]
+                if rule.source in (found, found.lower()) and after.search(written) and before.match(word, end):
+                    source, target = found, rule.target
+                    if found != rule.source:
+                        target = target.upper() if is_shouted else target.capitalize()
+                    break
+            yield start, (start := start + len(source)), target
+            written = (written + target)[-_CONTEXT:]
+
+
+def find(scheme: str) -> Transliteration:
+    """A scheme by its name, or the table in a file."""
+    if (path := table_file(scheme)) is None:
+        return Transliteration(scheme.lower(), TABLES.get(scheme.lower(), ()))
+    return Transliteration(path.name, read_table(path))
+
+
+def table_file(scheme: str) -> Path | None:
+    if scheme.lower() in SCHEMES:
+        return None
+    if not buckets.is_remote(scheme) and not files.local_path(scheme).exists():
+        raise UserError(f"the transliteration {scheme!r} is neither a file nor one of {', '.join(SCHEMES)}")
+    return locate.one_file(scheme)
+
+
+def read_table(path: Path) -> list[Rule]:
+    """Two columns: letters, and what they become, which may be nothing."""
+    dialect, _ = max(
+        delimited.first_rows(path, (*delimited.QUOTED, delimited.TABS, delimited.SPACES)),
+        key=lambda found: sum(len(row) >= 2 for _, row in found[1]),
+    )
+    targets: dict[str, tuple[str, int]] = {}
+    columns: list[int] = []
+    for number, row in dialect.read(path):
+        if delimited.is_empty(row) or (
+            (row := delimited.trimmed(row))[0].startswith("#") and (row[0] != "#" or row[2:])
+        ):
+            continue
+        named = [[index for index, cell in enumerate(row) if delimited.fold(cell) in names] for names in _HEADERS]
+        if not targets and all(named):
+            columns = [found[0] for found in named]
+            continue
+        row = ["".join(row[index : index + 1]) for index in columns] or row
+        source, target = _letters(row[0], bare_code=True), _letters("".join(row[1:2]), bare_code=False)
+        if not targets and regex.search("[A-Za-z]{4}|^sep=", source):
+            continue  # a title, or a header of other names
+        if len(row) > 2 or not source or regex.search(r"\s", source + target):
+            raise UserError(f"{path}:{number}: expected letters and what they become, in two columns with no spaces")
+        if len(row) == 1 and len(source) > 2 and not row[0][-1].isdigit():
+            raise UserError(f"{path}:{number}: {source[:40]!r} has no second column; other lines use another separator")
+        if (earlier := targets.setdefault(source, (target, number)))[0] != target:
+            raise UserError(f"{path}:{number}: {source!r} already becomes {earlier[0]!r}, on line {earlier[1]}")
+    if not any(target for target, _ in targets.values()):
+        raise UserError(f"{path}: no rules; each line needs letters, and then what they become")
+    # A table typed in capitals serves small letters too.
+    small = {source.lower(): (target.lower(), 0) for source, (target, _) in targets.items()}
+    return [Rule(source, target) for source, (target, _) in (small | targets).items()]
+
+
+def _letters(cell: str, bare_code: bool) -> str:
+    """A cell may give code points, as `U+0627`."""
+    if bare_code and regex.fullmatch("[0-9][0-9A-Fa-f]{3}", cell):
+        cell = f"U+{cell}"
+    cell = regex.sub(r"(?i) ?U\+(?!D[89A-F]..\b)([0-9A-F]{4,5})", lambda code: chr(int(code[1], 16)), cell)
+    return composed(cell)
+
+
+def _by_uroman(word: str) -> Iterator[_Part]:
+    done = 0
+    for run in _FOREIGN_RUN.finditer(word):
+        yield from ((index, index + 1, word[index]) for index in range(done, run.start()))
+        for edge in _uroman()(run[0]):
+            # Some scripts have a mark between words, where uroman puts a space or nothing.
+            target = "".join(edge.txt.split()) or "·" * bool(regex.fullmatch(r"\pP+", run[0][edge.start : edge.end]))
+            yield run.start() + edge.start, run.start() + edge.end, target
+        done = run.end()
+    yield from ((index, index + 1, word[index]) for index in range(done, len(word)))
+
+
+@functools.cache
+def _uroman() -> Any:
+    """It takes seconds to read its tables, so it waits until there is a word for it."""
+    import uroman
+
+    return functools.partial(uroman.Uroman().romanize_string, rom_format=uroman.RomFormat.EDGES)

@@ -1,0 +1,1 @@
+"""Where data comes from: paths, globs, buckets and named data sets."""

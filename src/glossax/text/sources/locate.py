@@ -1,0 +1,107 @@
+"""From a data source, as a user names it, to its files."""
+
+import contextlib
+import glob
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from glossax.messages import UserError, note
+from glossax.storage import buckets, files
+from glossax.storage.buckets import Store
+
+STANDARD_INPUT = ("-", "/dev/stdin")
+
+
+def resolve(source: str, suffix: str | tuple[str, ...] = "") -> list[Path]:
+    """The files of a data source: a file, a folder, a glob, a `ud:` or `tfds:` name, or a list of these.
+
+    A folder gives every visible file below it whose name, without `.gz` or the like, ends in `suffix`.
+    """
+    paths: dict[Path, Path] = {}
+    for found in resolve_each(source, suffix).values():
+        for file in found:
+            paths.setdefault(file.resolve(), file)
+    return list(paths.values())
+
+
+def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, list[Path]]:
+    """The files of each entry of the list, and of each match of a glob."""
+    paths: dict[str, list[Path]] = {}
+    for name in entries(source):
+        if is_named(name):
+            paths[name] = sorted(_fetch_named(name).iterdir())
+            continue
+        if buckets.is_remote(name):
+            matches = {url: files.fetch(url) for url in Store(name).matches()}
+        else:
+            found = [str(path)] if (path := files.local_path(name)).exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+            matches = {str(match): match for match in sorted(map(Path, found))}
+        if not matches:
+            raise UserError(f"{name}: no such file or folder")
+        paths |= {match: _files_at(path, suffix) for match, path in matches.items()}
+    if not paths:
+        raise UserError(f"{source!r} names no file")
+    return paths
+
+
+def entries(source: str) -> list[str]:
+    """Of a comma-separated list, unless the commas are part of a file's name."""
+    if os.path.lexists(Path(source).expanduser()):
+        return [source]
+    return [name.strip() for name in source.split(",") if name.strip()]
+
+
+def is_named(name: str) -> bool:
+    return name.startswith(("ud:", "tfds:"))
+
+
+def _fetch_named(name: str) -> Path:
+    from glossax.text.sources import (
+        tfds,
+        treebanks,  # few commands need them
+    )
+
+    folder = files.cache_folder() / "named" / hashlib.sha256(name.encode()).hexdigest()[:32]
+    if not folder.exists():
+        note(f"fetching {name}")
+        with files.replacing(folder, is_cache=True) as draft:
+            draft.mkdir()
+            (treebanks.download if name.startswith("ud:") else tfds.convert)(name, draft)
+    return folder
+
+
+def one_file(source: str) -> Path:
+    first, *others = resolve(source)
+    if others:
+        raise UserError(f"{source} names {len(others) + 1} files, where one is needed")
+    return first
+
+
+@contextlib.contextmanager
+def input_file(source: str) -> Iterator[Path]:
+    """One file, or for `-` a copy of standard input: readers look ahead, and check all of a file before they start."""
+    if source not in STANDARD_INPUT:
+        yield one_file(source)
+        return
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+        with (path := Path(scratch) / "stdin").open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield path
+
+
+def _files_at(path: Path, suffix: str | tuple[str, ...]) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UserError(f"{path} is not a regular file; save its contents to one first")
+    found = [path / name for name in sorted(glob.glob("**", root_dir=path, recursive=True))]  # noqa: PTH207
+    paths = [file for file in found if file.is_file() and files.plain_name(file).lower().endswith(suffix)]
+    if not paths:
+        kinds = suffix if isinstance(suffix, str) else ", ".join(suffix)
+        raise UserError(f"{path}: this folder holds no {kinds or 'text'} files")
+    return paths

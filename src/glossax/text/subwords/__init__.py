@@ -1,0 +1,1 @@
+"""Tokenizers: using, learning and resizing their vocabularies."""

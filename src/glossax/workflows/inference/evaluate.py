@@ -1,0 +1,105 @@
+"""Scoring a model, or a file of predictions, against gold data."""
+
+from pathlib import Path
+
+from glossax.messages import UserError, warn
+from glossax.models.portable import MLM
+from glossax.storage import buckets
+from glossax.tasks import unseen
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
+from glossax.tasks.registry import find_task
+from glossax.tasks.task import Scores
+from glossax.text import copies
+from glossax.text.corpus import documents
+from glossax.text.corpus.tokenizing import Text, Tokenizing
+from glossax.text.sources import locate
+from glossax.train.folder import run_folder
+from glossax.workflows import model_sources
+from glossax.workflows.inference.predict import checked, choose_task, default_runner, predict_all
+from glossax.workflows.training import texts
+
+# Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
+_MLM_ROW_LENGTH = 128
+
+# Beside the scores of a file that has examples of the training data: their number, and the prefix of the rest's scores.
+SHARED, UNSEEN = "shared_examples", "unseen_"
+
+
+def evaluate(
+    model: str,
+    input: str,
+    head: str | None = None,
+    columns: str | None = None,
+    adapter: str | None = None,
+    precision: str = "auto",
+) -> dict[str, Scores]:
+    """Scores by file: those of the model's task, or for a masked language model its loss on raw text."""
+    locate.resolve(input)  # a missing file is found before any download
+    source = model_sources.find_model(model, adapter)
+    if set(source.heads) <= {MLM}:
+        return _evaluate_language_model(source, model, locate.resolve(input), precision)
+
+    head, task = choose_task(source.heads, model, head, columns)
+    gold = {str(path): task.read(path) for path in locate.resolve(input, task.suffixes)}
+    for name, examples in gold.items():
+        task.review(examples, name)
+    trained_on = _trained_on(source, model, head)
+    for name, (shared, total) in unseen.count_by_file(task, gold, trained_on).items():
+        warn(copies.warning(name, shared, total))
+
+    runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
+    scores = {}
+    for name, examples in gold.items():
+        system = predict_all(task, runner, examples)
+        scores[name] = task.score(examples, system)
+        if overlap := unseen.describe(task, examples, system, trained_on):
+            scores[name] |= _unseen_keys(overlap["shared"], overlap.get("scores", {}))
+    return scores
+
+
+def score(task: str, gold: str, system: str, columns: str | None = None) -> Scores:
+    scorer = find_task(task, columns)
+    with locate.input_file(gold) as gold_path, locate.input_file(system) as system_path:
+        expected, found = scorer.read(gold_path), scorer.read_system(system_path)
+    scorer.review(expected, gold)
+    return scorer.score(expected, found)
+
+
+def _evaluate_language_model(
+    source: model_sources.Source, name: str, paths: list[Path], precision: str
+) -> dict[str, Scores]:
+    for path in paths:
+        documents.check_text([path])
+    runner = default_runner(source.load(), precision)
+    model = runner.model
+    if model.task != MLM:
+        raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")
+
+    task, row_length = MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)
+    trained_on = _trained_on(source, name, MLM)
+    scores = {}
+    for path in paths:
+        text = Text(paths=[path])
+        scores[str(path)] = task.evaluate(runner, Tokenizing(text, model.tokenizer, row_length).load())
+        counts, seen = texts.count_shared(text, trained_on.intersection) if trained_on else ({}, set())
+        if seen:
+            shared, total = counts[str(path)]
+            warn(copies.warning(str(path), shared, total, "paragraphs"))
+            rest = Tokenizing(text, model.tokenizer, row_length, without=seen).load(may_be_empty=True)
+            scores[str(path)] |= _unseen_keys(shared, task.evaluate(runner, rest) if rest.row_count else {})
+    return scores
+
+
+def _trained_on(source: model_sources.Source, name: str, head: str) -> set[int]:
+    """The fingerprints that the model's run has stored, if the model is still in its run."""
+    if source.checkpoint:
+        run, step = source.checkpoint
+        return run_folder.read_fingerprints(str(run), head) if step else set()
+    if buckets.is_remote(name):
+        return run_folder.read_fingerprints(name.rstrip("/").removesuffix("/model"), head)
+    folder = source.folder.resolve()
+    return run_folder.read_fingerprints(str(folder.parent), head) if folder.name == "model" else set()
+
+
+def _unseen_keys(shared: int, scores: Scores) -> Scores:
+    return {SHARED: shared} | {UNSEEN + metric: value for metric, value in scores.items()}

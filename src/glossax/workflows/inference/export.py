@@ -1,0 +1,104 @@
+"""Handing a model on in Hugging Face format."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from glossax.messages import UserError, each_warning_once, note
+from glossax.models import huggingface, portable
+from glossax.models.model import Model
+from glossax.report.pages import card
+from glossax.storage import files, written
+from glossax.tasks import privacy
+from glossax.text.subwords import tokenizer
+from glossax.train.folder.run_folder import MODEL_FILES, RunFolder
+from glossax.workflows import model_sources
+from glossax.workflows.inference import outputs
+
+_MANIFEST = ".glossax-export.json"
+_TOKENIZER_CONFIG = "tokenizer_config.json"
+
+
+@each_warning_once()
+def export(model: str, output: str, adapter: str | None = None) -> None:
+    target = files.local_path(output)
+    ours = _earlier_export(target)
+    source = model_sources.find_model(model, adapter)
+    outputs.check_not_model(source, target, *(target / name for name in sorted(ours)))
+    loaded = _without_paths(privacy.for_export(source.load()))
+    facts = _facts(loaded, target.resolve().name, model if source.revision else None)
+    files.remove_drafts(target)
+    with files.drafting(target / "export") as draft:
+        huggingface.save(loaded, draft)
+        card.write(facts, draft)
+        written.update(target / _MANIFEST, draft, ours, last=huggingface.CONFIG)
+    for name in facts.foreign:
+        note(f"transformers will not apply the {name}; glossax reads it from the same folder")
+    note(f"model card: {target / card.NAME}; add the language and a licence before you publish it")
+
+
+def _without_paths(model: Model) -> Model:
+    """transformers records in its configs the folder that a model was loaded from, which may name its user."""
+
+    def public(config: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in config.items() if not key.endswith(("name_or_path", "_file"))}
+
+    contents = model.tokenizer.contents
+    stored = json.loads(contents.get(_TOKENIZER_CONFIG, "{}"))
+    if public(stored) != stored:
+        contents = contents | {_TOKENIZER_CONFIG: json.dumps(public(stored), indent=2).encode()}
+        model = dataclasses.replace(model, tokenizer=tokenizer.Tokenizer(contents))
+    return dataclasses.replace(model, hf_config=public(model.hf_config))
+
+
+def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
+    foreign = [f"{head} head" for head in huggingface.foreign_modules(model)]
+    foreign += [adapter.replace("_", " ") for adapter, _ in model.config.adapters]
+    foreign += [f"transliteration {model.tokenizer.script.name}"] if model.tokenizer.script else []
+    heads = list(model.heads.values())
+    return card.Facts(
+        name=name,
+        family=model.hf_config["model_type"],
+        layers=model.config.layers,
+        width=model.config.width,
+        pieces=model.tokenizer.size,
+        parameters=sum(leaf.size for leaf in jax.tree.leaves(model.params)),
+        tasks=[head.task for head in heads if head.task != portable.MLM],
+        pipeline=portable.pipeline(heads[0]) if heads else None,
+        foreign=foreign,
+        words=privacy.remaining_words(model),
+        hub_id=hub_id,
+        history=model.history,
+    )
+
+
+def _earlier_export(target: Path) -> set[str]:
+    """The files that glossax wrote there, which the export replaces. It refuses a folder that has others in its way."""
+    files.check_parent(target / huggingface.CONFIG if target.is_dir() else target)
+    if not target.exists() or (target.is_dir() and all(map(files.is_draft, target.iterdir()))):
+        return set()
+    resolved = target.resolve()
+    for run in map(RunFolder, (resolved, *resolved.parents[:2])):
+        if resolved in (run.path, run.model, run.initial) and run.read_record():
+            raise UserError(f"{target} belongs to a run, which exporting would overwrite; choose another --output")
+
+    if (target / _MANIFEST).exists():
+        ours = written.listed(target / _MANIFEST)
+    elif (target / huggingface.OURS).exists():
+        names = MODEL_FILES if card.is_edited(target) else (*MODEL_FILES, card.NAME)
+        ours = written.written_together(target, names)
+    else:
+        raise UserError(f"{target} holds something other than an earlier export; choose another --output")
+
+    # Even where the new model has no file of such a name, one left beside it would be read as its own.
+    for name in (card.NAME, huggingface.CONFIG, huggingface.OURS, huggingface.WEIGHTS, *tokenizer.FILES):
+        if name not in ours and os.path.lexists(target / name):
+            raise UserError(
+                f"{target / name} has been edited or added, and is in the export's way; "
+                "move it, or choose another --output"
+            )
+    return ours

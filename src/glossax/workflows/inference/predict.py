@@ -1,0 +1,120 @@
+"""Predicting with a fine-tuned model, a chunk of the input at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import jax
+import regex
+from tqdm import tqdm
+
+from glossax.devices import sharding
+from glossax.devices.hardware import default_dtype
+from glossax.messages import UserError, each_warning_once, note, warn
+from glossax.models import huggingface
+from glossax.models.inference import Runner
+from glossax.models.model import HeadInfo, Model
+from glossax.models.portable import MLM
+from glossax.storage import files
+from glossax.tasks.registry import find_task
+from glossax.tasks.task import Request, Task
+from glossax.tasks.words import WordTask
+from glossax.text.sources import locate
+from glossax.workflows import model_sources
+from glossax.workflows.inference import outputs
+from glossax.workflows.training.run import make_runner
+
+Item = TypeVar("Item")
+
+# Vectors are held for this much of the input at a time.
+_CHUNK_ITEMS, _CHUNK_CHARACTERS = 1000, 100_000
+
+_UNSPLIT_END = regex.compile(r"(?r)[\p{L}\p{M}]\p{Sentence_Terminal}\p{P}*$")
+
+
+@each_warning_once()
+def predict(
+    model: str,
+    input: str,
+    output: str | None,
+    request: Request,
+    head: str | None = None,
+    columns: str | None = None,
+    adapter: str | None = None,
+    precision: str = "auto",
+) -> None:
+    with locate.input_file(input) as path:
+        target = None if output is None else outputs.output_file(output, input, path)
+        source = model_sources.find_model(model, adapter)
+        if target:
+            outputs.check_not_model(source, target)
+        head, task = choose_task(source.heads, model, head, columns)
+        count = _survey(task, task.read_input(path, request), request)  # finds a bad line before any work is done
+
+        runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
+        predicted = predict_each(task, runner, task.read_input(path, request), request, count)
+        files.write_output(task.write(predicted), target)
+
+
+def _survey(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
+    """How many examples there are."""
+    expects_words = isinstance(task, WordTask) and not request.raw
+    is_unsplit = Counter(expects_words and bool(_UNSPLIT_END.search(task.text(example))) for example in examples)
+    if is_unsplit[True] > is_unsplit[False]:
+        warn("most sentences end in a word with its punctuation attached; for running text, add --raw")
+    return is_unsplit.total()
+
+
+def default_runner(model: Model, precision: str = "auto") -> Runner:
+    return make_runner(model, sharding.make_mesh(), default_dtype() if precision == "auto" else precision)
+
+
+def choose_task(
+    heads: dict[str, HeadInfo], model: str, head: str | None, columns: str | None = None
+) -> tuple[str, Task[Any]]:
+    """The name of the wanted head, or else of the first, and its task."""
+    if set(heads) <= {MLM}:
+        raise UserError(f"{model} has no head that glossax can predict with; train one with `glossax finetune`")
+    if head is None:
+        head, *others = heads
+        if others:
+            note(f"using the head {head}; for {' or '.join(others)}, name it as the task")
+    # A head may also be asked for by its task.
+    names = [head] if head in heads else [name for name, info in heads.items() if info.task == head]
+    if len(names) != 1:
+        raise UserError(f"{model} has no single head called {head}; it has {', '.join(heads)}")
+    info = heads[names[0]]
+    return names[0], find_task(info.task, columns).but(labels=info.labels, options=info.options, tables=info.tables)
+
+
+def checked(runner: Runner, task: Task[Any], name: str) -> Runner:
+    model = runner.model
+    expected = jax.eval_shape(lambda: task.init_head(model.config, jax.random.key(0)))
+    if jax.tree.map(jax.numpy.shape, expected) != jax.tree.map(jax.numpy.shape, model.params.get("head")):
+        raise UserError(f"{name}: the head's weights do not fit the task and labels in {huggingface.OURS}")
+    return runner
+
+
+def predict_all(task: Task[Item], runner: Runner, examples: Sequence[Item]) -> list[Item]:
+    return list(predict_each(task, runner, examples, Request(), len(examples)))
+
+
+def predict_each(
+    task: Task[Item], runner: Runner, examples: Iterable[Item], request: Request, count: int
+) -> Iterator[Item]:
+    for chunk in chunks(examples, lambda example: len(task.text(example)), count):
+        yield from task.predict(runner, chunk, request)
+
+
+def chunks(items: Iterable[Item], characters: Callable[[Item], int], count: int) -> Iterator[list[Item]]:
+    with tqdm(total=count, unit=" examples", leave=False, disable=None, delay=3) as bar:
+        chunk: list[Item] = []
+        size = 0
+        for item in items:
+            chunk.append(item)
+            if (size := size + characters(item)) >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_ITEMS:
+                yield chunk
+                bar.update(len(chunk))
+                chunk, size = [], 0
+        if chunk:
+            yield chunk

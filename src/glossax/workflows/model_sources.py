@@ -1,0 +1,95 @@
+"""Model sources: a size, a hub id, a Hugging Face folder, a run folder, or `RUN@STEP`."""
+
+import dataclasses
+from pathlib import Path
+
+from glossax.messages import UserError, warn
+from glossax.models import hub, huggingface
+from glossax.models.editing import adapters
+from glossax.models.model import SIZES, HeadInfo, Model
+from glossax.storage import buckets, files
+from glossax.storage.buckets import Store
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.train.folder.mirror import Mirror
+from glossax.train.folder.run_folder import RunFolder
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A model that has been found, and not yet loaded."""
+
+    folder: Path  # in Hugging Face format
+    revision: str | None = None  # the commit, if it came from the hub
+    checkpoint: tuple[RunFolder, int] | None = None
+    adapter: str | None = None  # the source of a language adapter to swap in
+
+    @property
+    def heads(self) -> dict[str, HeadInfo]:
+        return huggingface.read_heads(self.folder)
+
+    def load(self) -> Model:
+        model = self.checkpoint[0].model_at(self.checkpoint[1]) if self.checkpoint else huggingface.load(self.folder)
+        if self.adapter:
+            return adapters.swap_language(model, find_model(self.adapter).load(), self.adapter)
+        return model
+
+
+def find_model(name: str, adapter: str | None = None) -> Source:
+    if name in SIZES:
+        raise UserError(f"{name} is a size, so a model with no training; for a folder of that name, write ./{name}")
+    source = find_folder(name)
+    if source is None:
+        folder = hub.download(name)
+        source = Source(folder, revision=folder.name)
+    huggingface.load_config(source.folder)
+    huggingface.check_weights(source.folder)
+    return dataclasses.replace(source, adapter=adapter)
+
+
+def find_tokenizer(name: str) -> Tokenizer:
+    source = find_folder(name)
+    return Tokenizer.load(source.folder if source else hub.download(name, weights=False))
+
+
+def _find_remote(name: str) -> Source:
+    folder, _, step = name.rpartition("@")
+    if folder and step.isdecimal():
+        mirror = Mirror(folder)
+        (run := RunFolder(mirror.path, mirror)).check_step(int(step))
+        return Source(run.initial, checkpoint=(run, int(step)))
+    names = (store := Store(name)).listing()
+    if "model/best.json" in names:
+        if "results.json" not in names:
+            warn(f"the run {name} has not finished; using its best model so far")
+        return Source(files.fetch(f"{store.url}/model"))
+    if not any(file.endswith((".safetensors", "tokenizer.json")) and "/" not in file for file in names):
+        raise UserError(f"{name} holds neither a model nor a run that has one yet")
+    return Source(files.fetch(name))
+
+
+def find_folder(name: str) -> Source | None:
+    if buckets.is_remote(name):
+        return _find_remote(name)
+    path = files.local_path(name)
+    if path.is_file():
+        raise UserError(f"{name} is a file; give the folder that holds the model")
+    if path.is_dir():
+        run = RunFolder(path)
+        if run.read_record() is None and not run.is_adaptation:
+            return Source(path)
+        if run.results.exists() and not run.has_model:
+            raise UserError(f"the weights of the run {name} were not kept; a study keeps them with keep_weights=true")
+        if not run.has_model:
+            raise UserError(f"the run {name} has no model yet; run its command again to finish it")
+        if not run.results.exists():
+            warn(f"the run {name} has not finished; using its best model so far")
+        return Source(run.model)
+
+    folder, _, step = name.rpartition("@")
+    run = RunFolder(files.local_path(folder))
+    if not folder or not run.path.is_dir():
+        return None
+    if not step.isdecimal() or run.read_record() is None:
+        raise UserError(f"{name}: after a folder, @ names a step, and the folder must be a run")
+    run.check_step(int(step))
+    return Source(run.initial, checkpoint=(run, int(step)))

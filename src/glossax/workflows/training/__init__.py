@@ -1,0 +1,1 @@
+"""Pretraining and fine-tuning, from a config to a finished run."""

@@ -1,0 +1,214 @@
+"""What a run changes in its source model before the first step, and which of the weights it then trains."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+from jax import Array
+from ml_collections import ConfigDict
+
+from glossax.analysis import random_init
+from glossax.messages import UserError, note, plural, warn
+from glossax.models import huggingface
+from glossax.models.editing import adapters, surgery
+from glossax.models.model import CAMEMBERT, NO_ENCODER, SIZES, Model
+from glossax.models.portable import MLM
+from glossax.storage import cache
+from glossax.storage.cache import Cache
+from glossax.tasks.registry import find_task
+from glossax.tasks.task import Trains
+from glossax.text.scripts import transliteration
+from glossax.text.scripts.transliteration import Transliteration
+from glossax.text.subwords import resizing, vocabulary
+from glossax.text.subwords.resizing import Resized
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.train.trainable import Trained
+from glossax.workflows import model_sources
+from glossax.workflows.data import inspection
+from glossax.workflows.model_sources import Source
+from glossax.workflows.settings import Settings, Values, layer_numbers, preset, read_settings, section_of
+from glossax.workflows.training import fast
+
+_OF_TRAINING = ("adapter.width", "lora.rank", "freeze", "fast")
+_OF_PRETRAINED = ("vocab.add", "vocab.trim", "adapter.width", "lora.rank")
+
+
+def checked_settings(config: ConfigDict, command: str) -> Settings:
+    """As far as they can be checked without a file or a model."""
+    settings = read_settings(config, command)
+    check_keys(settings.values, SIZES[settings.model][0] if settings.model in SIZES else None)
+    return settings
+
+
+def check_keys(values: Values, layers: int | None = None) -> None:
+    """Refuse the keys that do not suit the model, or, once that is known, its number of layers."""
+    model = values["model"]
+    for key in ("tokenizer", "architecture"):
+        if values[key] not in (None, "", CAMEMBERT) and model not in SIZES:
+            raise UserError(f"the key {key} is for a new model ({', '.join(SIZES)}); {model} has its own")
+    unfit = {NO_ENCODER: (*_OF_PRETRAINED, "transliteration")} | dict.fromkeys(SIZES, _OF_PRETRAINED)
+    for key in filter(values.get, unfit.get(model, ())):
+        raise UserError(f"{key} is for a pretrained encoder, not for model={model}")
+    if (given := [key for key in _OF_TRAINING if values.get(key)]) and _freezes_encoder(values):
+        raise UserError(f"{given[0]} is for an encoder that trains, and under this head all of it is frozen")
+    if layers is None:
+        return
+
+    redrawn, dropped = _layers(values, "random_init", 1, layers), _dropped(values, layers)
+    if (remaining := layers - len(dropped)) == 0 < layers:
+        raise UserError("drop_layers must leave a layer")
+    if both := set(redrawn) & set(dropped):
+        key = "drop_layers" if values["drop_layers"] else "fast"
+        raise UserError(f"random_init would draw layer {min(both)} afresh, but {key} removes it")
+    _layers(values, "freeze", 0, remaining)
+    layer_numbers(str(values.get("head.layer", 0)), "head.layer", 0, remaining)
+
+
+def _freezes_encoder(values: Values) -> bool:
+    if values["task"] == MLM:
+        return False
+    return find_task(values["task"]).but(options=section_of(values, "head")).trains == Trains.HEAD
+
+
+class Start(NamedTuple):
+    source: Source | None  # none for a new model
+    tokenizer: Tokenizer | None  # none if one has to be learned
+
+
+def find_start(settings: Settings) -> Start:
+    if settings.model == NO_ENCODER:
+        return Start(None, Tokenizer.from_pieces([]))
+    if (size := settings.model) in SIZES:
+        if Path(size, huggingface.CONFIG).is_file() and size != preset(settings.values["preset"]).model:
+            raise UserError(
+                f"model={size} is both a size, for random weights, and a folder here. "
+                f"For the folder, write ./{size}; for the size, rename the folder or run from another place"
+            )
+        return Start(None, model_sources.find_tokenizer(settings.tokenizer) if settings.tokenizer else None)
+    return Start(source := model_sources.find_model(settings.model), Tokenizer.load(source.folder))
+
+
+class Lesson(NamedTuple):
+    """The training text, as a tokenizer learns from it."""
+
+    lines: Iterable[str]
+    memory: tuple[Cache, str] | None = None  # where a new tokenizer is kept, and a key that stands for the text
+
+
+@dataclasses.dataclass
+class Changes:
+    """`tokenizer` comes first, since the data needs it, and `model` then makes the weights agree with it."""
+
+    settings: Settings
+    script: Transliteration | None = None
+    _resizings: list[Resized] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if scheme := self.settings.values["transliteration"]:
+            self.script = transliteration.find(scheme)
+
+    def tokenizer(self, given: Tokenizer | None, lesson: Lesson) -> Tokenizer:
+        """That of the source, changed, or else a new one."""
+        settings, script, text = self.settings, self.script, lesson.lines
+        given = given or self._learn(lesson)
+        if script and given.script and given.script.rules != script.rules:
+            warn(f"the model was trained on the transliteration {given.script.name}, which {script.name} now replaces")
+        tokenizer = given.transliterating(script) if script else given
+
+        add, trim = settings.values["vocab.add"], settings.values["vocab.trim"]
+        if add is None and not trim:
+            return tokenizer
+        lines = text if trim else vocabulary.sample(text, settings.vocab.sample_lines, settings.seed)
+        units = resizing.count_units(lines, tokenizer)
+        if add is not None:
+            self._resizings.append(extended := resizing.extend(tokenizer, units, add))
+            unspelled = sum(not ids for ids in extended.origins)
+            note(
+                f"adding {plural(extended.tokenizer.size - tokenizer.size, 'piece')} to the vocabulary, "
+                f"of which {unspelled:,} have characters that it lacked"
+            )
+            tokenizer = extended.tokenizer
+        if trim:
+            units.update(resizing.count_units(inspection.texts(trim), tokenizer))
+            self._resizings.append(trimmed := resizing.trim(tokenizer, units))
+            note(f"trimming the vocabulary from {tokenizer.size:,} to {plural(trimmed.tokenizer.size, 'piece')}")
+            tokenizer = trimmed.tokenizer
+        return tokenizer
+
+    def _learn(self, lesson: Lesson) -> Tokenizer:
+        options, seed, script = self.settings.vocab, self.settings.seed, self.script
+        if lesson.memory is None:
+            return vocabulary.train_tokenizer(lesson.lines, options, seed, script.convert if script else None)
+        place, text = lesson.memory
+        name = (
+            f"tokenizers-2/{cache.key(text, dataclasses.astuple(options), seed, script and script.to_json().decode())}"
+        )
+        if stored := place.read(name):
+            return Tokenizer({file: content.encode() for file, content in json.loads(stored).items()})
+        note(f"reading all of the text, to learn a tokenizer from {options.sample_lines:,} of its lines")
+        learned = self._learn(Lesson(lesson.lines))
+        place.write(name, json.dumps({file: content.decode() for file, content in learned.contents.items()}).encode())
+        return learned
+
+    def model(self, model: Model, tokenizer: Tokenizer, key: Array) -> Model:
+        values, layers = self.settings.values, model.config.layers
+        redrawn = random_init.redraw(
+            model.config, model.params["encoder"], _layers(values, "random_init", 1, layers), jax.random.fold_in(key, 1)
+        )
+        model = dataclasses.replace(model, params=model.params | {"encoder": jax.device_get(redrawn)})
+        dropped = _dropped(values, layers)
+        if values.get("fast"):
+            note(f"fast: keeping {layers - len(dropped)} of {plural(layers, 'layer')}, at twice the learning rates")
+        if dropped:
+            if model.config.modern and 1 in dropped:
+                raise UserError("drop_layers: the first layer of ModernBERT is unlike the others, and has to stay")
+            model = surgery.without_layers(model, dropped)
+        for resized in self._resizings:
+            model = surgery.with_vocabulary(model, resized, self.settings.seed)
+        if width := values["adapter.width"]:
+            model = adapters.add(model, _adapter_name(values), width, jax.random.fold_in(key, 2))
+        return dataclasses.replace(model, tokenizer=tokenizer)
+
+
+def choose_trained(values: Values, model: Model, head_only: bool, rows: np.ndarray | None) -> Trained:
+    """With an adapter or LoRA, only that trains, and the heads; and the word table if it has new pieces."""
+    paths = flatten_dict({"encoder": model.params["encoder"]}, sep="/")
+    numbers = _layers(values, "freeze", 0, model.config.layers)
+    modules = {f"layer_{number}" if number else "embeddings" for number in numbers}
+    modules |= {"final_norm"} if model.config.layers in numbers else set()
+    free = [] if head_only else [path for path in paths if path.split("/")[1] not in modules]
+
+    rank, lora_kernels = values["lora.rank"] or 0, []
+    if rank:
+        lora_kernels = [path for path in free if re.search(r"(attention/\w+|mlp_\w+)/kernel$", path)]
+    if rank or values["adapter.width"]:
+        own = [_adapter_name(values)] * bool(values["adapter.width"]) + ["words"] * (values["vocab.add"] is not None)
+        free = [path for path in free if path.split("/")[2] in own]
+    if values["vocab.add"] is not None and surgery.BY_PIECE[0] not in free:
+        warn("the embeddings are frozen, so the new pieces keep their first values")
+    return Trained(frozen=frozenset(paths) - set(free), rows=rows, lora_rank=rank, lora_kernels=frozenset(lora_kernels))
+
+
+def _adapter_name(values: Values) -> str:
+    return adapters.LANGUAGE if values["task"] == MLM else adapters.TASK
+
+
+def _dropped(values: Values, layers: int) -> list[int]:
+    if values["drop_layers"] or not values.get("fast"):
+        return _layers(values, "drop_layers", 1, layers)
+    if not (half := fast.upper_half(layers)):
+        raise UserError(
+            f"fast halves a model of {fast.DEEP} layers or more, and this one has {layers}; "
+            "leave it out, or choose the layers with drop_layers"
+        )
+    return layer_numbers(half, "fast", 1, layers)
+
+
+def _layers(values: Values, key: str, lowest: int, highest: int) -> list[int]:
+    return layer_numbers(values[key], key, lowest, highest) if values[key] else []

@@ -1,0 +1,183 @@
+"""Pretraining a masked language model, or continuing one on new text."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from glossax.messages import UserError, note, plural, warn
+from glossax.models import huggingface
+from glossax.models.model import CAMEMBERT, SIZES
+from glossax.models.portable import MLM
+from glossax.tasks.heads import Heads
+from glossax.tasks.pretraining import bitext
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel, unigram_loss
+from glossax.tasks.task import Metric, Scores
+from glossax.text import copies
+from glossax.text.copies import fingerprint
+from glossax.text.corpus import balancing
+from glossax.text.corpus.tokenized import Corpus
+from glossax.text.formats import parallel
+from glossax.train.folder import access
+from glossax.train.trainable import rows_in
+from glossax.workflows.settings import Values
+from glossax.workflows.training import resuming
+from glossax.workflows.training.run import Feed, Results, Run, check_mesh, other_files
+from glossax.workflows.training.texts import Loaded, Texts, pretraining_settings
+
+_ALIGNMENT = "alignment"
+
+# Models 0.55 and 0.8 below the unigram loss parsed worse than random weights, and one 1.5 below parsed better.
+_PLATEAU = 1.0
+
+# Fewer held-out pieces give under 75 predictions, whose loss is too noisy to choose a model by.
+_FEWEST_TO_CHOOSE_BY = 500
+
+# The run folder has the fingerprints of a text of up to this many pieces, or about a million paragraphs.
+_MOST_FINGERPRINTED = 50_000_000
+
+
+def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
+    settings = pretraining_settings(config)
+    with access.opened(workdir) as folder:
+        settings = resuming.as_begun(settings, folder)
+        check_mesh(settings, folder)
+        texts, others = Texts(settings, str(folder)), other_files(settings.values)
+        run = Run(settings, folder, {**texts.paths, **others})
+        return run.finished_results() or _train(run, texts, others)
+
+
+def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
+    values = run.settings.values
+    texts.check()
+    pairs = read_pairs(values, others)
+    run.prepare(texts.lesson())
+    loaded = texts.load(run.tokenizer, {fingerprint(side) for pair in pairs for side in pair})
+    pairs = [pair for pair in pairs if loaded.withheld.isdisjoint(map(fingerprint, pair))]
+    splits = _scored_texts(loaded, texts.holds_out)
+    train = _training_text(loaded.train, run)
+    counts = train.counts
+    _report_coverage(counts, run.tokenizer.unk_id)
+    feeds = [Feed(MLM, train), *_parallel_feeds(pairs, run)]
+
+    pieces = _pieces_in(feeds[1:], [train, *splits.values()], run) if values["masking.vocabulary"] == "text" else None
+    task = MaskedLanguageModel(
+        tokenizer=run.tokenizer,
+        rate=values["masking.rate"],
+        whole_word=values["masking.whole_word"],
+        piece_counts=counts,
+        pieces=pieces,
+    )
+    dev = functools.partial(task.evaluate, text=splits["dev"]) if "dev" in splits else None
+    # The held-out loss does not see what alignment gains, so such a run keeps its last model.
+    keeps_last = feeds[-1].head == _ALIGNMENT
+    if loaded.held_out and values["data.group_copies"] and splits["dev"].counts.sum() < _FEWEST_TO_CHOOSE_BY:
+        note("the held-out text is too little to choose a model by: the last model will be kept")
+        keeps_last = True
+    metric = Metric("" if keeps_last else "loss", higher_is_better=False)
+
+    @functools.cache
+    def save_fingerprints() -> None:
+        if sum(corpus.piece_count for corpus in loaded.train.values()) <= _MOST_FINGERPRINTED:
+            run.folder.save_fingerprints({MLM: loaded.fingerprints()})
+
+    heads = Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment()})
+    run.train(heads, feeds, dev, metric, pieces, on_best=save_fingerprints)
+
+    results: Results = {}
+    if dev:
+        results["dev_at_start"] = dev(run.runner(run.folder.model_at(0)))
+    runner = run.runner(huggingface.load(run.folder.model))
+
+    def score(text: Corpus) -> Scores:
+        return task.evaluate(runner, text) | {"unigram_loss": unigram_loss(counts, text.counts)}
+
+    for split, text in splits.items():
+        results[split] = score(text)
+        if shared := loaded.shared.get(split):
+            if shared.unseen.row_count:
+                results[f"{split}_unseen"] = score(shared.unseen)
+            results[f"{split}_shared"] = {name: count for name, (count, _) in shared.files.items()}
+            results[f"{split}_paragraphs"] = {name: total for name, (_, total) in shared.files.items()}
+    if len(loaded.held_out) > 1:
+        results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in loaded.held_out.items()}
+    if dev and run.settings.model in SIZES:
+        _report_plateau(results.get("dev_unseen") or results["dev"], run.settings.values["architecture"])
+    return run.finish(results, {})
+
+
+def read_pairs(values: Values, paths: dict[str, list[Path]]) -> list[tuple[str, str]]:
+    sources, targets = (paths.get(f"parallel.{side}", []) for side in ("source", "target"))
+    if not (sources and targets) and (sources or targets or values["parallel.alignment"]):
+        raise UserError("parallel text needs both parallel.source and parallel.target")
+    if sources and not (values["parallel.tlm"] or values["parallel.alignment"]):
+        raise UserError("parallel.tlm and parallel.alignment are both 0, so the parallel text would go unused")
+    return parallel.read_pairs(sources, targets)
+
+
+def _scored_texts(loaded: Loaded, holds_out: bool) -> dict[str, Corpus]:
+    """By split. It says what was held out, and what the scores will hide."""
+    for shared in loaded.shared.values():
+        for name, (count, total) in shared.files.items():
+            warn(copies.warning(name, count, total, "paragraphs"))
+    if not loaded.held_out:
+        if holds_out:
+            note("no data.dev, and too few distinct paragraphs to hold any out: the last model will be kept")
+        return loaded.given
+    dev = Corpus.joined(list(loaded.held_out.values()))
+    rows = dev.row_count + sum(corpus.row_count for corpus in loaded.train.values())
+    note(f"no data.dev: holding out {dev.row_count:,} of {plural(rows, 'row')} of text")
+    return {"dev": dev} | loaded.given
+
+
+def _training_text(train: dict[str, Corpus], run: Run) -> Corpus:
+    parts = list(train.values())
+    if len(parts) > 1:
+        parts = balancing.sampled(parts, run.settings.values["data.exponent"], run.settings.seed)
+        for (name, given), part in zip(train.items(), parts, strict=True):
+            size, share = given.piece_count, part.piece_count / sum(one.piece_count for one in parts)
+            note(f"{name}: {size:,} pieces, {part.piece_count / size:.2f} times an epoch, {share:.1%} of it")
+    return Corpus.joined(parts)
+
+
+def _parallel_feeds(pairs: Sequence[tuple[str, str]], run: Run) -> Iterator[Feed]:
+    if not pairs:
+        return
+    values, encoded = run.settings.values, bitext.encode(pairs, run.tokenizer, run.settings.row_length)
+    note(f"{plural(len(pairs), 'pair')} of sentences make {len(encoded):,} that fit a row")
+    if weight := values["parallel.tlm"]:
+        yield Feed(MLM, bitext.translation_segments(encoded, run.tokenizer), weight)
+    if weight := values["parallel.alignment"]:
+        yield Feed(_ALIGNMENT, bitext.alignment_segments(encoded, run.tokenizer), weight)
+
+
+def _pieces_in(feeds: Sequence[Feed], texts: Sequence[Corpus], run: Run) -> np.ndarray:
+    tokenizer = run.tokenizer
+    special = {"ids": np.array([tokenizer.cls_id, tokenizer.sep_id, tokenizer.mask_id])}
+    used = [{"ids": np.flatnonzero(text.counts)} for text in texts]
+    pieces = rows_in([special, *used, *(segment for feed in feeds for segment in feed.data)])
+    note(f"scoring only the {len(pieces):,} of {plural(tokenizer.size, 'piece')} that the text has")
+    return pieces
+
+
+def _report_plateau(dev: Scores, architecture: str) -> None:
+    if dev["unigram_loss"] - dev["loss"] < _PLATEAU:
+        other_block = ", or architecture=modernbert, which gets past it sooner" * (architecture == CAMEMBERT)
+        warn(
+            f"the held-out loss of {dev['loss']:.2f} is still near the {dev['unigram_loss']:.2f} of guessing by "
+            f"frequency. A new model that stops on this plateau can be a worse start than random weights; "
+            f"give it more steps{other_block}"
+        )
+
+
+def _report_coverage(counts: np.ndarray, unk_id: int) -> None:
+    unknown = counts[unk_id]
+    if unknown > counts.sum() / 1000:
+        warn(
+            f"the tokenizer cannot read all of data.train: {unknown:,} of its {counts.sum():,} pieces "
+            f"({unknown / counts.sum():.1%}) are unknown, and one of them can stand for a whole word or line; "
+            "see the keys transliteration and vocab.add"
+        )

@@ -1,0 +1,329 @@
+"""What pretraining and fine-tuning share: opening a run, making its first model, and handing a job to the loop."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import jax
+import numpy as np
+from flax import traverse_util
+from jax.sharding import Mesh
+
+from glossax.devices import allocator, hardware, hosts, placement, sharding
+from glossax.devices.hardware import default_dtype
+from glossax.messages import UserError, note, warn
+from glossax.models import huggingface
+from glossax.models.encoder import EncoderConfig
+from glossax.models.inference import Runner
+from glossax.models.layers import attention
+from glossax.models.model import SIZES, HeadInfo, Model, new_model
+from glossax.report.pages import run_page
+from glossax.report.render import page
+from glossax.storage import files
+from glossax.storage.files import File
+from glossax.tasks import privacy
+from glossax.tasks.heads import Heads
+from glossax.tasks.task import Metric, Moment, Scores, Trains
+from glossax.text.corpus.tokenized import Corpus, Shuffled
+from glossax.text.packing import Arrays
+from glossax.text.scripts import transliteration
+from glossax.text.sources import locate
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.train import loop, passes
+from glossax.train.batches import Batches, Mixture, Packed, Rows
+from glossax.train.folder.run_folder import RunFolder
+from glossax.train.trainable import Trained, rows_in
+from glossax.workflows import model_sources
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.settings import Settings, Values, data_source
+from glossax.workflows.training import automatic, changes, fast, history, resuming
+
+Results = dict[str, Any]
+SPLITS = ("train", "dev", "test")
+
+
+class Feed(NamedTuple):
+    """A data set as the loop takes it."""
+
+    head: str
+    data: Sequence[Arrays] | Corpus  # segments to pack, or rows
+    weight: float = 1.0
+
+    def rows(self, row_length: int, seed: int) -> Rows:
+        return Shuffled(self.data, seed) if isinstance(self.data, Corpus) else Packed(self.data, row_length, seed)
+
+
+class Run:
+    """A run whose config and paths have been checked. Nothing is written before `train`."""
+
+    def __init__(self, settings: Settings, folder: RunFolder, paths: Mapping[str, Sequence[File]]) -> None:
+        """`settings` come from `resuming.as_begun`. `paths` has, by key, every file that decides the result."""
+        self.settings = settings
+        self.folder = folder
+        self.checksums = {key: {str(path): files.checksum(path) for path in own} for key, own in paths.items()}
+        changes.check_keys(settings.values)
+
+        self._record = self.folder.read_record()
+        if self._record is None:
+            self.folder.check_unused()
+        else:
+            resuming.check_same_run(self.folder, self._record, settings, self.checksums)
+        self._chosen: list[str] = list((self._record or {}).get("chosen", ()))
+        self._trains_on: bool = (self._record or {}).get("trains_on", False)
+        self._later_wins_ties: bool = self._record is None or self._record.get("later_wins_ties", False)
+
+    def finished_results(self) -> Results | None:
+        if not self.folder.results.exists():
+            return None
+        note(f"{self.folder} has already finished")
+        return files.read_json(self.folder.results)
+
+    def prepare(self, lesson: changes.Lesson) -> None:
+        """Find the devices, the model and its tokenizer, which for a new model may have to be learned."""
+        self._choose(automatic.architecture(self.settings.values))
+        settings = self.settings
+        self.mesh = sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
+
+        # The initial model of a run that resumes has had its changes.
+        self._changes = None if self.folder.initial.exists() else changes.Changes(settings)
+        if self._changes:
+            self._source, tokenizer = changes.find_start(settings)
+        else:
+            self._source, tokenizer = model_sources.Source(self.folder.initial), Tokenizer.load(self.folder.initial)
+        if self._source:
+            config = huggingface.load_config(self._source.folder)
+            if settings.row_length > (limit := config.max_length):
+                raise UserError(f"data.max_length is {settings.row_length}, but the model has only {limit} positions")
+
+        layers, width, _ = (config.layers, config.width, 0) if self._source else SIZES.get(settings.model, (0, 0, 0))
+        changes.check_keys(settings.values, layers if self._changes else None)
+        self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
+        note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
+        self.tokenizer = cast(Tokenizer, self._changes.tokenizer(tokenizer, lesson) if self._changes else tokenizer)
+        contents = [list(by_file.values()) for by_file in self.checksums.values()]
+        if not hosts.agree(f"{self.tokenizer.fingerprint} {contents} {self.folder.initial.exists()}"):
+            raise UserError("the hosts see different data, tokenizers or run folders; they must share all three")
+
+    @property
+    def is_resuming(self) -> bool:
+        """If so, the source is the run's own initial model."""
+        return self._changes is None
+
+    def source_heads(self) -> dict[str, HeadInfo]:
+        heads = self._source.heads if self._source else {}
+        return self._load_source().heads if self._grows and any(one.tables for one in heads.values()) else heads
+
+    @property
+    def _grows(self) -> bool:
+        return not self.is_resuming and self.settings.values.get("grow_head", False)
+
+    def _load_source(self) -> Model:
+        """A head that release 0.1.0 trained may hold private words, which a head that grows from it must not."""
+        assert self._source
+        model = self._source.load()
+        return privacy.with_public_heads(model) if self._grows else model
+
+    def source_model(self) -> Model:
+        """The model as it is before training, with whatever heads it came with."""
+        settings, key = self.settings, self._keys[0]
+        if self._source:
+            model = self._load_source()
+        else:
+            model = new_model(settings.model, self.tokenizer, settings.row_length, key, settings.values["architecture"])
+        return self._changes.model(model, self.tokenizer, key) if self._changes else model
+
+    def train(
+        self,
+        heads: Heads,
+        feeds: Sequence[Feed],
+        evaluate: Callable[[Runner], Scores] | None,
+        metric: Metric,
+        pieces: np.ndarray | None = None,
+        on_best: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`metric` is the one of `evaluate`'s scores that chooses the best model. `pieces` narrows the vocabulary.
+
+        `on_best` is called whenever the model that was last evaluated is the best so far.
+        """
+        settings = self.settings
+
+        def finish_row(head: str, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+            return trained.renumber(heads.finish_row(head, row, rng, moment), heads.piece_arrays(head))
+
+        seeds = [settings.seed + (index << 32) for index in range(len(feeds))]
+        parts = [
+            Batches(
+                feed.rows(settings.row_length, seed),
+                functools.partial(finish_row, feed.head),
+                batch_size=settings.train.batch_size,
+                seed=seed,
+            )
+            for feed, seed in zip(feeds, seeds, strict=True)
+        ]
+        batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
+        if not self.folder.initial.exists():
+            if heads.trains == Trains.USED_ROWS:
+                pieces = np.unique(np.concatenate([rows_in(one.data, heads.piece_arrays(one.head)) for one in feeds]))
+            self._start(heads, batches.steps_per_epoch, pieces)
+        trained = Trained.load(self.folder.initial)
+        self.folder.remove_drafts()
+
+        dev = None if evaluate is None else lambda model: evaluate(self.runner(model))
+        job, options = self._job(heads, batches, trained, dev, metric), self.settings.train
+        if settings.values.get("fast"):
+            options = fast.hastened(options, loop.make_plan(job, options, self.mesh))
+        job = dataclasses.replace(job, on_best=on_best, may_keep_start=self._trains_on)
+        if self._later_wins_ties and not options.patience:
+            job = dataclasses.replace(job, later_wins_ties=True)
+        loop.train(job, options, self.folder, self.mesh)
+        allocator.release()
+
+    def runner(self, model: Model) -> Runner:
+        """Scores are those that `evaluate` would give, unless a precision was asked for."""
+        return make_runner(model, self.mesh, default_dtype() if self.settings.train.precision == "auto" else self.dtype)
+
+    def finish(self, results: Results, findings: dict[str, Any]) -> Results:
+        best = self.folder.read_best()
+        results = results | {"best_step": best and best.step}
+        if findings:
+            files.write_json(self.folder.path / run_page.FINDINGS, findings, compact=True)
+        if hosts.is_leader():
+            page.write(run_page.build(self.folder.path, results), self.folder.path)
+            note(f"report: {self.folder}/{page.NAME}")
+        if not self.settings.values.get("head.control") and (messages := run_page.chance_warnings(results, findings)):
+            warn(
+                f"{'; '.join(messages)}. Try more steps or another train.learning_rate; "
+                "`glossax inspect` shows whether the model can read this text"
+            )
+        huggingface.amend_history(self.folder.model, **history.outcome(results))
+        files.write_json(self.folder.results, results)
+        self.folder.publish()
+        hosts.wait()
+        return results
+
+    def _start(self, heads: Heads, steps_per_epoch: int, pieces: np.ndarray | None) -> None:
+        model = self.source_model()
+        self._trains_on = heads.trains_on
+        encoder = huggingface.load_config(self._source.folder) if self._source else model.config
+        self._choose(automatic.length(self.settings.values, steps_per_epoch, heads.trains_on))
+        self._choose(automatic.warmup(self.settings.values, heads.trains_on))
+        self._choose(automatic.learning_rate(self.settings.values, encoder))
+        if self._chosen:
+            note(
+                f"chosen for this model and data: {resuming.listed({k: self.settings.values[k] for k in self._chosen})}"
+            )
+        model = self._with_heads(model, heads)
+        trained = changes.choose_trained(self.settings.values, model, heads.trains == Trains.HEAD, pieces)
+        self.folder.start(self._new_record(), model, trained)
+
+    def _choose(self, chosen: Values) -> None:
+        self.settings = self.settings.but(chosen)
+        self._chosen += chosen
+
+    def _new_record(self) -> dict[str, Any]:
+        preset = self.settings.values["preset"]
+        return {
+            "config": traverse_util.unflatten_dict(self.settings.values, sep="."),
+            "chosen": self._chosen,
+            "trains_on": self._trains_on,
+            "later_wins_ties": self._later_wins_ties,
+            "defaults": {preset: Defaults(self._record).of(preset)},
+            "model_revision": self._source and self._source.revision,
+            "precision": self.dtype,
+            "data_checksums": self.checksums,
+        }
+
+    @property
+    def _keys(self) -> jax.Array:
+        """For a new encoder, and for new heads."""
+        return jax.random.split(jax.random.key(self.settings.seed))
+
+    def _with_heads(self, model: Model, heads: Heads) -> Model:
+        params = heads.initial_params(model, self._keys[1], self.settings.model if self._source else None)
+        stage = history.stage(self.settings.values, self._new_record())
+        model = huggingface.with_heads(dataclasses.replace(model, history=(*model.history, stage)), heads.infos, params)
+        if heads.trains == Trains.HEAD:
+            return model
+        return dataclasses.replace(model, trained_length=max(model.max_length, self.settings.row_length))
+
+    def _job(
+        self, heads: Heads, batches: Mixture, trained: Trained, dev: Callable[[Model], Scores] | None, metric: Metric
+    ) -> loop.Job:
+        model, row_length = huggingface.load(self.folder.initial), self.settings.row_length
+        config = self._training_config(model.config)
+        if trained.rows is not None:
+            config = dataclasses.replace(config, vocab_size=len(trained.rows))
+        flops = float(np.mean([objective.head_flops(config, row_length) for objective in heads.objectives.values()]))
+        has_encoder = heads.trains != Trains.HEAD
+        state_shards = self.mesh.size // self.mesh.shape["data"]
+
+        # The loop takes the parameters out of this list, so that the host does not keep a second copy of them.
+        *initial, rest = trained.split(model.params, self.settings.seed)
+        model = dataclasses.replace(model, params={})
+        whole = placement.to_host if hosts.are_several() else lambda params: params
+        return loop.Job(
+            losses=functools.partial(heads.losses, config),
+            batches=batches,
+            take_params=initial.pop,
+            frozen=trained.frozen_part(rest) if has_encoder else {},
+            to_model=lambda params: dataclasses.replace(model, params=trained.join(whole(params), rest)),
+            evaluate=dev,
+            metric=metric,
+            flops_per_piece=flops + has_encoder * config.training_flops(row_length),
+            rows_per_pass=passes.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
+        )
+
+    def _training_config(self, config: EncoderConfig) -> EncoderConfig:
+        options = self.settings.train
+        if self.settings.values.get("fast"):
+            options = fast.without_attention_dropout(options)
+        if options.dropout is not None:
+            config = dataclasses.replace(config, dropout=options.dropout, attention_dropout=options.dropout)
+            if config.modern:
+                modern = dataclasses.replace(config.modern, embedding_dropout=options.dropout)
+                config = dataclasses.replace(config, modern=modern)
+        if options.attention_dropout is not None:
+            config = dataclasses.replace(config, attention_dropout=options.attention_dropout)
+        config = dataclasses.replace(config, dtype=self.dtype, remat=options.remat)
+        if not (options.fused_attention and config.layers):
+            return config
+        device, head_size = self.mesh.devices.flat[0], config.width // config.heads
+        if kernel := attention.fused_kernel(device, self.dtype, self.settings.row_length, head_size):
+            if not config.attention_dropout:
+                note(f"attention: the fused {kernel} kernel")
+                return dataclasses.replace(config, kernel=kernel)
+            note(f"attention: XLA; train.attention_dropout=0 would allow the fused {kernel} kernel")
+        return config
+
+
+def check_mesh(settings: Settings, folder: RunFolder) -> None:
+    """Refuse a mesh that the devices cannot give, before any data is downloaded. A finished run needs none."""
+    if not folder.results.exists():
+        sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
+
+
+def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:
+    config = dataclasses.replace(model.config, dtype=dtype)
+    placed = dataclasses.replace(model, config=config, params=sharding.place(model.params, mesh))
+    return Runner(placed, sharding.row_sharding(mesh))
+
+
+def data_paths(values: Values, suffixes: Mapping[str, str | tuple[str, ...]]) -> dict[str, list[Path]]:
+    """By key, every file that decides the result. `suffixes` has which files of a folder each section means."""
+    sources = {f"{section}.{split}": suffix for section, suffix in suffixes.items() for split in SPLITS}
+    paths = {}
+    for key, suffix in sources.items():
+        source = data_source(values, key)
+        paths[key] = locate.resolve(source, suffix) if source else []
+    return paths | other_files(values)
+
+
+def other_files(values: Values) -> dict[str, list[Path]]:
+    """By key, the files apart from its data sets that decide a run's result."""
+    sources = filter(values.get, ("vocab.trim", "parallel.source", "parallel.target"))
+    named = {key: locate.resolve(values[key]) for key in sources}
+    if values["transliteration"] and (table := transliteration.table_file(values["transliteration"])):
+        named["transliteration"] = [table]
+    return named

@@ -1,0 +1,181 @@
+"""The text of a pretraining run, from its sources to its rows. `glossax tokenize` does this part ahead of the run."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from glossax.devices import hosts
+from glossax.messages import UserError, note, plural
+from glossax.models.model import NO_ENCODER
+from glossax.models.portable import MLM
+from glossax.storage import buckets, cache
+from glossax.storage.files import File
+from glossax.text.copies import fingerprint
+from glossax.text.corpus import balancing, documents, holding_out
+from glossax.text.corpus.tokenized import Corpus
+from glossax.text.corpus.tokenizing import Text, Tokenizing
+from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.workflows.settings import Settings, data_source, declines_dev, read_settings
+from glossax.workflows.training import changes
+
+_TRAIN = "data.train"
+
+Result = TypeVar("Result")
+
+
+class Shared(NamedTuple):
+    """What a dev or test text has in common with the training text."""
+
+    files: dict[str, tuple[int, int]]  # for each that has any: how many of its paragraphs, and how many it has in all
+    unseen: Corpus  # the rest of the text, which may have no rows
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Loaded:
+    train: dict[str, Corpus]  # by name
+    held_out: dict[str, Corpus]  # of those, if there is no data.dev
+    given: dict[str, Corpus]  # by split
+    shared: dict[str, Shared]  # by split, where anything is
+    withheld: set[int]  # the fingerprints of the held-out paragraphs
+    fingerprints: Callable[[], set[int]]  # reads those of all the training paragraphs
+
+
+def pretraining_settings(config: ConfigDict) -> Settings:
+    settings = read_settings(config, "pretrain")
+    if (name := settings.values["task"]) != MLM:
+        raise UserError(f"pretrain has only the task {MLM}, not {name}")
+    if settings.model == NO_ENCODER:
+        raise UserError(f"model={NO_ENCODER} leaves nothing to pretrain")
+    return settings
+
+
+class Texts:
+    def __init__(self, settings: Settings, workdir: str = "") -> None:
+        self._settings, values = settings, settings.values
+        keys = (_TRAIN, "data.dev", "data.test")
+        found = {key: documents.resolve_each(values[key]) for key in keys if data_source(values, key)}
+        self.paths = {key: documents.distinct(found.get(key, {})) for key in keys}
+
+        corpora = {_TRAIN: self.paths[_TRAIN]} if values["data.exponent"] is None else found[_TRAIN]
+        if values["data.exponent"] is not None and len(corpora) < 2:
+            raise UserError(
+                "data.exponent balances several corpora: give data.train as wolof/,french/ or as 'corpora/*'"
+            )
+        scored = self.paths["data.dev"] + self.paths["data.test"] if values["data.group_copies"] else []
+        self._left_out = documents.swept_in(self.paths[_TRAIN], scored, values[_TRAIN])
+        corpora = {name: [path for path in paths if path not in self._left_out] for name, paths in corpora.items()}
+        self._train = {name: self._text(paths, values["data.max_bytes"]) for name, paths in corpora.items() if paths}
+        self._others = {split: self._text(paths) for split in ("dev", "test") if (paths := self.paths[f"data.{split}"])}
+
+        # A machine that trains in a bucket may be taken away, with its disk.
+        self._is_large = documents.is_large(self.paths[_TRAIN])
+        is_beside_run = self._is_large and buckets.is_remote(workdir)
+        self.cache = cache.at(values["data.cache"] or (f"{workdir.rstrip('/')}/cache" if is_beside_run else None))
+
+    def check(self) -> None:
+        for path in self._left_out:
+            note(f"leaving {path} out of data.train, since the run is scored on it")
+        for text in (*self._train.values(), *self._others.values()):
+            documents.check_text(text.paths, text.field)
+
+    def lesson(self) -> changes.Lesson:
+        if not self._is_large:
+            return changes.Lesson(self._lines())
+        key = cache.key([text.key for text in self._train.values()], self._settings.values["data.exponent"])
+        return changes.Lesson(self._lines(), (self.cache, key))
+
+    @property
+    def holds_out(self) -> bool:
+        return "dev" not in self._others and not declines_dev(self._settings.values, "data.dev")
+
+    def load(self, tokenizer: Tokenizer, also_trained_on: Collection[int] = ()) -> Loaded:
+        """Every host must call it. `also_trained_on` has the fingerprints of any parallel text."""
+
+        def tokenised(text: Text, without: Collection[int] = ()) -> Tokenizing:
+            job = Tokenizing(text, tokenizer, self._settings.row_length, self.cache, without)
+            job.do_share(*hosts.place())
+            hosts.wait()
+            return job
+
+        def load(job: Tokenizing, may_be_empty: bool = False) -> Corpus:
+            return _leader_first(lambda: job.load(may_be_empty))
+
+        by_paragraph = self.holds_out and self._settings.values["data.group_copies"]
+        excerpts = {name: holding_out.held_out(text, self.cache) for name, text in self._train.items() if by_paragraph}
+        withheld = {fingerprint(line) for excerpt in excerpts.values() for _, line in excerpt.chosen}
+        jobs = {name: tokenised(text, withheld) for name, text in self._train.items()}
+        train = {name: load(job) for name, job in jobs.items()}
+        held_out = {name: load(tokenised(excerpt), may_be_empty=True) for name, excerpt in excerpts.items()}
+        if self.holds_out and not by_paragraph:
+            for name in [name for name, corpus in train.items() if corpus.row_count > 1]:
+                train[name], held_out[name] = train[name].hold_out()
+
+        def in_training(wanted: set[int]) -> set[int]:
+            found = _leader_first(lambda: [job.find(wanted) for job in jobs.values()])
+            return wanted.intersection(also_trained_on).union(*found)
+
+        given, shared = {}, {}
+        for split, text in self._others.items():
+            given[split] = load(tokenised(text))
+            counts, seen = count_shared(text, in_training)
+            if seen:
+                shared[split] = Shared(counts, load(tokenised(text, seen), may_be_empty=True))
+        return Loaded(
+            train=train,
+            held_out={name: corpus for name, corpus in held_out.items() if corpus.row_count},
+            given=given,
+            shared=shared,
+            withheld=withheld,
+            fingerprints=lambda: set(also_trained_on).union(*(job.fingerprints() for job in jobs.values())) - withheld,
+        )
+
+    def _text(self, paths: list[File], max_bytes: int | None = None) -> Text:
+        return Text(
+            paths=paths, field=self._settings.values["data.columns"], max_bytes=max_bytes, seed=self._settings.seed
+        )
+
+    def _lines(self) -> Iterator[str]:
+        texts, times = self._train.values(), np.ones(1)
+        if len(texts) > 1:
+            sizes = [sum(len(line) for _, line in text.paragraphs()) for text in texts]
+            times = balancing.repeats(sizes, self._settings.values["data.exponent"])
+        for text, own in zip(texts, times, strict=True):
+            yield from balancing.repeated((line for _, line in text.paragraphs()), own)
+
+
+def count_shared(
+    text: Text, in_training: Callable[[set[int]], set[int]]
+) -> tuple[dict[str, tuple[int, int]], set[int]]:
+    """The `files` of `Shared`, and the shared fingerprints. `in_training` picks those of a set that were trained on."""
+    by_file = {
+        str(path): collections.Counter(fingerprint(line) for _, line in documents.read_paragraphs([path], text.field))
+        for path in text.paths
+    }
+    seen = in_training(set().union(*by_file.values()))
+    counts = {name: (sum(own[mark] for mark in own.keys() & seen), own.total()) for name, own in by_file.items()}
+    return {name: pair for name, pair in counts.items() if pair[0]}, seen
+
+
+def _leader_first(work: Callable[[], Result]) -> Result:
+    """For work whose result is cached, so that the other hosts find it done."""
+    if hosts.is_leader():
+        result = work()
+    hosts.wait()
+    return result if hosts.is_leader() else work()
+
+
+def tokenize(config: ConfigDict) -> None:
+    settings = pretraining_settings(config)
+    changes.check_keys(settings.values)
+    (texts := Texts(settings)).check()
+    tokenizer = changes.Changes(settings).tokenizer(changes.find_start(settings).tokenizer, texts.lesson())
+    loaded = texts.load(tokenizer)
+    held_out = {f"held out of {name}": corpus for name, corpus in loaded.held_out.items()}
+    given = {f"data.{split}": corpus for split, corpus in loaded.given.items()}
+    for name, corpus in (loaded.train | held_out | given).items():
+        note(f"{name}: {corpus.piece_count:,} pieces in {plural(corpus.row_count, 'row')} of {corpus.row_length}")
+    note(f"pretrain will find them in {texts.cache}")

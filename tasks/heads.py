@@ -1,0 +1,71 @@
+"""One or several heads on an encoder. A batch is for one head, which an array in it names."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from jax import Array
+
+from glossax.messages import note
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.model import HeadInfo, Model
+from glossax.models.portable import MLM
+from glossax.tasks import growing
+from glossax.tasks.task import Loss, Moment, Objective, Trains
+from glossax.text.packing import Arrays
+
+_MARK = "head:"
+
+
+@dataclasses.dataclass(frozen=True)
+class Heads:
+    objectives: Mapping[str, Objective]
+    headless: Mapping[str, Loss] = dataclasses.field(default_factory=dict)  # losses on the encoder alone
+    grown_from: Mapping[str, str] = dataclasses.field(default_factory=dict)  # which head of the source each continues
+    trains_on: bool = False  # whether all of them continue, on data like that which they have learned
+
+    @property
+    def infos(self) -> dict[str, HeadInfo]:
+        return {name: objective.info for name, objective in self.objectives.items()}
+
+    @property
+    def trains(self) -> Trains:
+        return max(objective.trains for objective in self.objectives.values())
+
+    def piece_arrays(self, name: str) -> tuple[str, ...]:
+        return self.objectives[name].piece_arrays if name in self.objectives else ("ids",)
+
+    def initial_params(self, model: Model, key: Array, source: str | None) -> Params:
+        """The model's own heads where it has them, and otherwise new ones. `source` names the model."""
+        params = {}
+        for index, (name, objective) in enumerate(self.objectives.items()):
+            fresh = jax.device_get(objective.init_head(model.config, jax.random.fold_in(key, index) if index else key))
+            if kept := self._kept_params(name, model, fresh):
+                params[name] = kept
+                continue
+            params[name] = objective.start_from(model, fresh)
+            if source and (objective.info.task == MLM or model.task not in (None, MLM)):
+                note(f"{source} has no {objective.info.task} head for this data, so the head starts afresh")
+        return params if len(params) > 1 else params.popitem()[1]
+
+    def _kept_params(self, name: str, model: Model, fresh: Params) -> Params | None:
+        """None also if the head depends on a vocabulary that has changed since."""
+        info = self.objectives[name].info
+        alike = {other: own for other, own in model.heads.items() if own.has_weights_like(info)}
+        earlier = self.grown_from.get(name) or growing.find_earlier(name, info, alike)
+        if earlier is None:
+            return None
+        return growing.weights(model.only(earlier).params["head"], fresh, model.heads[earlier].labels, info.labels)
+
+    def finish_row(self, name: str, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+        return {**self.objectives, **self.headless}[name].finish_row(row, rng, moment) | {
+            _MARK + name: np.zeros((), np.int32)
+        }
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        (name,) = (name for name in (*self.objectives, *self.headless) if _MARK + name in batch)
+        if name in self.headless:
+            return self.headless[name].losses(config, params, batch)
+        own = params if len(self.objectives) == 1 else params | {"head": params["head"][name]}
+        return self.objectives[name].losses(config, own, batch)

@@ -1,0 +1,223 @@
+"""Named entities, by a linear layer or a CRF (thesis 5.3). A sentence lies between two words tagged `O`."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.messages import UserError, warn
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.dropout import Dropout
+from glossax.models.model import HeadInfo, Labels
+from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
+from glossax.tasks.ner import crf
+from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, plain
+from glossax.text.composing import composed, folded
+from glossax.text.conllu import BLANK
+from glossax.text.formats import entities, spans
+from glossax.text.formats.entities import Tagged
+from glossax.text.formats.spans import OUTSIDE
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+
+class Transitions(nn.Module):
+    @nn.compact
+    def __call__(self, count: int) -> Array:
+        return self.param("transitions", nn.initializers.zeros, (count, count))
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+    tag_count: int
+    has_crf: bool
+    dropout: float
+    transforms: bool
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
+        states = Dropout(self.dropout, name="drop")(states, batch.get("seeds"))
+        logits = {TAGS: encoder.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
+        return logits | {"transitions": Transitions(name="crf")(self.tag_count)} if self.has_crf else logits
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entities(WordTask[Tagged]):
+    suffixes: ClassVar[tuple[str, ...]] = (".txt", ".tsv", ".csv", ".conll", ".iob", ".iob2", ".bio")
+    has_columns: ClassVar[bool] = True
+
+    @property
+    def metric(self) -> str:
+        return "f1"
+
+    @property
+    def exports_as(self) -> str | None:
+        return None if self.is_frozen else FOR_WORDS
+
+    # Files
+
+    def read(self, path: Path, split: str | None = None) -> list[Tagged]:
+        return entities.read(path, self.columns)
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Tagged]:
+        layout = None if request.raw else entities.find_layout(path, self.columns)
+        if layout is None or layout.width == len(conllu.COLUMNS):
+            layout = None if request.raw or conllu.is_conllu(path) else layout or entities.untagged_layout(path)
+        if layout:
+            return entities.iterate(path, layout, gold=False)
+        sentences = plain.read_sentences(path, self.splitting_rules(request))
+        return (Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers) for sentence in sentences)
+
+    def write(self, examples: Iterable[Tagged]) -> Iterator[str]:
+        return entities.write(examples)
+
+    def from_python(self, item: Any, number: int, request: Request) -> Tagged:
+        sentence = self.python_sentence(item, number, request)
+        return Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers)
+
+    def to_python(self, example: Tagged) -> list[dict[str, Any]]:
+        words: list[dict[str, Any]] = [{"form": f, "tag": t} for f, t in zip(example.words, example.tags, strict=True)]
+        for word, confidence in zip(words, example.confidences, strict=False):
+            word["confidence"] = confidence
+        return words
+
+    # Training
+
+    def learn_labels(self, examples: Sequence[Tagged]) -> Labels:
+        kinds = usual_spellings(tag[2:] for sentence in examples for tag in sentence.tags if tag[2:])
+        if not kinds:
+            raise UserError(f"{examples[0].path}: no entities to train on")
+        return {TAGS: [OUTSIDE, *(f"{prefix}-{kind}" for kind in kinds for prefix in "BI")]}
+
+    def fit(self, examples: Sequence[Tagged], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {"scheme": "IOB2"})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Tagged]) -> Self | None:
+        """Training is in IOB2, so a head from elsewhere that follows another scheme starts afresh."""
+        is_iob2 = all(tag == OUTSIDE or tag[:2] in ("B-", "I-") for tag in earlier.labels[TAGS])
+        return super().grow(earlier, examples) if is_iob2 else None
+
+    def label_key(self, label: str) -> str:
+        # The BiLSTM's letters are labels too, and their case counts.
+        return folded(label) if label[1:2] == "-" else composed(label)
+
+    def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        gold = [{"gold_tags": self._targets(sentence)} for sentence in examples]
+        segments = [segment for segment, _ in self.cuts(examples, gold, tokenizer, row_length)]
+        for segment in segments:
+            segment["is_edge"] = np.zeros_like(segment["is_word"])
+            segment["is_edge"][[0, -1]] = 1
+        return segments
+
+    def top(self, config: EncoderConfig) -> Top:
+        return Top(config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config))
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        logits, gold = self.logits(config, params, batch), batch["gold_tags"]
+        if "transitions" not in logits:
+            return {"gold_tags": summed_cross_entropy(logits[TAGS], gold)}
+
+        # A row is one chain, whose sentences are independent because their edges are fixed. A word with no gold tag may
+        # take any, in the gold paths too.
+        tags, is_edge = jnp.arange(len(self.labels[TAGS])), batch["is_edge"] == 1
+        free = jnp.where(is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, EXCLUDED), logits[TAGS])
+        agreeing = jnp.where((gold[..., None] == IGNORE) | (gold[..., None] == tags), free, EXCLUDED)
+        is_node = is_edge | (batch["is_word"] == 1)
+        all_paths, gold_paths = (crf.log_partition(x, logits["transitions"], is_node) for x in (free, agreeing))
+        return {"gold_tags": jnp.sum(all_paths - gold_paths)}
+
+    # Prediction and scores
+
+    def predict(self, runner: Runner, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
+        labels = self.labels[TAGS]
+        transitions = np.zeros((len(labels), len(labels)))
+        if "crf" in runner.model.params["head"]:
+            transitions += np.asarray(runner.model.params["head"]["crf"]["transitions"])
+        # A model from elsewhere may follow any scheme, so its tags are read as conlleval would read them.
+        if self.tables.get("scheme") == "IOB2":
+            transitions[np.array([[b[0] == "I" and a[2:] != b[2:] for b in labels] for a in labels])] = -np.inf
+        edge = np.where([label == OUTSIDE or OUTSIDE not in labels for label in labels], 0, -np.inf)
+
+        predicted = list(examples)
+        for index, row, span in self.run_top(runner, self.nodes(runner, examples), TAGS):
+            sentence = examples[index]
+            emissions = np.vstack([edge, row[TAGS][span][1:], edge])
+            given = sentence.tags if request.complete else [BLANK] * len(sentence.words)
+            if request.complete:
+                targets = self._targets(sentence)[:, None]
+                emissions[1:-1][(targets != IGNORE) & (targets != np.arange(len(labels)))] -= 1e6
+            path = crf.best_path(emissions, transitions)[1:-1]
+            tags = [labels[tag] if kept == BLANK else kept for tag, kept in zip(path, given, strict=True)]
+            confidences = []
+            if request.confidence:
+                shares = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
+                confidences = np.where(np.array(given) == BLANK, shares, 1).tolist()
+            predicted[index] = dataclasses.replace(sentence, tags=spans.to_iob2(tags), confidences=confidences)
+        return predicted
+
+    def can_score(self, examples: Sequence[Tagged]) -> bool:
+        return any(tag[2:] for sentence in examples for tag in sentence.tags)
+
+    def review(self, examples: Sequence[Tagged], name: str) -> None:
+        tags = [tag for sentence in examples for tag in sentence.tags]
+        if set(tags) == {BLANK}:
+            raise UserError(f"{name}: no word has a gold tag")
+        note_unannotated(name, tags.count(BLANK), len(tags), "words")
+        if not self.can_score(examples):
+            warn(f"{name} has no entity, so F1 says nothing; are its answers hidden?")
+        if self.labels:
+            found = ((tag[2:].upper(), s.place(index)) for s in examples for index, tag in enumerate(s.tags))
+            warn_of_unseen("entity types", ["", *(composed(tag[2:]).upper() for tag in self.labels[TAGS])], found)
+
+    def score(self, gold: Sequence[Tagged], system: Sequence[Tagged]) -> Scores:
+        """Micro-averaged over spans, and then F1 for each type."""
+        check_same_words(gold, system)
+        right, predicted, expected = Counter[str](), Counter[str](), Counter[str]()
+        for answer, guess in zip(gold, system, strict=True):
+            wanted, found = _spans(answer, guess)
+            for counts, chosen in ((right, wanted & found), (predicted, found), (expected, wanted)):
+                counts.update(span.kind.lower() for span in chosen)
+        scores = precision_recall_f1(right.total(), predicted.total(), expected.total())
+        for kind in sorted(expected | predicted):
+            scores[f"f1_{kind}"] = precision_recall_f1(right[kind], predicted[kind], expected[kind])["f1"]
+        return scores
+
+    def compare(self, gold: Tagged, system: Tagged) -> Comparison:
+        wanted, found = _spans(gold, system)
+        answers, guesses = ({span[:2]: span.kind for span in chosen} for chosen in (wanted, found))
+        return Comparison(
+            tallies={"f1": (2 * len(wanted & found), len(wanted) + len(found))},
+            labels={"Entities": [(answers.get(place), guesses.get(place)) for place in sorted(answers | guesses)]},
+            view={"words": list(gold.words), "spans": [sorted(wanted), sorted(found)]},
+        )
+
+    def baseline(self, gold: Sequence[Tagged]) -> tuple[str, list[Tagged]]:
+        return "finding no entity", [dataclasses.replace(one, tags=[OUTSIDE] * len(one.words)) for one in gold]
+
+    def _targets(self, sentence: Tagged) -> np.ndarray:
+        indices = {folded(label): index for index, label in enumerate(self.labels[TAGS])}
+        return np.array([indices.get(folded(tag), IGNORE) for tag in sentence.tags], np.int32)
+
+
+def _spans(gold: Tagged, system: Tagged) -> tuple[set[spans.Span], set[spans.Span]]:
+    """Those of each, over the words that have a gold tag."""
+    guessed = [BLANK if tag == BLANK else other for tag, other in zip(gold.tags, system.tags, strict=True)]
+    wanted, found = (set(spans.find([composed(tag).upper() for tag in tags])) for tags in (gold.tags, guessed))
+    return wanted, found
+
+
+TASKS = [Entities(name="ner")]

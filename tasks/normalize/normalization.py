@@ -1,0 +1,194 @@
+"""What the two lexical normalisers share: their files, the words that they leave alone, and their scores."""
+
+import dataclasses
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from glossax.messages import UserError, note, plural, warn
+from glossax.models.model import HeadInfo, Labels
+from glossax.tasks import growing
+from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
+from glossax.tasks.task import Comparison, Request, Scores, note_unannotated
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, plain
+from glossax.text.composing import composed, lowered
+from glossax.text.formats import lexnorm
+from glossax.text.formats.lexnorm import Post
+from glossax.text.private import is_private
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
+
+Seen = dict[str, dict[str, int]]  # how often each word had each normal form
+
+
+def is_copied(word: str) -> bool:
+    """Whether it is a mention, a hashtag or a URL."""
+    return bool(_COPIED.match(composed(word)))
+
+
+def count_replacements(posts: Iterable[Post]) -> Seen:
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for post in posts:
+        for source, target in post.composed_pairs():
+            if target is not None and not is_copied(source):
+                seen[source][target] += 1
+    return public_replacements(seen)
+
+
+def public_replacements(seen: Mapping[str, Mapping[str, int]]) -> Seen:
+    """Without private words or normal forms. It is sorted, since the data's order spells posts."""
+    return {
+        source: kept
+        for source, counts in sorted(seen.items())
+        if not is_private(source) and (kept := {to: count for to, count in counts.items() if not is_private(to)})
+    }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Normalization(WordTask[Post]):
+    suffixes: ClassVar[tuple[str, ...]] = (".norm", ".json")
+
+    @property
+    def metric(self) -> str:
+        return "f1"
+
+    def read(self, path: Path, split: str | None = None) -> list[Post]:
+        posts = list(lexnorm.iterate(path))
+        if not any(target is not None for post in posts for target in post.targets):
+            raise UserError(f"{path}: no word has a normal form, after a tab or in the JSON key output")
+        if blanks := [post.place(i) for post in posts for i, target in enumerate(post.targets) if target is None]:
+            note(
+                f"no normal form, and so no loss or score, for {plural(len(blanks), 'word')}, first at {blanks[0]} "
+                "(a word that joins the one before has a tab and then nothing)"
+            )
+        return posts
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Post]:
+        if not request.raw and not conllu.is_conllu(path) and lexnorm.has_a_word_a_line(path):
+            return lexnorm.iterate(path)
+        sentences = plain.read_sentences(path, self.splitting_rules(request), whole_lines=True)
+        return (Post.from_words(sentence.words, sentence.path, sentence.line_numbers) for sentence in sentences)
+
+    def write(self, examples: Iterable[Post]) -> Iterator[str]:
+        return lexnorm.write(examples)
+
+    def from_python(self, item: Any, number: int, request: Request) -> Post:
+        sentence = self.python_sentence(item, number, request)
+        return Post.from_words(sentence.words, sentence.path, sentence.line_numbers)
+
+    def to_python(self, example: Post) -> list[dict[str, Any]]:
+        pairs = zip(example.words, example.targets, strict=True)
+        words: list[dict[str, Any]] = [{"form": form, "normal": normal} for form, normal in pairs]
+        for word, confidence in zip(words, example.confidences, strict=False):
+            word["confidence"] = confidence
+        return words
+
+    def words(self, example: Post) -> Sequence[str]:
+        """A word that is only ever copied would take many pieces, and its first few letters say enough."""
+        words = super().words(example)
+        return [match[0].lower() if (match := _COPIED.match(word)) else word for word in words]
+
+    def learn_labels(self, examples: Sequence[Post]) -> Labels:
+        if not self.can_score(examples):
+            raise UserError(f"{examples[0].path}: no word to train on differs from its normal form")
+        return {}
+
+    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+        fitted, seen = super().fit(examples, tokenizer), count_replacements(examples)
+        ignores_case = all(source == source.lower() for source in seen)
+        return fitted.but(tables=fitted.tables | {"seen": seen, "ignores_case": ignores_case})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Post]) -> Self | None:
+        grown = super().grow(earlier, examples)
+        seen = growing.added_counts(earlier.tables.get("seen", {}), self.tables["seen"])
+        ignores_case = self.tables["ignores_case"] and earlier.tables["ignores_case"]
+        return grown and grown.but(tables=grown.tables | {"seen": seen, "ignores_case": ignores_case})
+
+    @functools.cached_property
+    def seen(self) -> Seen:
+        """The table of that name, composed. glossax 0.1.0 stored words as its training data had them."""
+        seen: dict[str, Counter[str]] = defaultdict(Counter)
+        for source, counts in self.tables.get("seen", {}).items():
+            for target, count in counts.items():
+                seen[composed(source)][composed(target)] += count
+        return {source: dict(counts) for source, counts in seen.items()}
+
+    def keys(self, post: Post) -> Sequence[str]:
+        """The words as the training data would have them."""
+        return list(map(lowered, post.words) if self.tables["ignores_case"] else map(composed, post.sources))
+
+    def answered(self, post: Post, changes: Sequence[str | None], shares: Sequence[float], request: Request) -> Post:
+        """The post with a prediction for each word, where None is no change and keeps the word's characters."""
+        targets, confidences = [], []
+        for source, given, change, share in zip(post.sources, post.targets, changes, shares, strict=True):
+            is_kept = request.complete and given is not None
+            if change is None or composed(change) == composed(source):
+                targets.append(given if is_kept else source)
+            else:
+                targets.append(given if is_kept else composed(change))
+            confidences.append(1.0 if is_kept else float(share))
+        return dataclasses.replace(post, targets=targets, confidences=confidences if request.confidence else ())
+
+    def can_score(self, examples: Sequence[Post]) -> bool:
+        pairs = (pair for post in examples for pair in post.composed_pairs())
+        return any(target not in (None, source) for source, target in pairs)
+
+    def review(self, examples: Sequence[Post], name: str) -> None:
+        targets = [target for post in examples for target in post.targets]
+        note_unannotated(name, targets.count(None), len(targets), "words")
+        if not self.can_score(examples):
+            warn(f"{name}: no word differs from its normal form, so F1 says nothing; are its answers hidden?")
+
+    def score(self, gold: Sequence[Post], system: Sequence[Post]) -> Scores:
+        """Thesis 3.3.4, and MultiLexNorm's error reduction rate. Only a model knows which words it has seen."""
+        check_same_words(gold, system)
+        counts = Counter[str]()
+        for post, predicted in zip(gold, system, strict=True):
+            for source, answer, guess in _triples(post, predicted):
+                counts.update(words=1, right=guess == answer, changed=guess != source)
+                if answer != source:
+                    key = lowered(source) if self.tables.get("ignores_case") else source
+                    kind = "seen" if key in self.seen else "unseen"
+                    counts.update({kind: 1, f"mended_{kind}": guess == answer})
+
+        noisy, mended = counts["seen"] + counts["unseen"], counts["mended_seen"] + counts["mended_unseen"]
+        scores = precision_recall_f1(mended, counts["changed"], noisy)
+        scores["accuracy"] = percent(counts["right"], counts["words"])
+        scores["err"] = percent(counts["right"] - (counts["words"] - noisy), noisy)
+        if "seen" in self.tables:
+            scores |= {
+                f"recall_{k}": percent(counts[f"mended_{k}"], counts[k]) for k in ("seen", "unseen") if counts[k]
+            }
+        return scores
+
+    def compare(self, gold: Post, system: Post) -> Comparison:
+        triples = list(_triples(gold, system))
+        mended = sum(source != answer == guess for source, answer, guess in triples)
+        changes = sum((answer != source) + (guess != source) for source, answer, guess in triples)
+        edits = [(_edit(source, answer), _edit(source, guess)) for source, answer, guess in triples]
+        tags = [(None, None) if s == a == g else (a or "(merged)", g or "(merged)") for s, a, g in triples]
+        return Comparison(
+            tallies={"f1": (2 * mended, changes)},
+            labels={"Edits": edits},
+            view={"words": [source for source, _, _ in triples], "tags": tags},
+        )
+
+    def baseline(self, gold: Sequence[Post]) -> tuple[str, list[Post]]:
+        return "changing nothing", [dataclasses.replace(post, targets=post.sources) for post in gold]
+
+
+def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
+    """Each annotated word, its normal form, and the system's, all composed."""
+    comparable = composed if gold.record is None else lowered
+    for (source, answer), guess in zip(gold.composed_pairs(), system.targets, strict=True):
+        if answer is not None:
+            yield source, answer, source if guess is None else comparable(guess)
+
+
+def _edit(source: str, target: str) -> str:
+    return "kept" if target == source else "merged" if not target else "split" if " " in target else "replaced"

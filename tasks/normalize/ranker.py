@@ -1,0 +1,163 @@
+"""Lexical normalisation by ranking: the encoder's view of a word in context chooses among its candidates."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.messages import note
+from glossax.models import encoder
+from glossax.models.encoder import Batch, Dense, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.dropout import Dropout
+from glossax.tasks import growing, task
+from glossax.tasks.normalize import candidates
+from glossax.tasks.normalize.candidates import Proposer, Vocabulary
+from glossax.tasks.normalize.normalization import Normalization, Seen, count_replacements, is_copied
+from glossax.tasks.task import Request, softmax, summed_cross_entropy
+from glossax.text.composing import composed
+from glossax.text.formats.lexnorm import Post
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_PIECES = 3  # of a candidate, whose embeddings stand for it
+_FEATURES = candidates.FEATURES + 5
+_WIDTH, _MEANING_WIDTH = 128, 32
+
+# A training word's features come from the other folds, so that as many words are new to the ranker as will be in use.
+_FOLDS = 20
+
+_vocabulary = functools.lru_cache(1)(Vocabulary)
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+    dropout: float
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        """Scores [rows, length, candidates]."""
+        features, shares = batch["features"], batch["piece_shares"]
+        states = Dropout(self.dropout, name="drop")(batch["states"], batch.get("seeds"))
+        meanings = jnp.sum(batch["word_table"][batch["candidate_ids"]] * shares[..., None], axis=-2)
+        meanings = nn.LayerNorm(use_bias=False, use_scale=False)(meanings)
+
+        context = encoder.dense(self.config, 2 * _MEANING_WIDTH, "context")(states)[..., None, :]
+        meaning = encoder.dense(self.config, _MEANING_WIDTH, "meaning")(meanings)
+        fit = context[..., :_MEANING_WIDTH] * meaning + context[..., _MEANING_WIDTH:]
+        hidden = nn.gelu(Dense(_WIDTH, "float32", name="hidden")(jnp.concatenate([features, fit], axis=-1)))
+        hidden += nn.gelu(Dense(_WIDTH, "float32", name="second")(hidden))
+        scores = features[..., 0] + Dense(1, "float32", nn.initializers.zeros, name="score")(hidden)[..., 0]
+        return {"choices": jnp.where(shares[..., 0] > 0, scores, EXCLUDED)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Ranker(Normalization):
+    _proposers: dict[str, Proposer] = dataclasses.field(default_factory=dict, init=False, compare=False, repr=False)
+
+    piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "candidate_ids")
+
+    def top(self, config: EncoderConfig) -> Top:
+        return Top(config, self.dropout)
+
+    def top_inputs(self, config: EncoderConfig) -> Arrays:
+        blank = {name: values[None] for name, values in _blank(1).items()}
+        return blank | {"word_table": np.zeros((1, config.width), np.float32)}
+
+    def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        by_word: list[Arrays] = [{} for _ in examples]
+        noisy = missed = 0
+        earlier = self._seen_before(examples)
+        for fold in range(min(_FOLDS, len(examples))):
+            others = count_replacements(post for index, post in enumerate(examples) if index % _FOLDS != fold)
+            proposer = Proposer(growing.added_counts(earlier, others), _vocabulary(tokenizer))
+            posts = examples[fold::_FOLDS]
+            described = self._describe(posts, proposer, tokenizer)
+            for index, post, (arrays, forms) in zip(range(fold, len(examples), _FOLDS), posts, described, strict=True):
+                pairs = list(zip((target for _, target in post.composed_pairs()), forms, strict=True))
+                gold = [options.index(target) if target in options else IGNORE for target, options in pairs]
+                by_word[index] = arrays | {"gold_choices": np.array(gold, np.int32)}
+                noisy += sum(target not in (None, options[0]) for target, options in pairs)
+                missed += sum(target is not None and target not in options for target, options in pairs)
+        note(f"no loss for {missed:,} of the {noisy:,} noisy training words, whose normal form is no candidate")
+        return [segment for segment, _ in self.cuts(examples, by_word, tokenizer, row_length)]
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        logits = self.logits(config, params, {**batch, "word_table": encoder.word_table(params["encoder"])})
+        return {"gold_choices": summed_cross_entropy(logits["choices"], batch["gold_choices"])}
+
+    def predict(self, runner: Runner, examples: Sequence[Post], request: Request) -> list[Post]:
+        model = runner.model
+        if not self._proposers:
+            self._proposers["all"] = Proposer(self.seen, _vocabulary(model.tokenizer))
+        described = self._describe(examples, self._proposers["all"], model.tokenizer)
+        nodes = [
+            arrays | {"states": node["states"][1:]}
+            for node, (arrays, _) in zip(self.nodes(runner, examples), described, strict=True)
+        ]
+        predicted = list(examples)
+        for index, row, span in runner.run_packed(
+            functools.partial(_scores, self.top(model.config), model.params), nodes
+        ):
+            shares, forms = softmax(row[span]), described[index][1]
+            changes = [options[best] if best else None for options, best in zip(forms, shares.argmax(-1), strict=True)]
+            predicted[index] = self.answered(examples[index], changes, shares.max(-1), request)
+        return predicted
+
+    def _seen_before(self, examples: Sequence[Post]) -> Seen:
+        """What the model that this one trains on from had counted."""
+        own = count_replacements(examples)
+        before = {source: Counter(counts) - Counter(own.get(source)) for source, counts in self.seen.items()}
+        return {source: dict(counts) for source, counts in before.items() if counts}
+
+    def _describe(
+        self, posts: Sequence[Post], proposer: Proposer, tokenizer: Tokenizer
+    ) -> list[tuple[Arrays, list[list[str]]]]:
+        """For each post, its arrays by word and each word's candidates."""
+        proposed = {key: proposer.candidates(key) for post in posts for key in self.keys(post) if not is_copied(key)}
+        forms = list({form for found in proposed.values() for form in found.forms})
+        pieces = dict(zip(forms, tokenizer.encode_text([f" {form}" for form in forms]), strict=True))
+
+        described = []
+        for post in posts:
+            arrays, options = _blank(len(post.words)), []
+            arrays["piece_shares"][:, 0, 0] = 1
+            words = [composed(word) for word in post.words]
+            is_shouted = sum(map(str.isupper, words)) > len(words) / 3
+            for index, (word, key) in enumerate(zip(words, self.keys(post), strict=True)):
+                options.append(proposed[key].forms if key in proposed else [key])
+                if key not in proposed:
+                    continue
+                for number, (form, features) in enumerate(zip(*proposed[key], strict=True)):
+                    ids = pieces[form].ids[:_PIECES] if len(pieces[form].ids) else np.array([tokenizer.unk_id])
+                    arrays["candidate_ids"][index, number, : len(ids)] = ids
+                    arrays["piece_shares"][index, number, : len(ids)] = 1 / len(ids)
+                    sizes = (min(len(pieces[text].ids), 4) / 2 for text in (key, form))
+                    casing = (word.istitle() and index > 0, word.isupper() and not is_shouted, index == 0)
+                    arrays["features"][index, number] = [*features, *sizes, *casing]
+            described.append((arrays, options))
+        return described
+
+
+def _blank(words: int) -> Arrays:
+    return {
+        "features": np.zeros((words, candidates.COUNT, _FEATURES), np.float32),
+        "candidate_ids": np.zeros((words, candidates.COUNT, _PIECES), np.int32),
+        "piece_shares": np.zeros((words, candidates.COUNT, _PIECES), np.float32),
+    }
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scores(top: Top, params: Params, batch: Batch) -> Array:
+    return task.apply(top, params["head"], {**batch, "word_table": encoder.word_table(params["encoder"])})["choices"]
+
+
+TASKS = [Ranker(name="normalize")]

@@ -1,0 +1,208 @@
+"""Lexical normalisation as the thesis does it (chapter 6): the language model head rewrites every piece.
+
+Prediction takes two passes. The first counts the masks to put after each piece, and the second fills every position.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.devices import placement
+from glossax.messages import UserError, note, plural
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.layers.attention import EXCLUDED
+from glossax.models.model import Labels, Model
+from glossax.models.portable import MLM
+from glossax.tasks import task
+from glossax.tasks.normalize.normalization import Normalization, is_copied
+from glossax.tasks.normalize.piece_alignment import Speller
+from glossax.tasks.pretraining.mlm import MlmHead
+from glossax.tasks.task import Moment, Request, Trains, softmax, summed_cross_entropy
+from glossax.text import packing
+from glossax.text.formats.lexnorm import Post
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_MOST_MASKS = 15  # after one piece
+_SPACE = -2  # in targets, which do not know the size of the word table
+
+_speller = functools.lru_cache(1)(Speller)
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        """`pieces` has one more column than the vocabulary, for `[SPACE]`."""
+        states, table = batch["states"], batch["word_table"]
+        space = self.param("space", nn.initializers.zeros, (1, self.config.width))
+        pieces = MlmHead(self.config, name=MLM)(states.reshape(-1, self.config.width), table, space)
+        counts = encoder.dense(self.config, _MOST_MASKS + 1, "counter")(states).astype(jnp.float32)
+        return {"pieces": pieces.reshape(*states.shape[:-1], -1), "counts": counts}
+
+
+class _Word(NamedTuple):
+    ids: list[int]
+    is_copied: bool
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Rewriter(Normalization):
+    @property
+    def trains(self) -> Trains:
+        return Trains.ALL
+
+    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+        if tokenizer.script:
+            raise UserError(f"{self.name} writes in the model's pieces, so it cannot undo a transliteration")
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {"mask_id": tokenizer.mask_id})
+
+    def learn_labels(self, examples: Sequence[Post]) -> Labels:
+        return super().learn_labels(examples) | {"counts": [str(count) for count in range(_MOST_MASKS + 1)]}
+
+    def top(self, config: EncoderConfig) -> Top:
+        return Top(config)
+
+    def top_inputs(self, config: EncoderConfig) -> Arrays:
+        return {"word_table": np.zeros((config.vocab_size, config.width), np.float32)}
+
+    def start_from(self, model: Model, head: Params) -> Params:
+        if model.task != MLM:
+            note("the model has no language model head to start from, so this system will learn little")
+        table = encoder.word_table(model.params["encoder"])
+        space = np.random.default_rng(0).normal(table.mean(0), table.std(0))[None].astype(np.float32)
+        return head | {"space": space, MLM: model.params["head"] if model.task == MLM else head[MLM]}
+
+    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
+        return 6 * config.width * (config.width + config.vocab_size)
+
+    def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        """A post that needs masks is there twice. With them in the input, they would be too easy to count."""
+        segments, unspellable = [], []
+        for post, words in zip(examples, self._pieces(examples, tokenizer), strict=True):
+            counting: list[tuple[int, ...]] = []
+            filling: list[tuple[int, ...]] = []
+            for index, (word, (source, target)) in enumerate(zip(words, post.composed_pairs(), strict=True)):
+                aligned = None
+                if target is not None and not word.is_copied:
+                    aligned = self._align(word.ids, source, target, tokenizer)
+                    unspellable += [post.place(index)] * (aligned is None)
+                is_noisy = int(target != source)
+                for place, id_ in enumerate(word.ids):
+                    gold = aligned[place] if aligned else None
+                    first, *others = [IGNORE] if gold is None else gold or [_SPACE]
+                    count = IGNORE if gold is None else len(others)
+                    counting.append((id_, IGNORE, count, is_noisy))
+                    filling.append((id_, first, count, is_noisy))
+                    filling += [(tokenizer.mask_id, piece, IGNORE, is_noisy) for piece in others]
+            if len(filling) == len(counting):
+                versions = [filling]
+            else:
+                versions = [counting, [(id_, piece, IGNORE, is_noisy) for id_, piece, _, is_noisy in filling]]
+
+            for version in versions:
+                edges = [(id_, IGNORE, IGNORE, 0) for id_ in (tokenizer.cls_id, tokenizer.sep_id)]
+                columns = np.array([edges[0], *version, edges[1]], np.int32).T
+                whole = dict(zip(("ids", "gold_pieces", "gold_counts", "is_noisy"), columns, strict=True))
+                segments += [packing.cut(whole, window) for window in packing.windows(len(version), row_length - 2)]
+        if unspellable:
+            note(f"no loss for {plural(len(unspellable), 'word')} that the pieces cannot spell, first {unspellable[0]}")
+        return segments
+
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+        """Mask some of the input. In a growing share of the steps, up to half, only noisy words add loss."""
+        scored = (row["gold_pieces"] != IGNORE) | (row["gold_counts"] != IGNORE)
+        masked = scored & (rng.random(len(scored)) < self.options["input_masking"])
+        row = row | {"ids": np.where(masked, self.tables["mask_id"], row["ids"])}
+        if self.options["noise_focus"] and moment.draw < min(moment.progress, 0.5):
+            row |= {name: np.where(row["is_noisy"] == 1, row[name], IGNORE) for name in ("gold_pieces", "gold_counts")}
+        return row
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        logits = self.logits(config, params, {**batch, "word_table": encoder.word_table(params["encoder"])})
+        pieces = jnp.where(batch["gold_pieces"] == _SPACE, config.vocab_size, batch["gold_pieces"])
+        return {
+            "gold_pieces": summed_cross_entropy(logits["pieces"], pieces),
+            "gold_counts": summed_cross_entropy(logits["counts"], batch["gold_counts"]),
+        }
+
+    def predict(self, runner: Runner, examples: Sequence[Post], request: Request) -> list[Post]:
+        model = runner.model
+        posts = self._pieces(examples, model.tokenizer)
+        inputs = [np.array([id_ for word in words for id_ in word.ids], np.int32) for words in posts]
+        states = runner.piece_vectors(inputs)
+
+        counter = placement.to_host(model.params["head"]["counter"])
+        counts = []
+        for words, vectors in zip(posts, states, strict=True):
+            shares = softmax(vectors[1:] @ counter["kernel"] + counter["bias"])
+            shares[np.array([word.is_copied for word in words for _ in word.ids])] = np.eye(_MOST_MASKS + 1)[0]
+            counts.append((shares.argmax(-1), shares.max(-1)))
+        again = {
+            index: np.insert(ids, np.repeat(np.arange(1, len(ids) + 1), masks), model.tokenizer.mask_id)
+            for index, (ids, (masks, _)) in enumerate(zip(inputs, counts, strict=True))
+            if masks.any()
+        }
+        for index, vectors in zip(again, runner.piece_vectors(list(again.values())), strict=True):
+            states[index] = vectors
+
+        allowed = np.isin(np.arange(model.config.vocab_size + 1), model.tokenizer.ordinary_ids())
+        allowed[-1] = True
+        choose = functools.partial(_best_pieces, self.top(model.config), model.params, allowed)
+        best, shares = runner.run_each(choose, np.concatenate([vectors[1:] for vectors in states]))
+
+        filled, speller, predicted = zip(best.tolist(), shares.tolist(), strict=True), _speller(model.tokenizer), []
+        for post, words, (masks, count_shares) in zip(examples, posts, counts, strict=True):
+            changes, confidences, start = [], [], 0
+            for word in words:
+                own = slice(start, start := start + len(word.ids))
+                ids, piece_shares = zip(*itertools.islice(filled, len(word.ids) + masks[own].sum()), strict=True)
+                kept = [id_ for id_ in ids if id_ != model.config.vocab_size]
+                is_same = word.is_copied or speller.spell(kept) == speller.spell(word.ids)
+                changes.append(None if is_same else speller.spell(kept))
+                confidences.append(1.0 if word.is_copied else np.prod(piece_shares) * count_shares[own].prod())
+            predicted.append(self.answered(post, changes, confidences, request))
+        return predicted
+
+    def _align(self, ids: list[int], source: str, target: str, tokenizer: Tokenizer) -> list[list[int]] | None:
+        if target == source:
+            return [[id_] for id_ in ids]
+        aligned = _speller(tokenizer).align(ids, target, self.options["alignment"] == "parallel")
+        return aligned if aligned and max(map(len, aligned)) <= _MOST_MASKS + 1 else None
+
+    def _pieces(self, examples: Sequence[Post], tokenizer: Tokenizer) -> list[list[_Word]]:
+        """A word with an unknown piece is copied too."""
+        sentences = [list(self.words(post)) for post in examples]
+        if self.tables["ignores_case"]:
+            sentences = [[word.lower() for word in words] for words in sentences]
+        speller = _speller(tokenizer)
+        return [
+            [
+                _Word(ids.tolist(), is_copied(word) or not speller.knows(ids.tolist()))
+                for word, ids in zip(post.words, np.split(pieces.ids, pieces.word_starts[1:]), strict=True)
+            ]
+            for post, pieces in zip(examples, tokenizer.encode_words(sentences), strict=True)
+        ]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _best_pieces(top: Top, params: Params, allowed: Array, states: Array) -> tuple[Array, Array]:
+    """For `states` [count, width], the best piece and its probability."""
+    batch = {"states": states, "word_table": encoder.word_table(params["encoder"])}
+    logits = jnp.where(allowed, task.apply(top, params["head"], batch)["pieces"], EXCLUDED)
+    return logits.argmax(-1), jnp.exp(logits.max(-1) - jax.nn.logsumexp(logits, axis=-1))
+
+
+TASKS = [Rewriter(name="normalize_thesis")]

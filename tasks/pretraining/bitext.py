@@ -1,0 +1,95 @@
+"""Learning from translations: masked language modelling on pairs (TLM), and a loss that aligns their sentences."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.products import precision
+from glossax.tasks.task import Moment, summed_cross_entropy
+from glossax.text import packing
+from glossax.text.packing import IGNORE, UNDIVIDED, Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_TEMPERATURE = 0.05
+_SHORTEST_PAIR = 6  # two pieces, and four boundary pieces
+
+Pair = tuple[Arrays, Arrays]  # each side has `ids`, and `word_starts` as a masked language model takes them
+
+
+def encode(pairs: Sequence[tuple[str, str]], tokenizer: Tokenizer, row_length: int) -> list[Pair]:
+    """A pair that exceeds a row becomes several, whose windows advance through both sentences together."""
+    encoded = []
+    for pieces in zip(*(tokenizer.encode_text(side) for side in zip(*pairs, strict=True)), strict=True):
+        if all(lengths := [len(side.ids) for side in pieces]):
+            sides = [{"ids": s.ids, "word_starts": np.isin(np.arange(len(s.ids)), s.word_starts)} for s in pieces]
+            for a, b in packing.pair_windows(lengths[0], lengths[1], row_length - 4):
+                encoded.append((_window(sides[0], a), _window(sides[1], b)))
+    return encoded
+
+
+def translation_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arrays]:
+    """Each pair as one text, so that a masked word can be found from its translation (Lample and Conneau 2019)."""
+    segments = []
+    for index, pair in enumerate(pairs):
+        first, second = pair[:: -1 if index % 2 else 1]  # or a language would be known by its place
+        starts = np.concatenate([first["word_starts"], [-1] * tokenizer.pair_gap, second["word_starts"]])
+        segments.append(tokenizer.pair(first["ids"], second["ids"]) | {"word_starts": packing.bounded(starts, -1, -1)})
+    return segments
+
+
+def alignment_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arrays]:
+    """Each pair as one segment, so that it is packed whole. `Alignment.finish_row` parts it."""
+    segments = []
+    for pair in pairs:
+        ids = [packing.bounded(side["ids"], tokenizer.cls_id, tokenizer.sep_id) for side in pair]
+        segments.append(
+            {
+                "ids": np.concatenate(ids),
+                "sides": np.repeat(np.arange(2, dtype=np.int32), list(map(len, ids))),
+                "places": np.concatenate([np.arange(len(side), dtype=np.int32) for side in ids]),
+                "counted": np.concatenate([packing.bounded(np.ones_like(side["ids"]), 0, 0) for side in pair]),
+            }
+        )
+    return segments
+
+
+@dataclasses.dataclass(frozen=True)
+class Alignment:
+    """InfoNCE in both directions, on the mean of each sentence's pieces. The step's other pairs are the negatives."""
+
+    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+        pairs = np.zeros(row["segments"].max(), np.int32)
+        return {
+            "ids": row["ids"],
+            "segments": np.maximum(2 * row["segments"] - 1 + row["sides"], 0),
+            "positions": row["places"],
+            "counted": row["counted"],
+            UNDIVIDED: np.zeros((), np.int32),
+            **packing.pad({"gold_pairs": pairs}, len(row["ids"]) // _SHORTEST_PAIR),
+        }
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+        numbers = 1 + jnp.arange(2 * batch["gold_pairs"].shape[1])
+        members = (batch["segments"][:, None, :] == numbers[:, None]) * batch["counted"][:, None, :]
+        exactness = precision(config.dtype)
+        sums = jnp.matmul(members.astype(jnp.float32), states, precision=exactness).reshape(-1, 2, config.width)
+        units = sums / jnp.sqrt(jnp.sum(sums**2, axis=-1, keepdims=True) + 1e-12)
+
+        is_pair = batch["gold_pairs"].ravel() != IGNORE
+        scores = jnp.matmul(units[:, 0], units[:, 1].T, precision=exactness) / _TEMPERATURE
+        own = jnp.where(is_pair, jnp.arange(len(is_pair)), IGNORE)
+        both = (summed_cross_entropy(jnp.where(is_pair, logits, EXCLUDED), own) for logits in (scores, scores.T))
+        return {"gold_pairs": jnp.mean(jnp.stack(list(both)))}
+
+
+def _window(side: Arrays, window: packing.Window) -> Arrays:
+    cut = {name: values[window.start : window.end].copy() for name, values in side.items()}
+    cut["word_starts"][0] = True
+    return cut

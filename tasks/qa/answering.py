@@ -1,0 +1,322 @@
+"""Extractive question answering (thesis 3.3): the two ends of a span. The opening piece stands for no answer."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import regex
+from jax import Array
+
+from glossax.messages import UserError, note, plural
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.layers.attention import EXCLUDED
+from glossax.models.model import HeadInfo, Labels
+from glossax.models.portable import ENDS, FOR_ANSWERS
+from glossax.tasks import task
+from glossax.tasks.comparing import shortened
+from glossax.tasks.qa import qa_scores
+from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, note_unannotated, softmax
+from glossax.text import composing, packing
+from glossax.text.composing import composed
+from glossax.text.formats import json_records, squad
+from glossax.text.formats.squad import Answer, Question
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
+
+_LONGEST_ANSWER = 30  # pieces, unless more than a hundredth of the training answers are longer
+
+# Korean writes its particles on to the word, and answers leave them out.
+_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED.pattern}--\p{{Hangul}}]{{2}}", regex.VERSION1)
+
+
+class Ends(nn.Module):
+    config: EncoderConfig
+
+    @nn.compact
+    def __call__(self, states: Array) -> dict[str, Array]:
+        states = encoder.transform(self.config, states) if self.config.modern else states
+        return {ENDS: encoder.dense(self.config, 2, ENDS)(states).astype(jnp.float32)}
+
+
+class View(NamedTuple):
+    """A question beside one window of its context."""
+
+    segment: Arrays
+    window: packing.Window
+
+    @property
+    def context(self) -> slice:
+        """Where the window is in the segment."""
+        end = len(self.segment["ids"]) - 1
+        return slice(end - (self.window.end - self.window.start), end)
+
+
+class _Guess(NamedTuple):
+    score: float
+    first: int  # pieces of the whole context
+    last: int
+    probability: float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Answering(Task[Question]):
+    suffixes: ClassVar[tuple[str, ...]] = (".json", ".jsonl")
+
+    @property
+    def metric(self) -> str:
+        return "f1"
+
+    @property
+    def exports_as(self) -> str | None:
+        return FOR_ANSWERS
+
+    # Files
+
+    def read(self, path: Path, split: str | None = None) -> list[Question]:
+        return list(squad.iterate(path))
+
+    def read_system(self, path: Path) -> list[Question]:
+        return squad.read_answers(path)
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Question]:
+        return squad.iterate(path)
+
+    def write(self, examples: Iterable[Question]) -> Iterator[str]:
+        return squad.write_answers(examples)
+
+    def output_name(self, input_name: str) -> str:
+        return f"{Path(input_name).stem}.json"
+
+    def from_python(self, item: Any, number: int, request: Request) -> Question:
+        place = f"example {number}"
+        if isinstance(item, Mapping):
+            item = (item.get("question"), item.get("context"))
+        if not isinstance(item, list | tuple) or len(item) != 2:
+            raise UserError(f"{place} must be a question and a context, as a pair or a dict")
+        question, context = json_records.text(item[0], "question", place), json_records.text(item[1], "context", place)
+        return Question(id=str(number), question=question, context=context, place=place)
+
+    def to_python(self, example: Question) -> dict[str, Any]:
+        text, start = example.answers[0] if example.answers else ("", None)
+        found = {"answer": text, "start": start, "end": None if start is None else start + len(text)}
+        return found | ({} if example.confidence is None else {"confidence": example.confidence})
+
+    def text(self, example: Question) -> str:
+        return f"{example.question} {example.context}"
+
+    def group(self, example: Question) -> str:
+        return example.context
+
+    # Training
+
+    def learn_labels(self, examples: Sequence[Question]) -> Labels:
+        if not any(question.answers for question in examples):
+            raise UserError(f"{examples[0].place}: neither this question nor any other has an answer to train on")
+        return {}
+
+    def fit(self, examples: Sequence[Question], tokenizer: Tokenizer) -> Self:
+        examples = [question.composed() for question in examples]
+        answers = tokenizer.locate([question.answers[0].text for question in examples if question.answers])
+        longest = int(np.percentile([0, *(len(answer.ids) for answer in answers)], 99))
+        abstains = any(question.answers is not None and not question.answers for question in examples)
+        firsts = [(question.context, question.answers[0]) for question in examples if question.answers]
+        cuts_words = sum(widened(context, answer) != answer for context, answer in firsts) > len(firsts) / 20
+        return self.but(
+            tables={"longest_answer": max(longest, _LONGEST_ANSWER), "abstains": abstains, "cuts_words": cuts_words}
+        )
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Question]) -> Self | None:
+        """The model may still give any answer that it could give before."""
+        return self.but(tables={name: max(own, earlier.tables.get(name, own)) for name, own in self.tables.items()})
+
+    def encode(self, examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        segments, unusable = [], []
+        for question, (context, views) in zip(examples, views_of(examples, tokenizer, row_length), strict=True):
+            span = covering_pieces(context, question.answers[0]) if question.answers else None
+            holds = [bool(span and view.window.start <= span[0] and span[1] < view.window.end) for view in views]
+            if question.answers is None or (question.answers and not any(holds)):
+                unusable.append(question)
+                continue
+            for view, has_answer in zip(views, holds, strict=True):
+                segment = dict(view.segment)
+                segment["can_end"] = np.zeros_like(segment["ids"])
+                segment["can_end"][0] = segment["can_end"][view.context] = 1
+                for name, piece in zip(("gold_starts", "gold_ends"), span or (0, 0), strict=True):
+                    segment[name] = np.full_like(segment["ids"], IGNORE)
+                    segment[name][view.context.start + piece - view.window.start if has_answer else 0] = 1
+                segments.append(segment)
+        if unusable:
+            note(
+                f"skipping {plural(len(unusable), 'question')} whose answer is not given, or fits no window of "
+                f"{row_length} pieces; first {unusable[0].place}"
+            )
+        return segments
+
+    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+        return task.init(Ends(config), key, np.zeros((1, config.width), np.float32))
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        logits = end_logits(config, params, batch)
+        openings = in_row(batch, 0)
+        rivals = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
+        losses = {}
+        for side, name in enumerate(("gold_starts", "gold_ends")):
+            totals = jax.nn.logsumexp(jnp.where(rivals, logits[:, None, :, side], EXCLUDED), axis=-1)
+            losses[name] = jnp.sum(jnp.where(batch[name] != IGNORE, totals - logits[..., side], 0)) / 2
+        return losses
+
+    # Prediction and scores
+
+    def predict(self, runner: Runner, examples: Sequence[Question], request: Request) -> list[Question]:
+        model = runner.model
+        read = views_of([question.composed() for question in examples], model.tokenizer, model.max_length)
+        views = [(owner, view) for owner, (_, many) in enumerate(read) for view in many]
+        guesses: list[list[_Guess]] = [[] for _ in examples]
+        refusals: list[list[_Guess]] = [[] for _ in examples]
+        run = functools.partial(end_logits, model.config, model.params)
+        for index, row, span in runner.run_packed(run, [view.segment for _, view in views], model.max_length):
+            owner, view = views[index]
+            logits = np.concatenate([row[span][:1], row[span][view.context]]).T
+            shares = softmax(logits)
+            refusals[owner].append(_Guess(logits[:, 0].sum(), 0, 0, shares[:, 0].prod()))
+            if logits.shape[1] > 1:
+                first, last = best_span(
+                    logits[0, 1:], logits[1, 1:], self.tables.get("longest_answer", _LONGEST_ANSWER)
+                )
+                ends, start = ([0, 1], [1 + first, 1 + last]), view.window.start
+                guesses[owner].append(_Guess(logits[ends].sum(), start + first, start + last, shares[ends].prod()))
+
+        predicted = []
+        for question, (context, _), spans, nones in zip(examples, read, guesses, refusals, strict=True):
+            best, refusal = max(spans, default=None), min(nones)
+            # A model from elsewhere does not say how it was trained, so the format of the question decides.
+            if best is None or (self.tables.get("abstains", question.may_be_impossible) and refusal.score > best.score):
+                answers, confidence = [], refusal.probability
+            else:
+                text = composed(question.context)
+                answer, confidence = cut_answer(text, context, best.first, best.last), best.probability
+                answer = answer if self.tables.get("cuts_words") else widened(text, answer)
+                answers = [_as_written(question.context, answer)]
+            if request.complete and question.answers is not None:
+                answers, confidence = list(question.answers), 1.0
+            shown = float(confidence) if request.confidence else None
+            predicted.append(dataclasses.replace(question, answers=answers, confidence=shown))
+        return predicted
+
+    def can_score(self, examples: Sequence[Question]) -> bool:
+        return any(question.answers is not None for question in examples)
+
+    def review(self, examples: Sequence[Question], name: str) -> None:
+        if not self.can_score(examples):
+            raise UserError(f"{name}: no question has a gold answer; they are missing or blank")
+        note_unannotated(name, sum(question.answers is None for question in examples), len(examples), "questions")
+
+    def score(self, gold: Sequence[Question], system: Sequence[Question]) -> Scores:
+        # Translations of one set share their ids, so questions that are in order are taken in order.
+        if [composed(question.id) for question in gold] != [composed(question.id) for question in system]:
+            by_id = {composed(question.id): question for question in system}
+            if missing := [question for question in gold if composed(question.id) not in by_id]:
+                raise UserError(f"the system lacks {plural(len(missing), 'answer')}, first for {missing[0].place}")
+            system = [by_id[composed(question.id)] for question in gold]
+        pairs = [
+            ([answer.text for answer in question.answers], guess.answers[0].text if guess.answers else "")
+            for question, guess in zip(gold, system, strict=True)
+            if question.answers is not None
+        ]
+        measures = {"exact_match": qa_scores.exact_match, "f1": qa_scores.f1}
+        return {name: 100 * float(np.mean([measure(*pair) for pair in pairs])) for name, measure in measures.items()}
+
+    def compare(self, gold: Question, system: Question) -> Comparison:
+        if gold.answers is None:
+            return Comparison(tallies={"f1": (0, 0), "exact_match": (0, 0)})
+        answers, guess = [answer.text for answer in gold.answers], system.answers[0].text if system.answers else ""
+        is_right = qa_scores.exact_match(answers, guess)
+        fields = [
+            ("question", shortened(gold.question), False),
+            ("context", shortened(gold.context, (gold.answers[0].start or 0) if answers else 0), False),
+            ("gold", " | ".join(dict.fromkeys(answers)) or "(no answer)", False),
+            ("system", guess or "(no answer)", not is_right),
+        ]
+        tallies: dict[str, tuple[float, float]] = {
+            "f1": (qa_scores.f1(answers, guess), 1),
+            "exact_match": (is_right, 1),
+        }
+        return Comparison(tallies=tallies, view={"fields": fields})
+
+    def baseline(self, gold: Sequence[Question]) -> tuple[str, list[Question]]:
+        if any(question.answers is not None and not question.answers for question in gold):
+            return "never answering", [dataclasses.replace(question, answers=[]) for question in gold]
+        return "the first 50 characters of the context", [
+            dataclasses.replace(question, answers=[Answer(composed(question.context)[:50], 0)]) for question in gold
+        ]
+
+
+def views_of(examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[tuple[Located, list[View]]]:
+    texts = list(dict.fromkeys(question.context for question in examples))
+    contexts = dict(zip(texts, tokenizer.locate(texts), strict=True))
+    read = []
+    for question, asked in zip(examples, tokenizer.locate([q.question.strip() for q in examples]), strict=True):
+        context = contexts[question.context]
+        pairs = packing.pair_windows(len(asked.ids), len(context.ids), row_length - 2 - tokenizer.pair_gap)
+        views = [View(tokenizer.pair(asked.ids[a.start : a.end], context.ids[b.start : b.end]), b) for a, b in pairs]
+        read.append((context, views))
+    return read
+
+
+def covering_pieces(context: Located, answer: Answer) -> tuple[int, int] | None:
+    """The first and last of the pieces that overlap the answer."""
+    start = (answer.start or 0) + len(answer.text) - len(answer.text.lstrip())
+    end = start + len(answer.text.strip())
+    inside = np.flatnonzero((context.offsets[:, 0] < end) & (context.offsets[:, 1] > start))
+    return (int(inside[0]), int(inside[-1])) if len(inside) and end > start else None
+
+
+def cut_answer(text: str, context: Located, first: int, last: int) -> Answer:
+    start, end = int(context.offsets[first, 0]), int(context.offsets[last, 1])
+    return Answer(text[start:end].strip(), end - len(text[start:end].lstrip()))
+
+
+def widened(text: str, answer: Answer) -> Answer:
+    """The answer, with the rest of any word that it starts or ends in."""
+    if answer.start is None or not answer.text:
+        return answer
+    start, end = answer.start, answer.start + len(answer.text)
+    while start and _INSIDE_WORD.match(text, start - 1):
+        start -= 1
+    while _INSIDE_WORD.match(text, end - 1):
+        end += 1
+    return Answer(text[start:end], start)
+
+
+def _as_written(context: str, answer: Answer) -> Answer:
+    """An answer that was cut from the composed context, in the characters and offsets of `context` itself."""
+    if answer.start is None or not answer.text:
+        return answer
+    origins = composing.origins(context)
+    start, end = int(origins[answer.start, 0]), int(origins[answer.start + len(answer.text) - 1, 1])
+    return Answer(context[start:end], start)
+
+
+def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, int]:
+    later_ends = np.lib.stride_tricks.sliding_window_view(
+        np.pad(ends, (0, longest - 1), constant_values=-np.inf), longest
+    )
+    first, extent = divmod(int((starts[:, None] + later_ends).argmax()), longest)
+    return first, first + extent
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def end_logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    """[rows, length, 2], for the start and the end."""
+    return task.apply(Ends(config), params["head"], encoder.hidden_states(config, params["encoder"], batch)[-1])[ENDS]
+
+
+TASKS = [Answering(name="qa")]

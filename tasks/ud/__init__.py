@@ -1,0 +1,1 @@
+"""Tagging, morphology and dependency parsing of treebanks."""

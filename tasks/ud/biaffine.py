@@ -1,0 +1,56 @@
+"""The biaffine dependency parser of Dozat and Manning (2017)."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from glossax.models.encoder import Dense
+from glossax.models.layers.dropout import Dropout
+from glossax.models.layers.products import precision
+
+ARC_WIDTH = 500
+RELATION_WIDTH = 100
+
+
+class Projection(nn.Module):
+    features: int
+    dropout: float
+    dtype: str
+
+    @nn.compact
+    def __call__(self, states: Array, seeds: Array | None) -> Array:
+        x = Dense(self.features, self.dtype, name="dense")(states)
+        return Dropout(self.dropout)(nn.leaky_relu(x, 0.1), seeds)
+
+
+class Parser(nn.Module):
+    relation_count: int
+    dropout: float
+    dtype: str
+
+    def setup(self) -> None:
+        self.arc_dependent = Projection(ARC_WIDTH, self.dropout, self.dtype)
+        self.arc_head = Projection(ARC_WIDTH, self.dropout, self.dtype)
+        self.relation_dependent = Projection(RELATION_WIDTH, self.dropout, self.dtype)
+        self.relation_head = Projection(RELATION_WIDTH, self.dropout, self.dtype)
+
+        # A product with its linear terms is an affine map of the dependent, and then a dot product with the head.
+        zeros = nn.initializers.zeros
+        self.arc_product = Dense(ARC_WIDTH, self.dtype, zeros)
+        self.relation_product = Dense(self.relation_count * (RELATION_WIDTH + 1), self.dtype, zeros)
+
+    def arcs(self, states: Array, seeds: Array | None = None) -> Array:
+        """Scores [rows, dependent, head] for `states` [rows, length, width]."""
+        dependents = self.arc_product(self.arc_dependent(states, seeds))
+        heads = self.arc_head(states, seeds)
+        return jnp.einsum(
+            "rdw,rhw->rdh", dependents, heads, precision=precision(self.dtype), preferred_element_type=jnp.float32
+        )
+
+    def relations(self, states: Array, heads: Array, seeds: Array | None = None) -> Array:
+        """Scores [rows, length, relations] for the one arc from `heads` [rows, length], which index the row."""
+        chosen = jnp.take_along_axis(self.relation_head(states, seeds), heads[..., None], axis=1)
+        chosen = jnp.concatenate([chosen, jnp.ones_like(chosen[..., :1])], axis=-1)
+        dependents = self.relation_product(self.relation_dependent(states, seeds))
+        dependents = dependents.reshape(*heads.shape, self.relation_count, RELATION_WIDTH + 1)
+        return jnp.sum(dependents * chosen[:, :, None], axis=-1, dtype=jnp.float32)

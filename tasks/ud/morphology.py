@@ -1,0 +1,147 @@
+"""XPOS, features and lemmas: each is one class for a word, chosen by a linear layer and by what training saw."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from glossax.models.model import Labels
+from glossax.tasks.ud import lemmas
+from glossax.text.composing import composed, lowered
+from glossax.text.conllu import BLANK, Sentence
+from glossax.text.private import is_private
+
+COLUMNS = ("xpos", "feats", "lemma")
+
+Counts = dict[str, dict[str, int]]  # by word and UPOS, how often each class was seen
+Lexicon = dict[str, Counts]  # by column
+
+# A class that a word has had n times, under the same UPOS, has its probability multiplied by n plus this.
+_UNSEEN_COUNT = 0.1
+
+
+def annotation(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
+    """A column's values, with None for no annotation.
+
+    `_` is itself a value, such as "no features", on a word that has a UPOS in a file that uses the column.
+    """
+    values = [sentence.column(column) for sentence in sentences]
+    used_in = {s.path for s, row in zip(sentences, values, strict=True) if set(row) != {BLANK}}
+    return [
+        [
+            value if sentence.path in used_in and (value, upos) != (BLANK, BLANK) else None
+            for value, upos in zip(row, sentence.column("upos"), strict=True)
+        ]
+        for sentence, row in zip(sentences, values, strict=True)
+    ]
+
+
+def classes(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
+    values = annotation(sentences, column)
+    if column != "lemma":
+        return [[value and composed(value) for value in row] for row in values]
+    return [
+        [_lemma_class(form, lemma) for form, lemma in zip(sentence.words, row, strict=True)]
+        for sentence, row in zip(sentences, values, strict=True)
+    ]
+
+
+def learn_labels(sentences: Sequence[Sentence]) -> Labels:
+    labels = {}
+    for column in COLUMNS:
+        if found := {label for row in classes(sentences, column) for label in row if label is not None}:
+            labels[column] = sorted(found | {str(lemmas.COPY)} if column == "lemma" else found)
+    return labels
+
+
+def count_classes(sentences: Sequence[Sentence], labels: Labels) -> Lexicon:
+    lexicon: Lexicon = {}
+    for column in COLUMNS:
+        if column in labels:
+            counts: dict[str, Counter[str]] = defaultdict(Counter)
+            for sentence, row in zip(sentences, classes(sentences, column), strict=True):
+                for form, upos, label in zip(sentence.words, sentence.column("upos"), row, strict=True):
+                    if label is not None:
+                        counts[_key(form, upos)][label] += 1
+            lexicon[column] = {key: dict(seen) for key, seen in counts.items()}
+    return public_lexicon(lexicon, labels)
+
+
+def known_share(lexicon: Lexicon, sentences: Sequence[Sentence]) -> float | None:
+    """Of the words that have letters, the share that the lexicon has. None if either has no such word."""
+    known = {composed(_word(key)) for counts in lexicon.values() for key in counts}
+    words = [lowered(word) for sentence in sentences for word in sentence.words if any(map(str.isalpha, word))]
+    return sum(word in known for word in words) / len(words) if known and words else None
+
+
+def public_lexicon(lexicon: Lexicon, labels: Labels) -> Lexicon:
+    """Without private words, or classes that `labels` lacks. It is sorted, since the data's order spells sentences."""
+    public: Lexicon = {}
+    for column, counts in lexicon.items():
+        known = set(labels[column])
+        public[column] = {
+            key: kept
+            for key, seen in sorted(counts.items())
+            if not is_private(_word(key)) and (kept := {label: n for label, n in seen.items() if label in known})
+        }
+    return public
+
+
+def public_scripts(labels: Sequence[str], counts: Counts) -> list[int]:
+    """The indices of the lemma scripts that spell no part of a private word or lemma."""
+    of_private, of_public = set[str](), set[str]()
+    for key, seen in counts.items():
+        (of_private if is_private(_word(key)) else of_public).update(seen)
+    only_of_private = of_private - of_public
+    return [
+        index
+        for index, script in enumerate(map(lemmas.parse, labels))
+        if not script.is_private and not (script.spells_something and str(script) in only_of_private)
+    ]
+
+
+class Decoder:
+    def __init__(self, column: str, labels: Sequence[str], counts: Counts) -> None:
+        self._column, self._labels, self._stored = column, labels, counts
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for key, seen in counts.items():
+            self._counts[composed(key)].update(seen)  # glossax 0.1.0 stored words as its training data had them
+        self._indices = {label: index for index, label in enumerate(labels)}
+
+    def scores(self, logits: np.ndarray, forms: Sequence[str], tags: Sequence[str]) -> np.ndarray:
+        """`logits` [words, classes], weighed by the training data."""
+        scores = logits.copy()
+        for row, form, upos in zip(scores, forms, tags, strict=True):
+            for label, count in self._counts.get(_key(form, upos), {}).items():
+                if label in self._indices:
+                    row[self._indices[label]] += np.log1p(count / _UNSEEN_COUNT)
+            if self._column == "lemma":
+                row[~self._scripts.fitting(form)] = -np.inf
+        return scores
+
+    def value(self, index: int, form: str) -> str:
+        return self._scripts.apply(index, form) if self._column == "lemma" else self._labels[index]
+
+    @functools.cached_property
+    def _scripts(self) -> lemmas.Scripts:
+        of_decomposed = {label for key, seen in self._stored.items() if key != composed(key) for label in seen}
+        return lemmas.Scripts(self._labels, of_decomposed)
+
+
+def _lemma_class(form: str, lemma: str | None) -> str | None:
+    """None if there is no lemma, or if its script would spell a part of something private."""
+    if lemma is None or (lemma == BLANK != form):
+        return None
+    script = lemmas.script_for(form, lemma)
+    if script.spells_something and (script.is_private or is_private(form) or is_private(lemma)):
+        return None
+    return str(script)
+
+
+def _word(key: str) -> str:
+    return key.partition("\t")[0]
+
+
+def _key(form: str, upos: str) -> str:
+    return f"{lowered(form)}\t{composed(upos)}"

@@ -1,0 +1,59 @@
+"""A linear tagger on one hidden state of a frozen encoder, and its control task (Hewitt and Liang 2019).
+
+The control gives each word type a tag at random, as often as the real tags occur. It can only be memorised, so what a
+probe scores above it is in the vectors and not in the probe.
+"""
+
+import dataclasses
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from glossax.models.inference import Runner
+from glossax.tasks.task import Scores
+from glossax.tasks.ud.treebank import Treebank
+from glossax.text.composing import composed
+from glossax.text.conllu import BLANK, Sentence
+from glossax.text.packing import Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Probe(Treebank):
+    tags: bool = True
+    parses: bool = False
+
+    @property
+    def is_frozen(self) -> bool:
+        return True
+
+    def frozen_vectors(self, runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        return runner.word_vectors(sentences, [self.options["layer"]], "mean")
+
+    def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        counts = Counter(composed(tag) for sentence in examples for tag in sentence.column("upos") if tag != BLANK)
+        return fitted.but(tables=fitted.tables | {"tag_counts": dict(sorted(counts.items()))})
+
+    def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        return super().encode(self.answers(examples), tokenizer, row_length)
+
+    def score(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:
+        return super().score(self.answers(gold), system)
+
+    def answers(self, examples: Sequence[Sentence]) -> Sequence[Sentence]:
+        if not self.options.get("control"):
+            return examples
+        tags, counts = zip(*self.tables["tag_counts"].items(), strict=True)
+
+        def drawn(sentence: Sentence) -> list[str]:
+            pairs = zip(map(composed, sentence.words), sentence.column("upos"), strict=True)
+            return [tag if tag == BLANK else random.Random(word).choices(tags, counts)[0] for word, tag in pairs]
+
+        return [sentence.with_columns({"upos": drawn(sentence)}) for sentence in examples]
+
+
+TASKS = [Probe(name="pos_probe")]

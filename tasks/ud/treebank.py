@@ -1,0 +1,365 @@
+"""Tagging, morphology and dependency parsing of CoNLL-U (thesis 5.3.1). The root is the sentence's opening piece."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax import limits
+from glossax.messages import UserError, note, plural, warn
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.dropout import Dropout
+from glossax.models.model import HeadInfo, Labels
+from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.tasks import growing
+from glossax.tasks.comparing import check_same_words
+from glossax.tasks.task import Comparison, Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.ud import morphology, mst, ud_scores
+from glossax.tasks.ud.biaffine import Parser
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, plain
+from glossax.text.composing import composed
+from glossax.text.conllu import BLANK, Sentence
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.splitting import Token
+from glossax.text.subwords.tokenizer import Tokenizer
+
+_PREDICTED = ("lemma", "upos", "xpos", "feats", "head", "deprel")
+_CONFIDENCE = "Confidence"  # in MISC, as in `UposConfidence=0.9913`
+
+# A lexicon that has less than this share of a text's words is of another language.
+_SAME_LANGUAGE = 0.15
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+    class_counts: tuple[tuple[str, int], ...]  # of each linear layer
+    relation_count: int  # 0 for no parser
+    dropout: float
+    transforms: bool
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        """Relations are scored only for the arcs from `heads`, which count from the start of each word's segment."""
+        seeds = batch.get("seeds")
+        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
+        states = Dropout(self.dropout, name="drop")(states, seeds)
+        logits = {
+            name: encoder.dense(self.config, count, TAGGER if name == TAGS else name)(states).astype(jnp.float32)
+            for name, count in self.class_counts
+        }
+        if self.relation_count:
+            parser = Parser(self.relation_count, self.dropout, self.config.dtype, name="parser")
+            logits["heads"] = parser.arcs(states, seeds)
+            logits["relations"] = parser.relations(states, in_row(batch, batch.get("heads", 0)), seeds)
+        return logits
+
+
+class _Draft:
+    """A sentence as its columns are filled in."""
+
+    def __init__(self, sentence: Sentence, request: Request) -> None:
+        self._sentence, self._request = sentence, request
+        self.forms = sentence.words
+        self.columns: dict[str, list[str]] = {}
+        self._confidences: dict[str, list[float]] = {}
+
+    def given(self, column: str) -> Sequence[str | None]:
+        if not self._request.complete:
+            return [None] * len(self.forms)
+        if column == "feats":
+            return morphology.annotation([self._sentence], column)[0]
+        return [None if value == BLANK else value for value in self._sentence.column(column)]
+
+    def fill(self, column: str, values: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> None:
+        given = self.given(column)
+        self.columns[column] = [kept or value for kept, value in zip(given, values, strict=True)]
+        if self._request.confidence:
+            shares = softmax(scores)[np.arange(len(chosen)), chosen]
+            self._confidences[column] = [1 if kept else share for kept, share in zip(given, shares, strict=True)]
+
+    def finished(self) -> Sentence:
+        if self._confidences:
+            self.columns["misc"] = []
+            for word, misc in enumerate(self._sentence.column("misc")):
+                new = {f"{name.capitalize()}{_CONFIDENCE}": row[word] for name, row in self._confidences.items()}
+                kept = [item for item in misc.split("|") if item != BLANK and item.partition("=")[0] not in new]
+                self.columns["misc"].append("|".join(kept + [f"{key}={value:.4f}" for key, value in new.items()]))
+        sentence = self._sentence.with_columns(self.columns)
+        # The input's enhanced graph belongs to the input's tree. Beside ours, a scorer would credit us with it.
+        has_new_heads = "head" in self.columns and None in self.given("head")
+        return sentence.without_enhanced_graph() if has_new_heads else sentence
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Treebank(WordTask[Sentence]):
+    tags: bool
+    parses: bool
+
+    suffixes: ClassVar[tuple[str, ...]] = (".conllu",)
+
+    @property
+    def metric(self) -> str:
+        return self._main_metrics[-1]
+
+    @property
+    def exports_as(self) -> str | None:
+        return FOR_WORDS if self.tags and not self.is_frozen else None
+
+    # Files
+
+    def read(self, path: Path, split: str | None = None) -> list[Sentence]:
+        sentences = [self._checked(sentence, as_gold=True) for sentence in conllu.iterate(path)]
+        if self.parses and (forests := [sentence for sentence in sentences if sentence.heads.count(0) > 1]):
+            warn(
+                f"more than one root in {plural(len(forests), 'sentence')}, first at {forests[0].place()}; "
+                "predicted trees have one"
+            )
+        return sentences
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Sentence]:
+        for sentence in plain.read_sentences(path, self.splitting_rules(request)):
+            yield self._checked(sentence, as_gold=request.complete)
+
+    def write(self, examples: Iterable[Sentence]) -> Iterator[str]:
+        return (conllu.to_text([sentence]) for sentence in examples)
+
+    def from_python(self, item: Any, number: int, request: Request) -> Sentence:
+        return self._checked(self.python_sentence(item, number, request), as_gold=False)
+
+    def to_python(self, example: Sentence) -> list[dict[str, Any]]:
+        words: list[dict[str, Any]] = [{"form": form} for form in example.words]
+        for column in filter(self._predicts, _PREDICTED):
+            for word, value in zip(words, example.column(column), strict=True):
+                word[column] = int(value) if column == "head" else value
+        for word, misc in zip(words, example.column("misc"), strict=True):
+            pairs = [item.split(f"{_CONFIDENCE}=") for item in misc.split("|") if _CONFIDENCE in item]
+            if pairs:
+                word["confidence"] = {name.lower(): float(value) for name, value in pairs}
+        return words
+
+    def tokens(self, example: Sentence) -> Sequence[Token]:
+        return example.tokens
+
+    # Training
+
+    def learn_labels(self, examples: Sequence[Sentence]) -> Labels:
+        for metric in self._main_metrics:
+            if not ud_scores.count_gold(examples, metric):
+                columns = " and ".join(ud_scores.COLUMNS[metric]).upper()
+                raise UserError(f"{examples[0].path}: no word to train on has {columns}, which {self.name} needs")
+        labels = morphology.learn_labels(examples) if self.options.get("morphology") else {}
+        if self.tags:
+            labels[TAGS] = sorted({tag for sentence in examples for tag in _labels(sentence, "upos")} - {BLANK})
+        if self.parses:
+            # What labels the root is learned too, since not every scheme calls it `root`.
+            arcs = {arc for s in examples for arc in zip(_labels(s, "deprel"), s.heads, strict=True)}
+            at_root = {relation for relation, head in arcs if head == 0} - {BLANK} or {"root"}
+            elsewhere = {relation for relation, head in arcs if head} - {BLANK} or {"dep"}
+            labels["relations"] = sorted(({relation for relation, _ in arcs} - {BLANK}) | at_root | elsewhere)
+            labels["root_relations"] = sorted(at_root)
+            labels["root_only_relations"] = sorted(at_root - elsewhere)
+        return labels
+
+    def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {"lexicon": morphology.count_classes(examples, self.labels)})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Sentence]) -> Self | None:
+        """A column that the new data lacks is still predicted, unless it was learned from another language."""
+        grown = super().grow(earlier, examples)
+        if grown is None:
+            return None
+        is_known = self.is_known_to(earlier, examples)
+        labels = dict(grown.labels)
+        if not (is_known and self.options.get("morphology")):
+            labels = {name: labels[name] for name in self.labels}
+        if self.parses:
+            elsewhere = _non_root_relations(earlier.labels) | _non_root_relations(self.labels)
+            labels["root_only_relations"] = [one for one in labels["root_only_relations"] if one not in elsewhere]
+
+        old, new = earlier.tables.get("lexicon", {}) if is_known else {}, self.tables["lexicon"]
+        columns = [column for column in morphology.COLUMNS if column in labels]
+        lexicon = {column: growing.added_counts(old.get(column, {}), new.get(column, {})) for column in columns}
+        return grown.but(labels=labels, tables=grown.tables | {"lexicon": lexicon})
+
+    def is_known_to(self, earlier: HeadInfo, examples: Sequence[Sentence]) -> bool:
+        share = morphology.known_share(earlier.tables.get("lexicon", {}), examples)
+        return share is None or share >= _SAME_LANGUAGE
+
+    def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+        segments = []
+        for segment, places in self.cuts(examples, self._gold(examples), tokenizer, row_length):
+            if self.parses:
+                heads = segment["gold_heads"]
+                segment["gold_heads"] = heads = np.where(heads == IGNORE, IGNORE, np.concatenate([[0], places])[heads])
+                segment["gold_relations"] = np.where(heads == IGNORE, IGNORE, segment["gold_relations"])
+            segments.append(segment)
+        if self.parses:
+            kept = sum(int(np.sum(segment["gold_heads"] != IGNORE)) for segment in segments)
+            if lost := ud_scores.count_gold(examples, "uas") - kept:
+                note(f"arcs that leave their window, and so add no loss: {lost:,}")
+        return segments
+
+    def top(self, config: EncoderConfig) -> Top:
+        counts = tuple((name, len(self.labels[name])) for name in (TAGS, *morphology.COLUMNS) if name in self.labels)
+        return Top(config, counts, len(self.labels.get("relations", ())), self.dropout, self.transforms(config))
+
+    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+        batch = dict(batch)
+        if self.parses:
+            batch["heads"] = jnp.maximum(batch["gold_heads"], 0)
+            batch["gold_heads"] = jnp.where(batch["gold_heads"] == IGNORE, IGNORE, in_row(batch, batch["heads"]))
+        logits = self.logits(config, params, batch)
+
+        if self.parses:
+            segments, is_node = batch["segments"], (batch["is_word"] == 1) | (batch["positions"] == 0)
+            allowed = (segments[:, :, None] == segments[:, None, :]) & is_node[:, None, :]
+            logits["heads"] = jnp.where(allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], EXCLUDED)
+        return {f"gold_{name}": summed_cross_entropy(logits[name], batch[f"gold_{name}"]) for name in logits}
+
+    # Prediction and scores
+
+    def predict(self, runner: Runner, examples: Sequence[Sentence], request: Request) -> list[Sentence]:
+        nodes = self.nodes(runner, examples)
+        drafts = [_Draft(sentence, request) for sentence in examples]
+        first_pass = [TAGS] * self.tags + list(self._decoders) + ["heads"] * self.parses
+        for index, row, span in self.run_top(runner, nodes, *first_pass):
+            draft = drafts[index]
+            if self.tags:
+                best = (scores := row[TAGS][span][1:]).argmax(-1)
+                draft.fill("upos", [self.labels[TAGS][tag] for tag in best], scores, best)
+            for column, decoder in self._decoders.items():
+                best = (scores := decoder.scores(row[column][span][1:], draft.forms, draft.columns["upos"])).argmax(-1)
+                draft.fill(column, list(map(decoder.value, best, draft.forms)), scores, best)
+            if self.parses:
+                _attach(draft, row["heads"][span, span][1:])
+
+        if self.parses:
+            relations = self.labels["relations"]
+            at_root = np.isin(relations, self.labels["root_relations"])
+            elsewhere = ~np.isin(relations, self.labels["root_only_relations"])
+            for node, draft in zip(nodes, drafts, strict=True):
+                node["heads"] = np.array([0, *map(int, draft.columns["head"])], np.int32)
+            for index, row, span in self.run_top(runner, nodes, "relations"):
+                allowed = np.where(nodes[index]["heads"][1:, None] == 0, at_root, elsewhere)
+                best = (scores := np.where(allowed, row["relations"][span][1:], -np.inf)).argmax(-1)
+                drafts[index].fill("deprel", [relations[relation] for relation in best], scores, best)
+        return [draft.finished() for draft in drafts]
+
+    def can_score(self, examples: Sequence[Sentence]) -> bool:
+        return ud_scores.count_gold(examples, self.metric) > 0
+
+    def review(self, examples: Sequence[Sentence], name: str) -> None:
+        words = sum(map(len, examples))
+        counts = {metric: ud_scores.count_gold(examples, metric) for metric in self._main_metrics}
+        if not any(counts.values()):
+            raise UserError(f"{name}: no word has the gold annotation that {self.name} is scored on")
+        if min(counts.values()) < words:
+            scored = f"{' / '.join(map(str, counts.values()))} of its {words} words for {' / '.join(counts)}"
+            note(f"{name} is partly annotated: scored {scored}")
+
+        for column, inventory in (("upos", TAGS), ("deprel", "relations")):
+            if inventory in self.labels:
+                found = ((label, s.place(index)) for s in examples for index, label in enumerate(_labels(s, column)))
+                warn_of_unseen(column.upper(), [BLANK, *self.indices[inventory]], found)
+
+    def score(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:
+        check_same_words(gold, system)
+        scores = {}
+        for metric, (column, *_) in ud_scores.COLUMNS.items():
+            if column in morphology.COLUMNS and not self.labels:
+                # With no model to say what was predicted, whatever the system's file has counts.
+                is_scored = self.tags and self.parses and ud_scores.count_gold(system, metric) > 0
+            else:
+                is_scored = self._predicts(column)
+            if is_scored and ud_scores.count_gold(gold, metric):
+                scores[metric] = ud_scores.accuracy(gold, system, metric)
+        return scores
+
+    def compare(self, gold: Sentence, system: Sentence) -> Comparison:
+        return ud_scores.compare(gold, system, self._main_metrics)
+
+    def baseline(self, gold: Sequence[Sentence]) -> tuple[str, list[Sentence]]:
+        names = ["the majority tag"] * self.tags + ["the word to the left as head"] * self.parses
+        return " and ".join(names), ud_scores.baseline(gold)
+
+    @property
+    def _main_metrics(self) -> list[str]:
+        return ["upos"] * self.tags + ["uas", "las"] * self.parses
+
+    @functools.cached_property
+    def _decoders(self) -> dict[str, morphology.Decoder]:
+        lexicon = self.tables.get("lexicon", {})
+        return {
+            column: morphology.Decoder(column, self.labels[column], lexicon.get(column, {}))
+            for column in morphology.COLUMNS
+            if column in self.labels
+        }
+
+    def _predicts(self, column: str) -> bool:
+        return column in self.labels if column in morphology.COLUMNS else self.tags if column == "upos" else self.parses
+
+    def _checked(self, sentence: Sentence, as_gold: bool) -> Sentence:
+        if self.parses and len(sentence) > limits.PARSED_WORDS:
+            raise UserError(
+                f"{sentence.place()}: a sentence of {len(sentence):,} words; "
+                f"the parser's limit is {limits.PARSED_WORDS:,}"
+            )
+        if self.parses and as_gold:
+            conllu.check_acyclic(sentence)
+        return sentence
+
+    def _gold(self, examples: Sequence[Sentence]) -> list[Arrays]:
+        """The targets, by word. A label that the head lacks adds no loss."""
+        classes: dict[str, Sequence[Sequence[str | None]]] = {}
+        for name, column in ((TAGS, "upos"), ("relations", "deprel")):
+            if name in self.labels:
+                classes[name] = [[None if label == BLANK else label for label in _labels(s, column)] for s in examples]
+        classes |= {column: morphology.classes(examples, column) for column in self._decoders}
+
+        gold: list[Arrays] = [{} for _ in examples]
+        for name, rows in classes.items():
+            for arrays, row in zip(gold, rows, strict=True):
+                targets = [IGNORE if label is None else self.indices[name].get(label, IGNORE) for label in row]
+                arrays[f"gold_{name}"] = np.array(targets, np.int32)
+        if self.parses:
+            for arrays, sentence in zip(gold, examples, strict=True):
+                arrays["gold_heads"] = np.array([IGNORE if head is None else head for head in sentence.heads], np.int32)
+        return gold
+
+
+def _non_root_relations(labels: Labels) -> set[str]:
+    return set(labels["relations"]) - set(labels["root_only_relations"])
+
+
+def _labels(sentence: Sentence, column: str) -> list[str]:
+    return [composed(label) for label in sentence.column(column)]
+
+
+def _attach(draft: _Draft, scores: np.ndarray) -> None:
+    """Fill in the best tree for `scores` [words, 1 + words] that has every given arc."""
+    scores = scores.astype(np.float64)
+    bonus = (np.ptp(scores) + 1) * len(scores)
+    for word, head in enumerate(draft.given("head")):
+        if head is not None:
+            scores[word, int(head)] += bonus
+    heads = mst.best_tree(scores)
+    np.fill_diagonal(scores[:, 1:], -np.inf)
+    draft.fill("head", list(map(str, heads)), scores, heads)
+
+
+TASKS = [
+    Treebank(name="pos", tags=True, parses=False),
+    Treebank(name="parse", tags=False, parses=True),
+    Treebank(name="ud", tags=True, parses=True),
+]

@@ -1,0 +1,1 @@
+"""The run folder: its layout, its lock, and its copy in a bucket."""

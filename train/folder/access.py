@@ -1,0 +1,57 @@
+"""Opening a run folder to train in it, wherever it is and however many hosts there are."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from glossax.devices import allocator, compilation_cache, hosts
+from glossax.storage import buckets, files
+from glossax.storage.buckets import Store
+from glossax.train.folder import locks
+from glossax.train.folder.mirror import Mirror
+from glossax.train.folder.run_folder import RunFolder
+
+_FULL = ("No space left on device", "Disk quota exceeded")
+
+
+@contextlib.contextmanager
+def opened(workdir: str | os.PathLike[str]) -> Iterator[RunFolder]:
+    """Every host but the leader gets a copy, and so can run the same code while what it writes is thrown away."""
+    allocator.keep_freed_memory()  # before a lease or the distributed runtime starts a thread
+    hosts.start()
+    name = os.fspath(workdir) if buckets.is_remote(workdir) else str(files.local_path(workdir))
+    with contextlib.ExitStack() as stack:
+        if hosts.is_leader():
+            run = _for_writing(name, stack)
+        hosts.wait()
+        if not hosts.is_leader():
+            run = _mirrored(Mirror(name if buckets.is_remote(name) else os.path.realpath(name)), stack)
+        hosts.wait()
+        compilation_cache.keep(name)
+        try:
+            yield run
+        except Exception as error:  # orbax, tensorstore and safetensors each have their own kinds
+            if not any(words in str(error) for words in _FULL):
+                raise
+            raise OSError(
+                f"the disk filled up under {run.path}, or under the cache in {files.cache_folder()}. "
+                "What was saved before is whole: free some space, and the same command resumes the run"
+            ) from error
+
+
+def _for_writing(name: str, stack: contextlib.ExitStack) -> RunFolder:
+    """A run that has finished is only read, and needs no lock."""
+    if buckets.is_remote(name):
+        store = Store(name)
+        may_write = None if store.read("results.json") else stack.enter_context(locks.lease(store))
+        return _mirrored(Mirror(name, may_write), stack)
+    run = RunFolder(files.local_path(name))
+    if not run.results.exists():
+        files.check_parent(run.config)
+        stack.enter_context(locks.file_lock(run.path))
+    return run
+
+
+def _mirrored(mirror: Mirror, stack: contextlib.ExitStack) -> RunFolder:
+    stack.callback(mirror.close)
+    return RunFolder(mirror.path, mirror)

@@ -1,0 +1,127 @@
+"""One process to a run folder. A process that has died holds nothing."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import re
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+from glossax.messages import UserError, note, warn
+from glossax.storage.buckets import Store
+
+NAME = ".lock"
+
+# What glossax writes in a lock, in a folder and in a bucket. A file with anything else is the user's.
+_SIGNATURE = b"glossax is training here\n"
+_LEASE = re.compile(rb"\S* [0-9a-f-]{36}( \S+)?")
+
+# A lease is renewed this often, and has lapsed when it stays as it is for several times as long.
+RENEWAL_SECONDS, _RENEWALS_MISSED = 15.0, 4
+
+
+@contextlib.contextmanager
+def file_lock(folder: Path) -> Iterator[None]:
+    """It leaves nothing behind: not even the folder, if that is new and stays empty.
+
+    A user's own file of the lock's name serves as the lock, and stays as it is.
+    """
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    file = _locked(folder / NAME)
+    try:
+        yield
+    finally:
+        file.seek(0)
+        if file.read(len(_SIGNATURE) + 1) == _SIGNATURE:
+            (folder / NAME).unlink(missing_ok=True)
+        file.close()
+        with contextlib.suppress(OSError):
+            for path in new:
+                path.rmdir()
+
+
+def _opened(path: Path) -> IO[bytes]:
+    with contextlib.suppress(FileExistsError), path.open("xb") as new:
+        new.write(_SIGNATURE)
+    return path.open("a+b")
+
+
+def _locked(path: Path) -> IO[bytes]:
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = _opened(path)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                file.close()
+                raise UserError(
+                    f"another process is training in {path.parent}; stop it, or choose another --workdir"
+                ) from None
+            warn(f"{path.parent} cannot be locked ({error.strerror}), so nothing keeps a second process out of it")
+        # The last holder may have removed this file between our opening and our locking it.
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                return file
+        file.close()
+
+
+@contextlib.contextmanager
+def lease(store: Store) -> Iterator[Callable[[], None]]:
+    """Yields a check to make before writing, which raises if another process has taken over.
+
+    A bucket does not notice a death, so the holder keeps rewriting an object. No two clocks are compared.
+    """
+    holder = f"{socket.gethostname()} {uuid.uuid4()}".encode()
+    _take(store, holder)
+    released = threading.Event()
+
+    def is_held() -> bool:
+        return (store.read(NAME) or b"").startswith(holder)
+
+    def renew() -> None:
+        while not released.wait(RENEWAL_SECONDS):
+            with contextlib.suppress(OSError):
+                if not is_held():
+                    return
+                store.write(NAME, holder + f" {time.monotonic()}".encode())
+
+    def check() -> None:
+        if not is_held():
+            raise OSError(f"another process has taken over {store.url}, since this one could not reach it for a while")
+
+    (thread := threading.Thread(target=renew, daemon=True)).start()
+    try:
+        yield check
+    finally:
+        released.set()
+        thread.join()
+        with contextlib.suppress(OSError):
+            if is_held():
+                store.delete(NAME)
+
+
+def _take(store: Store, holder: bytes) -> None:
+    if (seen := store.read(NAME)) is not None:
+        if not _LEASE.fullmatch(seen):
+            raise UserError(f"{store.url}/{NAME} was not written by glossax; move it, or choose another --workdir")
+        note(f"{store.url} has a lock; waiting {RENEWAL_SECONDS * _RENEWALS_MISSED:.0f} s to see if its holder lives")
+        for _ in range(_RENEWALS_MISSED):
+            time.sleep(RENEWAL_SECONDS)
+            if store.read(NAME) != seen:
+                break
+        else:
+            store.delete(NAME)
+    try:
+        store.write(NAME, holder, replace=False)
+    except FileExistsError:
+        host = (store.read(NAME) or b"").decode(errors="replace").partition(" ")[0]
+        raise UserError(
+            f"another process, on {host}, is training in {store.url}; stop it, or choose another --workdir"
+        ) from None

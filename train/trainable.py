@@ -1,0 +1,86 @@
+"""Which weights a run trains. The rest get no gradient, no optimiser state and no place in a checkpoint.
+
+Of the word table, a run may take only the rows that its data uses. A small treebank uses 2% of mBERT's, which is half
+of the model. Unless a head is tied to them, the others would get no gradient and have no weight decay, so the result is
+the same.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from glossax.models.editing import adapters
+from glossax.models.editing.surgery import BY_PIECE
+from glossax.models.encoder import Params
+from glossax.storage import files
+from glossax.text.packing import Arrays
+
+_FILE = "trained.json"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trained:
+    frozen: frozenset[str] = frozenset()  # paths, such as `encoder/layer_1/mlp_in/kernel`
+    rows: np.ndarray | None = None  # of what is indexed by piece, sorted; None for all
+    lora_rank: int = 0
+    lora_kernels: frozenset[str] = frozenset()  # frozen kernels that learn through factors of that rank
+
+    @classmethod
+    def load(cls, folder: Path) -> "Trained":
+        stored = files.read_json(folder / _FILE)
+        return cls(
+            frozen=frozenset(stored["frozen"]),
+            rows=stored["rows"] and np.array(stored["rows"]),
+            lora_rank=stored["lora_rank"],
+            lora_kernels=frozenset(stored["lora_kernels"]),
+        )
+
+    def save(self, folder: Path) -> None:
+        stored = {
+            "frozen": sorted(self.frozen),
+            "rows": None if self.rows is None else self.rows.tolist(),
+            "lora_rank": self.lora_rank,
+            "lora_kernels": sorted(self.lora_kernels),
+        }
+        files.write_json(folder / _FILE, stored)
+
+    def renumber(self, row: Arrays, piece_arrays: Sequence[str]) -> Arrays:
+        """With subword ids that index the rows in use."""
+        if (rows := self.rows) is None:
+            return row
+        ids = {name: values for name, values in row.items() if name in piece_arrays}
+        return row | {name: np.where(x < 0, x, np.searchsorted(rows, x)).astype(np.int32) for name, x in ids.items()}
+
+    def split(self, params: Params, seed: int = 0) -> tuple[Params, Params]:
+        """What trains, with new LoRA factors, and what `join` needs besides."""
+        flat = flatten_dict(params, sep="/")
+        rest = {path: value for path, value in flat.items() if path in self.frozen or self._is_narrowed(path)}
+        flat |= adapters.new_lora({path: flat[path] for path in sorted(self.lora_kernels)}, self.lora_rank, seed)
+        return self._narrowed({path: value for path, value in flat.items() if path not in self.frozen}), rest
+
+    def frozen_part(self, rest: Params) -> Params:
+        """What a step needs beside the trained parameters."""
+        return self._narrowed({path: value for path, value in rest.items() if path in self.frozen})
+
+    def join(self, trained: Params, rest: Params) -> Params:
+        """The whole parameters, with LoRA merged. The trained rows are written into the arrays of `rest`."""
+        flat = flatten_dict(trained, sep="/")
+        for path in filter(self._is_narrowed, list(flat)):
+            rest[path][self.rows] = flat.pop(path)
+        return unflatten_dict(adapters.merge_lora(rest | flat), sep="/")
+
+    def _is_narrowed(self, path: str) -> bool:
+        return self.rows is not None and path in BY_PIECE
+
+    def _narrowed(self, flat: dict[str, Any]) -> Params:
+        return unflatten_dict({p: x[self.rows] if self._is_narrowed(p) else x for p, x in flat.items()}, sep="/")
+
+
+def rows_in(segments: Iterable[Arrays], piece_arrays: Sequence[str] = ("ids",)) -> np.ndarray:
+    """The pieces in those arrays, and piece 0, which pads rows."""
+    ids = [values.ravel() for segment in segments for name, values in segment.items() if name in piece_arrays]
+    return np.unique(np.concatenate([[0], *ids]))
