@@ -95,3 +95,7 @@ def test_a_size_that_is_also_a_models_folder_is_refused(few, pretrained, cli, tm
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tiny").symlink_to(pretrained)
     assert "write ./tiny" in cli(*command("finetune", "pos", "run", few | {"model": "tiny"}), status=2).err
+
+
+def test_a_run_that_the_floor_lengthens_fourfold_gets_half_the_rate():
+    assert automatic.learning_rate(defaults.current("ud"), encoder(12, 768), 4) == {"train.learning_rate": 6e-5}

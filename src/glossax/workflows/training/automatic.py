@@ -26,15 +26,19 @@ def architecture(values: Values) -> Values:
     return {"architecture": MODERNBERT if values["model"] in _MODERN_SIZES else CAMEMBERT}
 
 
-def learning_rate(values: Values, encoder: EncoderConfig) -> Values:
-    """In inverse proportion to layers times width. Adapters and LoRA are small, whatever model they are in."""
+def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0) -> Values:
+    """In inverse proportion to layers times width. Adapters and LoRA are small, whatever model they are in.
+
+    `stretch` is how many times longer the floor under its steps has made the run. At the full rate, a large model would
+    only learn so few examples by heart.
+    """
     if values["train.learning_rate"] is not None:
         return {}
     base_rate = values["auto.learning_rate"]
     highest = max(_HIGHEST_RATE, base_rate)
     if values["adapter.width"] or values["lora.rank"] or not encoder.layers:
         return {"train.learning_rate": highest}
-    rate = base_rate * _BASE_SIZE / (encoder.layers * encoder.width)
+    rate = base_rate * _BASE_SIZE / (encoder.layers * encoder.width) / math.sqrt(stretch)
     return {"train.learning_rate": float(f"{min(rate, highest):.3g}")}
 
 

@@ -209,7 +209,7 @@ class Run:
         encoder = huggingface.load_config(self._source.folder) if self._source else model.config
         self._choose(automatic.length(self.settings.values, steps_per_epoch, heads.trains_on))
         self._choose(automatic.warmup(self.settings.values, heads.trains_on))
-        self._choose(automatic.learning_rate(self.settings.values, encoder))
+        self._choose(automatic.learning_rate(self.settings.values, encoder, self._stretch(steps_per_epoch)))
         if self._chosen:
             note(
                 f"chosen for this model and data: {resuming.listed({k: self.settings.values[k] for k in self._chosen})}"
@@ -217,6 +217,11 @@ class Run:
         model = self._with_heads(model, heads)
         trained = changes.choose_trained(self.settings.values, model, heads.trains == Trains.HEAD, pieces)
         self.folder.start(self._new_record(), model, trained)
+
+    def _stretch(self, steps_per_epoch: int) -> float:
+        """How many times longer than the preset's epochs the floor under its steps has made the run."""
+        values = self.settings.values
+        return values["train.steps"] / (values["auto.epochs"] * steps_per_epoch) if "train.steps" in self._chosen else 1
 
     def _choose(self, chosen: Values) -> None:
         self.settings = self.settings.but(chosen)
