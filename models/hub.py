@@ -54,7 +54,7 @@ def _conversion(repo: str, commit: str) -> str:
 
 def _snapshot(source: str, weights: bool) -> Path:
     repo, _, revision = source.partition("@")
-    wanted = [huggingface.CONFIG, huggingface.OURS, *tokenizer.FILES, *tokenizer.OLDER_FILES]
+    wanted = [huggingface.CONFIG, huggingface.GLOSSAX_JSON, *tokenizer.FILES, *tokenizer.OLDER_FILES]
     try:
         config = Path(huggingface_hub.hf_hub_download(repo, huggingface.CONFIG, revision=revision or None))
         if weights:

@@ -22,7 +22,7 @@ from glossax.storage import files
 from glossax.text.subwords.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS, WEIGHTS_INDEX, OURS = (
+CONFIG, WEIGHTS, WEIGHTS_INDEX, GLOSSAX_JSON = (
     "config.json",
     "model.safetensors",
     "model.safetensors.index.json",
@@ -40,11 +40,11 @@ _Path = tuple[str, ...]
 
 def load_config(folder: Path) -> EncoderConfig:
     config = read_config(files.read_json(folder / CONFIG), str(folder / CONFIG))
-    return dataclasses.replace(config, adapters=tuple(read_ours(folder).get("adapters", {}).items()))
+    return dataclasses.replace(config, adapters=tuple(read_glossax_json(folder).get("adapters", {}).items()))
 
 
-def read_ours(folder: Path) -> dict[str, Any]:
-    ours = files.read_json(folder / OURS) if (folder / OURS).exists() else {}
+def read_glossax_json(folder: Path) -> dict[str, Any]:
+    ours = files.read_json(folder / GLOSSAX_JSON) if (folder / GLOSSAX_JSON).exists() else {}
     if ours.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer glossax; upgrade to read it")
     return ours
@@ -52,7 +52,7 @@ def read_ours(folder: Path) -> dict[str, Any]:
 
 def read_heads(folder: Path) -> dict[str, HeadInfo]:
     """Without opening the weights, and so without a language model head that only they would reveal."""
-    if "heads" in (ours := read_ours(folder)):
+    if "heads" in (ours := read_glossax_json(folder)):
         return {name: portable.read_head(info) for name, info in ours["heads"].items()}
     head = portable.recognize(files.read_json(folder / CONFIG))
     return {head.task: head} if head else {}
@@ -71,7 +71,7 @@ def load(folder: Path) -> Model:
     config = load_config(folder)
     hf_config = files.read_json(folder / CONFIG)
     family = FAMILIES[hf_config["model_type"]]
-    ours = read_ours(folder)
+    ours = read_glossax_json(folder)
 
     tokenizer = Tokenizer.load(folder)
     if tokenizer.size > config.vocab_size:
@@ -120,7 +120,7 @@ def save(model: Model, folder: Path) -> None:
     model.tokenizer.save(folder)
     files.write_json(folder / CONFIG, _hf_config(model))
     files.write_json(
-        folder / OURS,
+        folder / GLOSSAX_JSON,
         {
             "format_version": FORMAT_VERSION,
             "trained_length": model.trained_length,
@@ -146,8 +146,8 @@ def save_weights(model: Model, path: Path) -> None:
 
 
 def amend_history(folder: Path, **facts: Any) -> None:
-    ours = read_ours(folder)
-    files.write_json(folder / OURS, ours | {"history": amended(ours.get("history", ()), **facts)})
+    ours = read_glossax_json(folder)
+    files.write_json(folder / GLOSSAX_JSON, ours | {"history": amended(ours.get("history", ()), **facts)})
 
 
 def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:

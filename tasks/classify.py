@@ -24,7 +24,16 @@ from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
 from glossax.tasks import task
 from glossax.tasks.comparing import percent, precision_recall_f1, shortened, usual_spellings
-from glossax.tasks.task import Comparison, Moment, Request, Scores, Task, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.task import (
+    Comparison,
+    Request,
+    Scores,
+    StepInfo,
+    Task,
+    softmax,
+    summed_cross_entropy,
+    warn_of_unseen,
+)
 from glossax.text import packing
 from glossax.text.composing import composed, folded
 from glossax.text.formats import delimited, labelled_texts
@@ -146,7 +155,7 @@ class Classification(Task[Row]):
                 segment["gold_classes"][0] = indices.get(folded(str(row.label)), IGNORE)
         return [segment for segments in windows for segment in segments]
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         """The head runs only where a segment can open, and a segment has two pieces or more."""
         openings = np.flatnonzero(row["gold_classes"] != IGNORE).astype(np.int32)
         picked = {"openings": openings, "gold_classes": row["gold_classes"][openings]}

@@ -12,7 +12,7 @@ from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.model import HeadInfo, Model
 from glossax.models.portable import MLM
 from glossax.tasks import growing
-from glossax.tasks.task import Loss, Moment, Objective, Trains
+from glossax.tasks.task import Loss, Objective, StepInfo, TrainingScope
 from glossax.text.packing import Arrays
 
 _MARK = "head:"
@@ -30,7 +30,7 @@ class Heads:
         return {name: objective.info for name, objective in self.objectives.items()}
 
     @property
-    def trains(self) -> Trains:
+    def trains(self) -> TrainingScope:
         return max(objective.trains for objective in self.objectives.values())
 
     def piece_arrays(self, name: str) -> tuple[str, ...]:
@@ -58,8 +58,8 @@ class Heads:
             return None
         return growing.weights(model.only(earlier).params["head"], fresh, model.heads[earlier].labels, info.labels)
 
-    def finish_row(self, name: str, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
-        return {**self.objectives, **self.headless}[name].finish_row(row, rng, moment) | {
+    def finish_row(self, name: str, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
+        return {**self.objectives, **self.headless}[name].finish_row(row, rng, step_info) | {
             _MARK + name: np.zeros((), np.int32)
         }
 

@@ -28,7 +28,7 @@ Scores = dict[str, float]
 Example = TypeVar("Example")
 
 
-class Trains(enum.IntEnum):
+class TrainingScope(enum.IntEnum):
     """How much of the model learns."""
 
     HEAD = 0
@@ -46,7 +46,7 @@ class Metric(NamedTuple):
         return score - over if self.higher_is_better else over - score
 
 
-class Moment(NamedTuple):
+class StepInfo(NamedTuple):
     """What the rows of one step have in common."""
 
     progress: float  # the share of the run that is done
@@ -76,7 +76,7 @@ class Comparison:
 
 
 class Loss(Protocol):
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         """A packed row as the model sees it, after whatever is drawn afresh each time."""
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
@@ -93,7 +93,7 @@ class Objective(Loss, Protocol):
     def info(self) -> HeadInfo: ...
 
     @property
-    def trains(self) -> Trains: ...
+    def trains(self) -> TrainingScope: ...
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
 
@@ -137,8 +137,8 @@ class Task(abc.ABC, Generic[Example]):
         return None
 
     @property
-    def trains(self) -> Trains:
-        return Trains.USED_ROWS
+    def trains(self) -> TrainingScope:
+        return TrainingScope.USED_ROWS
 
     def but(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -210,7 +210,7 @@ class Task(abc.ABC, Generic[Example]):
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         """Training segments, none longer than a row."""
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         return row
 
     @abc.abstractmethod

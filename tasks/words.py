@@ -25,7 +25,7 @@ from glossax.models.layers import lstm
 from glossax.models.model import HeadInfo
 from glossax.tasks import growing, task
 from glossax.tasks.comparing import Words
-from glossax.tasks.task import Moment, Request, Task, Trains
+from glossax.tasks.task import Request, StepInfo, Task, TrainingScope
 from glossax.text import packing, plain, splitting
 from glossax.text.composing import composed, decomposed, lowered
 from glossax.text.conllu import Sentence
@@ -70,8 +70,8 @@ class WordTask(Task[Example]):
         return [composed(word) for word in example.words]
 
     @property
-    def trains(self) -> Trains:
-        return Trains.HEAD if self.is_frozen else Trains.USED_ROWS
+    def trains(self) -> TrainingScope:
+        return TrainingScope.HEAD if self.is_frozen else TrainingScope.USED_ROWS
 
     @property
     def is_frozen(self) -> bool:
@@ -155,7 +155,7 @@ class WordTask(Task[Example]):
                 visible = (window.start <= starts) & (starts < window.end)
                 yield Cut(packing.cut(whole, window), np.where(visible, 1 + starts - window.start, IGNORE))
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         if not self._has_lstm:
             return row
         dropped = (row["is_word"] == 1) & (rng.random(len(row["words"])) < _WORD_DROPOUT)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from glossax.tasks.task import Moment
+from glossax.tasks.task import StepInfo
 from glossax.text import packing
 from glossax.text.packing import Arrays
 
@@ -61,7 +61,7 @@ class Batches:
     def __init__(
         self,
         rows: Rows,
-        finish_row: Callable[[Arrays, np.random.Generator, Moment], Arrays],
+        finish_row: Callable[[Arrays, np.random.Generator, StepInfo], Arrays],
         *,
         batch_size: int,
         seed: int,
@@ -80,12 +80,12 @@ class Batches:
         Rows that are not this host's `own` are not read, and stay empty. The first is, since it gives the shapes.
         """
         epoch, numbers = self.rows_at(step)
-        moment = Moment(progress, np.random.default_rng([self._seed, _STEP, step]).random())
+        step_info = StepInfo(progress, np.random.default_rng([self._seed, _STEP, step]).random())
         indices = range(len(numbers)) if own is None else sorted({0, *(i for i in own if i < len(numbers))})
         rows = []
         for index in indices:
             rng = np.random.default_rng([self._seed, _ROW, step, index])
-            row = self._finish_row(self.rows.row(epoch, numbers[index]), rng, moment)
+            row = self._finish_row(self.rows.row(epoch, numbers[index]), rng, step_info)
             rows.append(row | {"seeds": np.array(rng.integers(2**32), np.uint32)})
         return packing.stack_rows(rows, row_count, indices)
 

@@ -106,7 +106,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
         with contextlib.closing(Log(run, done=step, steps=plan.steps)) as log, _deferred_interrupt() as interrupt:
             state_bytes = sharding.bytes_per_device((state, stepper.frozen))
             meter = _Meter(job, plan, options, hardware.peak_flops(mesh), state_bytes, log)
-            alarm = _Alarm(interrupt, options.checkpoint_minutes, mesh)
+            timer = _CheckpointTimer(interrupt, options.checkpoint_minutes, mesh)
             try:
                 while step < plan.steps and not _out_of_patience(step, best, plan, options):
                     step += 1
@@ -115,7 +115,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                     meter.submit(step, metrics)
                     memory.check()
 
-                    is_urgent = alarm.wants_checkpoint()
+                    is_urgent = timer.wants_checkpoint()
                     evaluating = step == plan.steps or _every(plan.eval_every, step)
                     intervals = (plan.steps, options.checkpoint_every, options.keep_every)
                     saving = any(_every(interval, step) for interval in intervals)
@@ -128,13 +128,13 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                         if evaluating:
                             best = _keep_if_best(job, run, state, step, best, dev)
                     if evaluating and not options.checkpoint_every:
-                        saving = alarm.wants_checkpoint_after_evaluation() or saving
+                        saving = timer.wants_checkpoint_after_evaluation() or saving
                     if saving or is_urgent or _out_of_patience(step, best, plan, options):
                         log.flush()
                         run.publish()
                         checkpoints.save(step, state)
                         saved = step
-                        alarm.restart_clock()
+                        timer.restart_clock()
                         if hosts.highest(interrupt.is_set()):
                             raise KeyboardInterrupt(f"saved step {step}; the same command resumes the run")
                     allocator.release()
@@ -265,11 +265,11 @@ class _Meter:
             self._pieces, self._seconds = 0, 0.0
 
 
-class _Alarm:
+class _CheckpointTimer:
     """Asks for a checkpoint, on every host at the same step, when any is interrupted or the last one is too old."""
 
     def __init__(self, interrupt: threading.Event, minutes: float | None, mesh: Mesh) -> None:
-        self._interrupt, self._ballot = interrupt, hosts.Ballot(mesh)
+        self._interrupt, self._delayed_max = interrupt, hosts.DelayedMax(mesh)
         self._seconds = 60 * minutes if minutes and hosts.is_leader() else math.inf
         self.restart_clock()
 
@@ -279,7 +279,7 @@ class _Alarm:
     def wants_checkpoint(self) -> bool:
         if is_due := time.monotonic() - self._clock > self._seconds:
             self.restart_clock()
-        return bool(self._ballot(is_due or self._interrupt.is_set()))
+        return bool(self._delayed_max(is_due or self._interrupt.is_set()))
 
     def wants_checkpoint_after_evaluation(self) -> bool:
         is_worth_it = time.monotonic() - self._clock > _SECONDS_WORTH_SAVING

@@ -23,14 +23,14 @@ _FILE = "trained.json"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Trained:
+class TrainableWeights:
     frozen: frozenset[str] = frozenset()  # paths, such as `encoder/layer_1/mlp_in/kernel`
     rows: np.ndarray | None = None  # of what is indexed by piece, sorted; None for all
     lora_rank: int = 0
     lora_kernels: frozenset[str] = frozenset()  # frozen kernels that learn through factors of that rank
 
     @classmethod
-    def load(cls, folder: Path) -> "Trained":
+    def load(cls, folder: Path) -> "TrainableWeights":
         stored = files.read_json(folder / _FILE)
         return cls(
             frozen=frozenset(stored["frozen"]),

@@ -19,7 +19,7 @@ from glossax.models.layers.products import precision
 XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"
 
 # Added in place of minus infinity, which would make NaN of a softmax over nothing.
-EXCLUDED = -1e9
+MASKED_LOGIT = -1e9
 
 
 def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int) -> str | None:
@@ -37,7 +37,7 @@ def xla(
 ) -> Array:
     exactness = precision(query.dtype.name)
     scores = jnp.einsum("rqhd,rkhd->rhqk", query, key, precision=exactness, preferred_element_type=jnp.float32)
-    weights = jax.nn.softmax(jnp.where(_visible(segments, reach), scores * query.shape[-1] ** -0.5, EXCLUDED))
+    weights = jax.nn.softmax(jnp.where(_visible(segments, reach), scores * query.shape[-1] ** -0.5, MASKED_LOGIT))
     return jnp.einsum("rhqk,rkhd->rqhd", drop(weights).astype(value.dtype), value, precision=exactness)
 
 

@@ -15,7 +15,7 @@ from glossax.messages import UserError, warn
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.dropout import Dropout
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
@@ -134,8 +134,10 @@ class Entities(WordTask[Tagged]):
         # A row is one chain, whose sentences are independent because their edges are fixed. A word with no gold tag may
         # take any, in the gold paths too.
         tags, is_edge = jnp.arange(len(self.labels[TAGS])), batch["is_edge"] == 1
-        free = jnp.where(is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, EXCLUDED), logits[TAGS])
-        agreeing = jnp.where((gold[..., None] == IGNORE) | (gold[..., None] == tags), free, EXCLUDED)
+        free = jnp.where(
+            is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, MASKED_LOGIT), logits[TAGS]
+        )
+        agreeing = jnp.where((gold[..., None] == IGNORE) | (gold[..., None] == tags), free, MASKED_LOGIT)
         is_node = is_edge | (batch["is_word"] == 1)
         all_paths, gold_paths = (crf.log_partition(x, logits["transitions"], is_node) for x in (free, agreeing))
         return {"gold_tags": jnp.sum(all_paths - gold_paths)}

@@ -16,7 +16,7 @@ from glossax.messages import note
 from glossax.models import encoder
 from glossax.models.encoder import Batch, Dense, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.dropout import Dropout
 from glossax.tasks import growing, task
 from glossax.tasks.normalize import candidates
@@ -56,7 +56,7 @@ class Top(nn.Module):
         hidden = nn.gelu(Dense(_WIDTH, "float32", name="hidden")(jnp.concatenate([features, fit], axis=-1)))
         hidden += nn.gelu(Dense(_WIDTH, "float32", name="second")(hidden))
         scores = features[..., 0] + Dense(1, "float32", nn.initializers.zeros, name="score")(hidden)[..., 0]
-        return {"choices": jnp.where(shares[..., 0] > 0, scores, EXCLUDED)}
+        return {"choices": jnp.where(shares[..., 0] > 0, scores, MASKED_LOGIT)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

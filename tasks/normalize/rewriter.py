@@ -20,14 +20,14 @@ from glossax.messages import UserError, note, plural
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import Labels, Model
 from glossax.models.portable import MLM
 from glossax.tasks import task
 from glossax.tasks.normalize.normalization import Normalization, is_copied
 from glossax.tasks.normalize.piece_alignment import Speller
 from glossax.tasks.pretraining.mlm import MlmHead
-from glossax.tasks.task import Moment, Request, Trains, softmax, summed_cross_entropy
+from glossax.tasks.task import Request, StepInfo, TrainingScope, softmax, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
@@ -60,8 +60,8 @@ class _Word(NamedTuple):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Rewriter(Normalization):
     @property
-    def trains(self) -> Trains:
-        return Trains.ALL
+    def trains(self) -> TrainingScope:
+        return TrainingScope.ALL
 
     def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
         if tokenizer.script:
@@ -121,12 +121,12 @@ class Rewriter(Normalization):
             note(f"no loss for {plural(len(unspellable), 'word')} that the pieces cannot spell, first {unspellable[0]}")
         return segments
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         """Mask some of the input. In a growing share of the steps, up to half, only noisy words add loss."""
         scored = (row["gold_pieces"] != IGNORE) | (row["gold_counts"] != IGNORE)
         masked = scored & (rng.random(len(scored)) < self.options["input_masking"])
         row = row | {"ids": np.where(masked, self.tables["mask_id"], row["ids"])}
-        if self.options["noise_focus"] and moment.draw < min(moment.progress, 0.5):
+        if self.options["noise_focus"] and step_info.draw < min(step_info.progress, 0.5):
             row |= {name: np.where(row["is_noisy"] == 1, row[name], IGNORE) for name in ("gold_pieces", "gold_counts")}
         return row
 
@@ -201,7 +201,7 @@ class Rewriter(Normalization):
 def _best_pieces(top: Top, params: Params, allowed: Array, states: Array) -> tuple[Array, Array]:
     """For `states` [count, width], the best piece and its probability."""
     batch = {"states": states, "word_table": encoder.word_table(params["encoder"])}
-    logits = jnp.where(allowed, task.apply(top, params["head"], batch)["pieces"], EXCLUDED)
+    logits = jnp.where(allowed, task.apply(top, params["head"], batch)["pieces"], MASKED_LOGIT)
     return logits.argmax(-1), jnp.exp(logits.max(-1) - jax.nn.logsumexp(logits, axis=-1))
 
 

@@ -9,9 +9,9 @@ from jax import Array
 
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.products import precision
-from glossax.tasks.task import Moment, summed_cross_entropy
+from glossax.tasks.task import StepInfo, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -63,7 +63,7 @@ def alignment_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arra
 class Alignment:
     """InfoNCE in both directions, on the mean of each sentence's pieces. The step's other pairs are the negatives."""
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         pairs = np.zeros(row["segments"].max(), np.int32)
         return {
             "ids": row["ids"],
@@ -85,7 +85,7 @@ class Alignment:
         is_pair = batch["gold_pairs"].ravel() != IGNORE
         scores = jnp.matmul(units[:, 0], units[:, 1].T, precision=exactness) / _TEMPERATURE
         own = jnp.where(is_pair, jnp.arange(len(is_pair)), IGNORE)
-        both = (summed_cross_entropy(jnp.where(is_pair, logits, EXCLUDED), own) for logits in (scores, scores.T))
+        both = (summed_cross_entropy(jnp.where(is_pair, logits, MASKED_LOGIT), own) for logits in (scores, scores.T))
         return {"gold_pairs": jnp.mean(jnp.stack(list(both)))}
 
 

@@ -15,12 +15,12 @@ from jax import Array
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.products import vocabulary_scores
 from glossax.models.model import HeadInfo, Model
 from glossax.models.portable import MLM
 from glossax.tasks.pretraining import blockwise_loss
-from glossax.tasks.task import Moment, Scores, Trains, summed_cross_entropy
+from glossax.tasks.task import Scores, StepInfo, TrainingScope, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.corpus.tokenized import Corpus
 from glossax.text.packing import IGNORE, Arrays
@@ -54,7 +54,7 @@ class MaskedLanguageModel:
     pieces: np.ndarray | None = None  # the only ones to score, and to replace others with; None for all
 
     info: ClassVar[HeadInfo] = HeadInfo(task=MLM)
-    trains: ClassVar[Trains] = Trains.ALL
+    trains: ClassVar[TrainingScope] = TrainingScope.ALL
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "gold_ids")
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
@@ -80,7 +80,7 @@ class MaskedLanguageModel:
         mean = self.rate * row_length
         return min(packing.round_up(math.ceil(mean + math.sqrt(mean)), 8), row_length)
 
-    def finish_row(self, row: Arrays, rng: np.random.Generator, moment: Moment | None = None) -> Arrays:
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo | None = None) -> Arrays:
         """Pick pieces to predict, and mask, replace or keep them at 80/10/10."""
         slots = self.slots(len(row["ids"]))
         picked = self._pick(row, slots, rng)
@@ -109,7 +109,7 @@ class MaskedLanguageModel:
         if self.pieces is not None:
             is_scored = np.isin(np.arange(runner.model.config.vocab_size), self.pieces)
             params = params | {
-                "head": params["head"] | {"bias": jnp.where(is_scored, params["head"]["bias"], EXCLUDED)}
+                "head": params["head"] | {"bias": jnp.where(is_scored, params["head"]["bias"], MASKED_LOGIT)}
             }
         totals = functools.partial(_totals, runner.model.config, params)
         rng = np.random.default_rng(0)

@@ -17,7 +17,7 @@ from glossax.messages import UserError, note, plural
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import ENDS, FOR_ANSWERS
 from glossax.tasks import task
@@ -169,7 +169,7 @@ class Answering(Task[Question]):
         rivals = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
         losses = {}
         for side, name in enumerate(("gold_starts", "gold_ends")):
-            totals = jax.nn.logsumexp(jnp.where(rivals, logits[:, None, :, side], EXCLUDED), axis=-1)
+            totals = jax.nn.logsumexp(jnp.where(rivals, logits[:, None, :, side], MASKED_LOGIT), axis=-1)
             losses[name] = jnp.sum(jnp.where(batch[name] != IGNORE, totals - logits[..., side], 0)) / 2
         return losses
 

@@ -16,7 +16,7 @@ from glossax.messages import UserError, note, plural, warn
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import EXCLUDED
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.dropout import Dropout
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
@@ -224,7 +224,9 @@ class Treebank(WordTask[Sentence]):
         if self.parses:
             segments, is_node = batch["segments"], (batch["is_word"] == 1) | (batch["positions"] == 0)
             allowed = (segments[:, :, None] == segments[:, None, :]) & is_node[:, None, :]
-            logits["heads"] = jnp.where(allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], EXCLUDED)
+            logits["heads"] = jnp.where(
+                allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], MASKED_LOGIT
+            )
         return {f"gold_{name}": summed_cross_entropy(logits[name], batch[f"gold_{name}"]) for name in logits}
 
     # Prediction and scores

@@ -8,7 +8,7 @@ from glossax.models.encoder import hidden_states
 from glossax.models.model import ARCHITECTURES, new_model
 from glossax.text import packing
 from glossax.text.subwords import resizing
-from glossax.train.trainable import Trained
+from glossax.train.trainable import TrainableWeights
 
 TEXT = "The boat leaves the harbour at noon."
 
@@ -34,7 +34,9 @@ def test_new_adapters_leave_the_outputs_unchanged(model):
 
 def test_lora_starts_at_zero_and_merged_equals_unmerged(model):
     paths = frozenset(flatten_dict(model.params, sep="/"))
-    trained = Trained(frozen=paths, lora_rank=2, lora_kernels=frozenset(p for p in paths if p.endswith("kernel")))
+    trained = TrainableWeights(
+        frozen=paths, lora_rank=2, lora_kernels=frozenset(p for p in paths if p.endswith("kernel"))
+    )
     factors, rest = trained.split(model.params)
     jax.tree.map(np.testing.assert_array_equal, trained.join(factors, rest), model.params)
 

@@ -7,7 +7,7 @@ import pytest
 from glossax.tasks.normalize.candidates import Proposer, Vocabulary
 from glossax.tasks.normalize.piece_alignment import Speller
 from glossax.tasks.registry import TASKS
-from glossax.tasks.task import Moment
+from glossax.tasks.task import StepInfo
 from glossax.text import packing
 from glossax.text.formats import lexnorm
 from glossax.text.formats.lexnorm import Post
@@ -84,7 +84,7 @@ def test_a_tenth_of_the_input_is_masked_and_late_steps_may_learn_from_noise_alon
     task, rng = rewriter(), np.random.default_rng(0)
     row = packing.fill_row(task.encode([EXAMPLE], TOKENIZER, 32)[:1] * 500, 4500)
     early, late, spared = (
-        task.finish_row(row, rng, Moment(*moment)) for moment in ((0.2, 0.3), (0.4, 0.3), (0.9, 0.6))
+        task.finish_row(row, rng, StepInfo(*step_info)) for step_info in ((0.2, 0.3), (0.4, 0.3), (0.9, 0.6))
     )
     assert np.sum(early["ids"] == TOKENIZER.mask_id) / 3500 == pytest.approx(0.1, abs=0.015)
     assert [np.sum(one["gold_counts"] >= 0) for one in (early, late, spared)] == [3500, 2500, 3500]

@@ -9,7 +9,7 @@ SEGMENTS = [
 
 
 def make(seed=0):
-    return Batches(Packed(SEGMENTS, 32, seed), lambda row, rng, moment: row, batch_size=7, seed=seed)
+    return Batches(Packed(SEGMENTS, 32, seed), lambda row, rng, step_info: row, batch_size=7, seed=seed)
 
 
 def test_each_example_is_seen_once_an_epoch_with_new_neighbours():
@@ -35,7 +35,7 @@ def test_a_batch_depends_only_on_seed_and_step():
 
 def test_an_epoch_of_a_mixture_goes_through_each_set_as_often_as_its_weight():
     others = [{"ids": np.full(32, 1000 + index)} for index in range(14)]
-    small = Batches(Packed(others, 32, 1), lambda row, rng, moment: row, batch_size=7, seed=1)
+    small = Batches(Packed(others, 32, 1), lambda row, rng, step_info: row, batch_size=7, seed=1)
     mixture = Mixture([make(), small], [1, 3], seed=0)
     for epoch in range(2):
         first = 1 + epoch * mixture.steps_per_epoch

@@ -9,7 +9,7 @@ import glossax
 from glossax.devices import sharding
 from glossax.tasks.registry import find_task
 from glossax.train.step import Schedule, Stepper, loss_and_gradients, make_optimizer
-from glossax.train.trainable import Trained, rows_in
+from glossax.train.trainable import TrainableWeights, rows_in
 from glossax.workflows.settings import read_settings
 
 
@@ -71,8 +71,8 @@ def test_training_only_the_rows_in_use_equals_training_all():
     table, rows = np.random.default_rng(0).normal(size=(9, 4)).astype("f"), np.array([2, 7])
     params = {"encoder": {"embeddings": {"words": {"embedding": table}}}, "head": {"kernel": np.ones((4, 1), "f")}}
     whole = trained(jax.tree.map(np.copy, params), [7, 2, 7])
-    part, rest = Trained(rows=rows).split(jax.tree.map(np.copy, params))
-    narrow = Trained(rows=rows).join(trained(part, [1, 0, 1]), rest)
+    part, rest = TrainableWeights(rows=rows).split(jax.tree.map(np.copy, params))
+    narrow = TrainableWeights(rows=rows).join(trained(part, [1, 0, 1]), rest)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), whole, narrow)
     assert np.flatnonzero((whole["encoder"]["embeddings"]["words"]["embedding"] != table).any(axis=1)).tolist() == [
         2,
@@ -99,6 +99,6 @@ def test_only_declared_arrays_are_taken_for_subword_ids():
     segment = {"ids": np.array([7, 6000]), "char_ids": np.array([7, 300, 6000])}
     declared = find_task("ud").piece_arrays
     rows = rows_in([segment], declared)
-    renumbered = Trained(rows=rows).renumber(segment, declared)
+    renumbered = TrainableWeights(rows=rows).renumber(segment, declared)
     assert rows.tolist() == [0, 7, 6000]
     assert {name: values.tolist() for name, values in renumbered.items()} == {"ids": [1, 2], "char_ids": [7, 300, 6000]}

@@ -13,12 +13,19 @@ from glossax.storage import buckets, files
 from glossax.text.subwords import tokenizer
 from glossax.train import checkpoints
 from glossax.train.folder.mirror import Mirror
-from glossax.train.trainable import Trained
+from glossax.train.trainable import TrainableWeights
 
 FORMAT_VERSION = 1
 
 # All that glossax puts in `model/` or `checkpoints/initial/`. The first is what makes a folder a model.
-MODEL_FILES = (huggingface.CONFIG, huggingface.OURS, huggingface.WEIGHTS, *tokenizer.FILES, "best.json", "trained.json")
+MODEL_FILES = (
+    huggingface.CONFIG,
+    huggingface.GLOSSAX_JSON,
+    huggingface.WEIGHTS,
+    *tokenizer.FILES,
+    "best.json",
+    "trained.json",
+)
 
 # Of what each head trained on. They tell whether a given text was in the data, so they stay out of `model/`.
 FINGERPRINTS = "training_fingerprints.json"
@@ -129,7 +136,7 @@ class RunFolder:
         if taken := [path.name for path in (*ours, *reports) if path.exists()]:
             raise UserError(f"{self} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
 
-    def start(self, record: dict[str, Any], initial: Model, trained: Trained) -> None:
+    def start(self, record: dict[str, Any], initial: Model, trained: TrainableWeights) -> None:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         files.write_json(self.config, {"format_version": FORMAT_VERSION, **record, "versions": versions})
         with files.replacing(self.initial) as draft:
@@ -192,7 +199,7 @@ class RunFolder:
         model = dataclasses.replace(model, history=amended(model.history, step=step))
         if step == 0:
             return model
-        trained = Trained.load(self.initial)
+        trained = TrainableWeights.load(self.initial)
         like, rest = trained.split(model.params)
         params = checkpoints.read_params(self.steps, step, like)
         return dataclasses.replace(model, params=trained.join(params, rest))

@@ -104,7 +104,7 @@ def agree(text: str) -> bool:
     return highest(mark) == -highest(-mark)
 
 
-class Ballot:
+class DelayedMax:
     """Like `highest`, but a call late, so that no host waits for its devices."""
 
     def __init__(self, mesh: Mesh) -> None:

@@ -40,7 +40,7 @@ class FolderCache:
         with files.replacing(self._folder / name) as draft:
             draft.write_bytes(content)
 
-    def keep_at_hand(self, names: Sequence[str]) -> None:
+    def prefetch(self, names: Sequence[str]) -> None:
         """They all are."""
 
     def path(self, name: str) -> Path:
@@ -61,7 +61,7 @@ class BucketCache:
     def names(self, prefix: str) -> set[str]:
         return set(Store(f"{self._store.url}/{prefix}").listing())
 
-    def keep_at_hand(self, names: Sequence[str]) -> None:
+    def prefetch(self, names: Sequence[str]) -> None:
         """Copy these to the local disk, in the background and in this order, and delete the copies of any others."""
         for name in self._copies.keys() - set(names):
             if not (copy := self._copies.pop(name)).cancel() and not copy.exception():

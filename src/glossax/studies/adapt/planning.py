@@ -16,7 +16,7 @@ from glossax.studies.adapt.estimate import Estimate
 from glossax.studies.adapt.treatments import BASELINES, Treatment
 from glossax.studies.cells.corpora import listed
 from glossax.tasks.registry import find_task
-from glossax.tasks.task import Trains
+from glossax.tasks.task import TrainingScope
 from glossax.tasks.words import WordTask
 from glossax.text.corpus import decontamination, documents
 from glossax.text.sources import locate
@@ -67,7 +67,7 @@ class Inputs:
     def __init__(self, values: Values, defaults: Defaults) -> None:
         self.defaults = defaults
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
-        if find_task(values["task"]).trains == Trains.HEAD or values["head.lstm"]:
+        if find_task(values["task"]).trains == TrainingScope.HEAD or values["head.lstm"]:
             raise UserError("adapt trains the encoder, and this head would freeze it; use `glossax finetune`")
         for model in self.models:
             if model in (*SIZES, NO_ENCODER):

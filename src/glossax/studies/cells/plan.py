@@ -215,7 +215,7 @@ class Planner:
         source = None if name in (*SIZES, NO_ENCODER) or buckets.is_remote(name) else model_sources.find_folder(name)
         if source is None:
             return name
-        names = (huggingface.CONFIG, huggingface.OURS, *tokenizer.FILES, *tokenizer.OLDER_FILES)
+        names = (huggingface.CONFIG, huggingface.GLOSSAX_JSON, *tokenizer.FILES, *tokenizer.OLDER_FILES)
         paths = [
             path for path in sorted(source.folder.iterdir()) if path.name in names or path.suffix == ".safetensors"
         ]

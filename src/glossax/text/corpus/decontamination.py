@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import regex
 
 # A sentence of fewer letters may well occur in another by chance, and counts only where it stands alone.
-_TELLING = 20
+_MIN_MATCH_LETTERS = 20
 
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})")
 _NOT_SPELLING = regex.compile(r"[^\pL\pM\pN]+")
@@ -18,22 +18,22 @@ class HeldOut:
         self._sentences = {key for text in texts for key in _keys(text)}
         self._by_start: dict[str, list[str]] = defaultdict(list)
         for key in self._sentences:
-            if len(key) >= _TELLING:
-                self._by_start[key[:_TELLING]].append(key)
+            if len(key) >= _MIN_MATCH_LETTERS:
+                self._by_start[key[:_MIN_MATCH_LETTERS]].append(key)
 
     def occurs_in(self, line: str) -> bool:
         """Whether the line is a held-out sentence, or has a longer one in it."""
         key = _key(line)
         return key in self._sentences or any(
             key.startswith(sentence, start)
-            for start in range(len(key) - _TELLING + 1)
-            for sentence in self._by_start.get(key[start : start + _TELLING], ())
+            for start in range(len(key) - _MIN_MATCH_LETTERS + 1)
+            for sentence in self._by_start.get(key[start : start + _MIN_MATCH_LETTERS], ())
         )
 
 
 def _keys(text: str) -> set[str]:
     """For a text, and for each longer sentence in it."""
-    parts = {key for key in map(_key, _SENTENCE_END.split(text)) if len(key) >= _TELLING}
+    parts = {key for key in map(_key, _SENTENCE_END.split(text)) if len(key) >= _MIN_MATCH_LETTERS}
     return (parts | {_key(text)}) - {""}
 
 

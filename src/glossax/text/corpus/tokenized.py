@@ -120,7 +120,7 @@ class Shuffled:
         firsts = np.cumsum([0, *(sum(shard.rows for shard in hand) for hand in hands)])
         number = int(np.searchsorted(firsts, index, side="right")) - 1
         hand, following = [*hands, self._deal(epoch + 1)[0]][number : number + 2]
-        self._corpus.cache.keep_at_hand([shard.name for shard in hand + following])
+        self._corpus.cache.prefetch([shard.name for shard in hand + following])
 
         owners = np.repeat(np.arange(len(hand), dtype=np.int16), [shard.rows for shard in hand])
         places = [np.arange(shard.rows, dtype=np.int32) if shard.chosen is None else shard.chosen for shard in hand]

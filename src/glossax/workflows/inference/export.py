@@ -88,14 +88,14 @@ def _earlier_export(target: Path) -> set[str]:
 
     if (target / _MANIFEST).exists():
         ours = written.listed(target / _MANIFEST)
-    elif (target / huggingface.OURS).exists():
+    elif (target / huggingface.GLOSSAX_JSON).exists():
         names = MODEL_FILES if card.is_edited(target) else (*MODEL_FILES, card.NAME)
         ours = written.written_together(target, names)
     else:
         raise UserError(f"{target} holds something other than an earlier export; choose another --output")
 
     # Even where the new model has no file of such a name, one left beside it would be read as its own.
-    for name in (card.NAME, huggingface.CONFIG, huggingface.OURS, huggingface.WEIGHTS, *tokenizer.FILES):
+    for name in (card.NAME, huggingface.CONFIG, huggingface.GLOSSAX_JSON, huggingface.WEIGHTS, *tokenizer.FILES):
         if name not in ours and os.path.lexists(target / name):
             raise UserError(
                 f"{target / name} has been edited or added, and is in the export's way; "

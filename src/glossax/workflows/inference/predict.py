@@ -91,7 +91,7 @@ def checked(runner: Runner, task: Task[Any], name: str) -> Runner:
     model = runner.model
     expected = jax.eval_shape(lambda: task.init_head(model.config, jax.random.key(0)))
     if jax.tree.map(jax.numpy.shape, expected) != jax.tree.map(jax.numpy.shape, model.params.get("head")):
-        raise UserError(f"{name}: the head's weights do not fit the task and labels in {huggingface.OURS}")
+        raise UserError(f"{name}: the head's weights do not fit the task and labels in {huggingface.GLOSSAX_JSON}")
     return runner
 
 

@@ -22,13 +22,13 @@ from glossax.models.portable import MLM
 from glossax.storage import cache
 from glossax.storage.cache import Cache
 from glossax.tasks.registry import find_task
-from glossax.tasks.task import Trains
+from glossax.tasks.task import TrainingScope
 from glossax.text.scripts import transliteration
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords import resizing, vocabulary
 from glossax.text.subwords.resizing import Resized
 from glossax.text.subwords.tokenizer import Tokenizer
-from glossax.train.trainable import Trained
+from glossax.train.trainable import TrainableWeights
 from glossax.workflows import model_sources
 from glossax.workflows.data import inspection
 from glossax.workflows.model_sources import Source
@@ -73,7 +73,7 @@ def check_keys(values: Values, layers: int | None = None) -> None:
 def _freezes_encoder(values: Values) -> bool:
     if values["task"] == MLM:
         return False
-    return find_task(values["task"]).but(options=section_of(values, "head")).trains == Trains.HEAD
+    return find_task(values["task"]).but(options=section_of(values, "head")).trains == TrainingScope.HEAD
 
 
 class Start(NamedTuple):
@@ -94,7 +94,7 @@ def find_start(settings: Settings) -> Start:
     return Start(source := model_sources.find_model(settings.model), Tokenizer.load(source.folder))
 
 
-class Lesson(NamedTuple):
+class TokenizerText(NamedTuple):
     """The training text, as a tokenizer learns from it."""
 
     lines: Iterable[str]
@@ -113,10 +113,10 @@ class Changes:
         if scheme := self.settings.values["transliteration"]:
             self.script = transliteration.find(scheme)
 
-    def tokenizer(self, given: Tokenizer | None, lesson: Lesson) -> Tokenizer:
+    def tokenizer(self, given: Tokenizer | None, tokenizer_text: TokenizerText) -> Tokenizer:
         """That of the source, changed, or else a new one."""
-        settings, script, text = self.settings, self.script, lesson.lines
-        given = given or self._learn(lesson)
+        settings, script, text = self.settings, self.script, tokenizer_text.lines
+        given = given or self._learn(tokenizer_text)
         if script and given.script and given.script.rules != script.rules:
             warn(f"the model was trained on the transliteration {given.script.name}, which {script.name} now replaces")
         tokenizer = given.transliterating(script) if script else given
@@ -141,18 +141,18 @@ class Changes:
             tokenizer = trimmed.tokenizer
         return tokenizer
 
-    def _learn(self, lesson: Lesson) -> Tokenizer:
+    def _learn(self, tokenizer_text: TokenizerText) -> Tokenizer:
         options, seed, script = self.settings.vocab, self.settings.seed, self.script
-        if lesson.memory is None:
-            return vocabulary.train_tokenizer(lesson.lines, options, seed, script.convert if script else None)
-        place, text = lesson.memory
+        if tokenizer_text.memory is None:
+            return vocabulary.train_tokenizer(tokenizer_text.lines, options, seed, script.convert if script else None)
+        place, text = tokenizer_text.memory
         name = (
             f"tokenizers-2/{cache.key(text, dataclasses.astuple(options), seed, script and script.to_json().decode())}"
         )
         if stored := place.read(name):
             return Tokenizer({file: content.encode() for file, content in json.loads(stored).items()})
         note(f"reading all of the text, to learn a tokenizer from {options.sample_lines:,} of its lines")
-        learned = self._learn(Lesson(lesson.lines))
+        learned = self._learn(TokenizerText(tokenizer_text.lines))
         place.write(name, json.dumps({file: content.decode() for file, content in learned.contents.items()}).encode())
         return learned
 
@@ -176,7 +176,7 @@ class Changes:
         return dataclasses.replace(model, tokenizer=tokenizer)
 
 
-def choose_trained(values: Values, model: Model, head_only: bool, rows: np.ndarray | None) -> Trained:
+def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.ndarray | None) -> TrainableWeights:
     """With an adapter or LoRA, only that trains, and the heads; and the word table if it has new pieces."""
     paths = flatten_dict({"encoder": model.params["encoder"]}, sep="/")
     numbers = _layers(values, "freeze", 0, model.config.layers)
@@ -192,7 +192,9 @@ def choose_trained(values: Values, model: Model, head_only: bool, rows: np.ndarr
         free = [path for path in free if path.split("/")[2] in own]
     if values["vocab.add"] is not None and surgery.BY_PIECE[0] not in free:
         warn("the embeddings are frozen, so the new pieces keep their first values")
-    return Trained(frozen=frozenset(paths) - set(free), rows=rows, lora_rank=rank, lora_kernels=frozenset(lora_kernels))
+    return TrainableWeights(
+        frozen=frozenset(paths) - set(free), rows=rows, lora_rank=rank, lora_kernels=frozenset(lora_kernels)
+    )
 
 
 def _adapter_name(values: Values) -> str:

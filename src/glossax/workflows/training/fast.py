@@ -20,7 +20,7 @@ def without_attention_dropout(options: TrainOptions) -> TrainOptions:
     return options if is_given else dataclasses.replace(options, attention_dropout=0.0)
 
 
-def hastened(options: TrainOptions, usual: Plan) -> TrainOptions:
+def with_fast_schedule(options: TrainOptions, usual: Plan) -> TrainOptions:
     """Patience is counted in evaluations, so with it they stay as they are."""
     seldom = max(usual.eval_every, math.ceil(usual.steps / _EVALUATIONS))
     return dataclasses.replace(

@@ -15,13 +15,13 @@ from glossax.models.model import NO_ENCODER, Labels
 from glossax.storage import files
 from glossax.tasks import findings, growing, unseen
 from glossax.tasks.heads import Heads
-from glossax.tasks.task import Metric, Scores, Task, Trains
+from glossax.tasks.task import Metric, Scores, Task, TrainingScope
 from glossax.text import copies
 from glossax.train.folder import access
 from glossax.workflows.inference.predict import predict_all
 from glossax.workflows.settings import Settings, read_settings
 from glossax.workflows.training import datasets, resuming
-from glossax.workflows.training.changes import Lesson
+from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import ByFile, Dataset, joined
 from glossax.workflows.training.run import Feed, Results, Run, check_mesh, data_paths
 
@@ -45,7 +45,7 @@ def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
 
 def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]]) -> Results:
     sets, tasks = read_data(declared, paths, run.settings)
-    run.prepare(Lesson(data.declared.reader.text(example) for data in sets for example in data.train))
+    run.prepare(TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
     tasks = {head: _fitted(head, task, sets, run) for head, task in tasks.items()}
     tasks, grown_from, trains_on = (tasks, {}, False) if run.is_resuming else _with_source_heads(tasks, sets, run)
     review(sets, tasks)
@@ -98,7 +98,7 @@ def read_data(
 
 
 def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
-    is_frozen = any(one.reader.trains == Trains.HEAD for one in declared)
+    is_frozen = any(one.reader.trains == TrainingScope.HEAD for one in declared)
     if is_frozen and len({one.head for one in declared}) > 1:
         raise UserError("several heads share only their encoder, which is frozen here; train them in separate runs")
     if model == NO_ENCODER and not any(one.reader.options.get("lstm") for one in declared):

@@ -54,7 +54,7 @@ def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
     values = run.settings.values
     texts.check()
     pairs = read_pairs(values, others)
-    run.prepare(texts.lesson())
+    run.prepare(texts.tokenizer_text())
     loaded = texts.load(run.tokenizer, {fingerprint(side) for pair in pairs for side in pair})
     pairs = [pair for pair in pairs if loaded.withheld.isdisjoint(map(fingerprint, pair))]
     splits = _scored_texts(loaded, texts.holds_out)

@@ -25,7 +25,7 @@ from glossax.storage import files
 from glossax.storage.files import File
 from glossax.tasks import privacy
 from glossax.tasks.heads import Heads
-from glossax.tasks.task import Metric, Moment, Scores, Trains
+from glossax.tasks.task import Metric, Scores, StepInfo, TrainingScope
 from glossax.text.corpus.tokenized import Corpus, Shuffled
 from glossax.text.packing import Arrays
 from glossax.text.scripts import transliteration
@@ -34,7 +34,7 @@ from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train import loop, passes
 from glossax.train.batches import Batches, Mixture, Packed, Rows
 from glossax.train.folder.run_folder import RunFolder
-from glossax.train.trainable import Trained, rows_in
+from glossax.train.trainable import TrainableWeights, rows_in
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values, data_source
@@ -80,7 +80,7 @@ class Run:
         note(f"{self.folder} has already finished")
         return files.read_json(self.folder.results)
 
-    def prepare(self, lesson: changes.Lesson) -> None:
+    def prepare(self, tokenizer_text: changes.TokenizerText) -> None:
         """Find the devices, the model and its tokenizer, which for a new model may have to be learned."""
         self._choose(automatic.architecture(self.settings.values))
         settings = self.settings
@@ -101,7 +101,9 @@ class Run:
         changes.check_keys(settings.values, layers if self._changes else None)
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
-        self.tokenizer = cast(Tokenizer, self._changes.tokenizer(tokenizer, lesson) if self._changes else tokenizer)
+        self.tokenizer = cast(
+            Tokenizer, self._changes.tokenizer(tokenizer, tokenizer_text) if self._changes else tokenizer
+        )
         contents = [list(by_file.values()) for by_file in self.checksums.values()]
         if not hosts.agree(f"{self.tokenizer.fingerprint} {contents} {self.folder.initial.exists()}"):
             raise UserError("the hosts see different data, tokenizers or run folders; they must share all three")
@@ -149,8 +151,8 @@ class Run:
         """
         settings = self.settings
 
-        def finish_row(head: str, row: Arrays, rng: np.random.Generator, moment: Moment) -> Arrays:
-            return trained.renumber(heads.finish_row(head, row, rng, moment), heads.piece_arrays(head))
+        def finish_row(head: str, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
+            return trained.renumber(heads.finish_row(head, row, rng, step_info), heads.piece_arrays(head))
 
         seeds = [settings.seed + (index << 32) for index in range(len(feeds))]
         parts = [
@@ -164,16 +166,16 @@ class Run:
         ]
         batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
         if not self.folder.initial.exists():
-            if heads.trains == Trains.USED_ROWS:
+            if heads.trains == TrainingScope.USED_ROWS:
                 pieces = np.unique(np.concatenate([rows_in(one.data, heads.piece_arrays(one.head)) for one in feeds]))
             self._start(heads, batches.steps_per_epoch, pieces)
-        trained = Trained.load(self.folder.initial)
+        trained = TrainableWeights.load(self.folder.initial)
         self.folder.remove_drafts()
 
         dev = None if evaluate is None else lambda model: evaluate(self.runner(model))
         job, options = self._job(heads, batches, trained, dev, metric), self.settings.train
         if settings.values.get("fast"):
-            options = fast.hastened(options, loop.make_plan(job, options, self.mesh))
+            options = fast.with_fast_schedule(options, loop.make_plan(job, options, self.mesh))
         job = dataclasses.replace(job, on_best=on_best, may_keep_start=self._trains_on)
         if self._later_wins_ties and not options.patience:
             job = dataclasses.replace(job, later_wins_ties=True)
@@ -215,7 +217,7 @@ class Run:
                 f"chosen for this model and data: {resuming.listed({k: self.settings.values[k] for k in self._chosen})}"
             )
         model = self._with_heads(model, heads)
-        trained = changes.choose_trained(self.settings.values, model, heads.trains == Trains.HEAD, pieces)
+        trained = changes.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)
         self.folder.start(self._new_record(), model, trained)
 
     def _stretch(self, steps_per_epoch: int) -> float:
@@ -249,19 +251,24 @@ class Run:
         params = heads.initial_params(model, self._keys[1], self.settings.model if self._source else None)
         stage = history.stage(self.settings.values, self._new_record())
         model = huggingface.with_heads(dataclasses.replace(model, history=(*model.history, stage)), heads.infos, params)
-        if heads.trains == Trains.HEAD:
+        if heads.trains == TrainingScope.HEAD:
             return model
         return dataclasses.replace(model, trained_length=max(model.max_length, self.settings.row_length))
 
     def _job(
-        self, heads: Heads, batches: Mixture, trained: Trained, dev: Callable[[Model], Scores] | None, metric: Metric
+        self,
+        heads: Heads,
+        batches: Mixture,
+        trained: TrainableWeights,
+        dev: Callable[[Model], Scores] | None,
+        metric: Metric,
     ) -> loop.Job:
         model, row_length = huggingface.load(self.folder.initial), self.settings.row_length
         config = self._training_config(model.config)
         if trained.rows is not None:
             config = dataclasses.replace(config, vocab_size=len(trained.rows))
         flops = float(np.mean([objective.head_flops(config, row_length) for objective in heads.objectives.values()]))
-        has_encoder = heads.trains != Trains.HEAD
+        has_encoder = heads.trains != TrainingScope.HEAD
         state_shards = self.mesh.size // self.mesh.shape["data"]
 
         # The loop takes the parameters out of this list, so that the host does not keep a second copy of them.

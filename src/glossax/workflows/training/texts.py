@@ -82,11 +82,11 @@ class Texts:
         for text in (*self._train.values(), *self._others.values()):
             documents.check_text(text.paths, text.field)
 
-    def lesson(self) -> changes.Lesson:
+    def tokenizer_text(self) -> changes.TokenizerText:
         if not self._is_large:
-            return changes.Lesson(self._lines())
+            return changes.TokenizerText(self._lines())
         key = cache.key([text.key for text in self._train.values()], self._settings.values["data.exponent"])
-        return changes.Lesson(self._lines(), (self.cache, key))
+        return changes.TokenizerText(self._lines(), (self.cache, key))
 
     @property
     def holds_out(self) -> bool:
@@ -172,7 +172,7 @@ def tokenize(config: ConfigDict) -> None:
     settings = pretraining_settings(config)
     changes.check_keys(settings.values)
     (texts := Texts(settings)).check()
-    tokenizer = changes.Changes(settings).tokenizer(changes.find_start(settings).tokenizer, texts.lesson())
+    tokenizer = changes.Changes(settings).tokenizer(changes.find_start(settings).tokenizer, texts.tokenizer_text())
     loaded = texts.load(tokenizer)
     held_out = {f"held out of {name}": corpus for name, corpus in loaded.held_out.items()}
     given = {f"data.{split}": corpus for split, corpus in loaded.given.items()}
