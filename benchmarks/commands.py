@@ -1,9 +1,9 @@
-"""glossax beside PyTorch with transformers, on the same treebank and model. Each takes its turn as a whole command.
+"""Compares glossax with PyTorch and transformers on the same treebank and model. They alternate, as whole commands.
 
 finetune  an epoch on 200 sentences; the rate leaves out the first two steps, which may compile
 mlm       twelve steps of MLM-tuning on the treebank's text
 predict   300 sentences, tree decoding included, once the model is loaded and warm
-command   three epochs on 300 sentences with 50 for dev, timed from start to exit, with no compiled program at hand
+command   three epochs on 300 sentences with 50 for dev, timed from start to exit, with an empty compilation cache
 start     `predict` on one sentence, the second time; and `--help`
 """
 
@@ -32,18 +32,18 @@ HERE = Path(__file__).parent
 JOBS = ("finetune", "mlm", "predict", "command", "start")
 FORMS = ("padded", "tuned")
 
-# What glossax sets for itself.
+# The allocator settings that glossax applies to itself. The tuned peer gets them too.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
 
 Figures = dict[str, float]
 
 
-class Ran(NamedTuple):
+class Finished(NamedTuple):
     output: str
     figures: Figures
 
 
-def run(*arguments: object, **environment: str) -> Ran:
+def run(*arguments: object, **environment: str) -> Finished:
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         command = [sys.executable, *map(str, arguments)]
@@ -55,11 +55,11 @@ def run(*arguments: object, **environment: str) -> Ran:
         if process.returncode:
             sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
         peak = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-        return Ran(output.read(), {"seconds": seconds, "peak_gib": peak})
+        return Finished(output.read(), {"seconds": seconds, "peak_gib": peak})
 
 
 class Bench:
-    """A job gives the figures of each contestant, for one round."""
+    """Each public method runs one round of a job, and returns the figures of each implementation by name."""
 
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self._model, self._folder, self._scale = args.model, folder, args.scale
@@ -70,7 +70,7 @@ class Bench:
 
     def finetune(self) -> dict[str, Figures]:
         results = {"glossax": self._finetune(200, 1)} | {form: self._peer_finetune(form, 200, 1) for form in FORMS}
-        return self._with_shares(results, "training", self.machine["flops_a_piece"])
+        return self._with_percent_of_product_rate(results, "training", self.machine["flops_a_piece"])
 
     def mlm(self) -> dict[str, Figures]:
         text = self._part(len(self._sentences))
@@ -90,7 +90,7 @@ class Bench:
             results[form] = {
                 "pieces_per_second": self._peer("predict", form, "prediction", input=text)["pieces_per_second"]
             }
-        return self._with_shares(results, "prediction", self.machine["flops_a_piece"] / 3)
+        return self._with_percent_of_product_rate(results, "prediction", self.machine["flops_a_piece"] / 3)
 
     def command(self) -> dict[str, Figures]:
         shutil.rmtree(self._folder / "cache", ignore_errors=True)
@@ -102,7 +102,7 @@ class Bench:
         self._glossax(*predict)
         return {"predict": self._glossax(*predict), "help": self._glossax("--help")}
 
-    def _with_shares(self, results: dict[str, Figures], use: str, flops: float) -> dict[str, Figures]:
+    def _with_percent_of_product_rate(self, results: dict[str, Figures], use: str, flops: float) -> dict[str, Figures]:
         ceiling = self._own("product_rate", self.machine["precision"][use]) / flops
         return {
             name: one | {"percent_of_product_rate": 100 * one["pieces_per_second"] / ceiling}
@@ -110,7 +110,7 @@ class Bench:
         }
 
     def _part(self, count: int) -> Path:
-        """The first sentences."""
+        """Writes the treebank's first `count` sentences, times the scale, to a file and returns its path."""
         path = self._folder / f"{count}.conllu"
         path.write_text(conllu.to_text(self._sentences[: max(round(count * self._scale), 1)]))
         return path
@@ -151,7 +151,7 @@ class Bench:
 
 
 def summary(rounds: list[dict[str, Figures]]) -> dict[str, dict[str, Figures]]:
-    """With how many times faster glossax is than each peer, round by round."""
+    """Returns each figure's median and range over the rounds, including glossax's speed-up over each peer."""
     columns: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for results in rounds:
         for name, figures in results.items():
@@ -167,7 +167,7 @@ def summary(rounds: list[dict[str, Figures]]) -> dict[str, dict[str, Figures]]:
 
 def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
-    named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return f"{os.cpu_count()} x {named[1] if named else platform.processor()}"
 
 
@@ -178,7 +178,7 @@ def main() -> None:
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
-        "--scale", type=float, default=1, help="multiplies the numbers of sentences, as a GPU does by 8"
+        "--scale", type=float, default=1, help="multiplies the numbers of sentences (a GPU multiplies them by 8 more)"
     )
     args = parser.parse_args()
 

@@ -1,4 +1,4 @@
-"""What `commands.py` needs from JAX, in a process of its own, which gives a GPU back when it ends."""
+"""The measurements for `commands.py` that need JAX. They run in a separate process, which frees the GPU on exit."""
 
 import json
 import sys

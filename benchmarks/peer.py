@@ -1,7 +1,7 @@
-"""glossax's work, done in PyTorch with transformers. `commands.py` runs it, and it prints its pieces a second.
+"""glossax's jobs, implemented in PyTorch with transformers. `commands.py` runs this, and it prints pieces a second.
 
-`padded` is how transformers' examples do it. `tuned` groups sentences by length or joins them into full rows, has fused
-AdamW, and on a GPU compiles the model. Both have SDPA, and glossax's own file reader and tree decoder.
+The form `padded` follows transformers' examples. The form `tuned` groups sentences by length or joins them into full
+rows, uses fused AdamW, and on a GPU compiles the model. Both use SDPA, and glossax's own file reader and tree decoder.
 """
 
 import argparse
@@ -28,7 +28,7 @@ Batch = dict[str, Tensor]
 
 
 class Parser(nn.Module):
-    """A tagger and biaffine parser of the sizes of the preset `ud`."""
+    """A tagger and biaffine parser with the same layer sizes as the preset `ud`."""
 
     def __init__(self, model: str, tags: list[str], relations: list[str]) -> None:
         super().__init__()
@@ -56,14 +56,14 @@ class Parser(nn.Module):
         return sum(cross_entropy(one.flatten(0, 1), batch[name].flatten()) for name, one in scores.items())
 
 
-class Contestant:
+class Peer:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.is_tuned = args, args.form == "tuned"
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
         self.sentences = list(conllu.iterate(args.input))
 
     def finetune(self) -> float:
-        """As a run does, it scores the dev set after each epoch, and saves the best model and its predictions."""
+        """Returns the training speed. Like glossax, it scores dev each epoch and saves the best model and output."""
         dev = list(conllu.iterate(self.args.dev))
         model = Parser(
             self.args.model,
@@ -75,7 +75,9 @@ class Contestant:
             for name, labels in (("upos", model.tags), ("deprel", model.relations)):
                 example[name] = [-100, *map(labels.index, sentence.column(name))]
 
-        train, rates, best = self._trainer(model, model.loss), [], -1
+        train = self._trainer(model, model.loss)
+        rates = []
+        best = -1
         for _ in range(self.args.epochs):
             groups = self._groups(examples, SENTENCES_A_ROW * self.args.rows)
             rates.append(train(map(_padded, random.sample(groups, len(groups)))))
@@ -111,7 +113,7 @@ class Contestant:
         return sum(len(example["input_ids"]) for example in self._encoded(self.sentences)) / seconds
 
     def _trainer(self, model: Any, loss: Callable[[Batch], Tensor]) -> Callable[[Iterable[Batch]], float]:
-        """It trains on batches, and returns the pieces a second of all but the first two."""
+        """Returns a function that trains on batches and returns its pieces a second, after the first two batches."""
         optimizer = torch.optim.AdamW(model.to(DEVICE).parameters(), 1e-4, fused=self.is_tuned or None)
         if self.is_tuned and DEVICE == "cuda":
             model.compile(dynamic=True)
@@ -199,7 +201,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int)
     args = parser.parse_args()
     random.seed(0)
-    print(getattr(Contestant(args), args.job)())
+    print(getattr(Peer(args), args.job)())
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""The speed of the pretraining pipeline on one core, with CamemBERT's settings, on text that you give.
+"""Measures the speed of the pretraining pipeline on one core, with CamemBERT's settings, on the given text.
 
-Tokenising takes turns with the bare `tokenizers` library on the same text. Building batches, which reads, shuffles and
-masks rows, takes turns with transformers' collator, if that is installed, on rows that are already in memory.
+Tokenising is compared with the bare `tokenizers` library on the same text. Building batches, which reads, shuffles and
+masks rows, is compared with transformers' collator, if that is installed, on rows that are already in memory.
 """
 
 import argparse

@@ -1,7 +1,7 @@
-"""Training speed on whatever device is present, with random weights and text, so with no download.
+"""Measures training speed on the available device. Weights and text are random, so nothing is downloaded.
 
-It times glossax's real step, in turns with a large matrix product (the machine's ceiling) and, if torch is installed,
-with transformers' `CamembertForMaskedLM` on the same rows, which on a GPU is compiled.
+It times glossax's real training step in alternation with a large matrix product, which shows the machine's peak rate.
+If torch is installed, it also times transformers' `CamembertForMaskedLM` on the same rows, compiled on a GPU.
 """
 
 import argparse
@@ -107,7 +107,10 @@ def product_turn(dtype: str) -> Turn:
 
 
 def transformers_turn(model: Model, batches: Batches, steps: int) -> Turn | None:
-    """The same rows, on one device. It is spared padding, and lets attention run across a row's sequences."""
+    """Returns a turn that trains transformers' model on the same rows, or None unless torch can use the one device.
+
+    The peer gets no attention mask, so attention runs across the sequences of a row and padding needs no handling.
+    """
     import torch
     import transformers
 

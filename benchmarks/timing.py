@@ -1,4 +1,4 @@
-"""Contestants take turns, so that whatever slows the machine slows them all."""
+"""Times several implementations in alternation, so that anything that slows the machine slows them all alike."""
 
 import statistics
 import time
@@ -10,7 +10,7 @@ Turn = Callable[[], float]  # does some work, and returns how much
 
 
 def rates(turns: Mapping[str, Turn], rounds: int) -> dict[str, np.ndarray]:
-    """Work a second, for each round after one that warms up."""
+    """Returns each implementation's work per second in each round, after a warm-up round that is not counted."""
     measured: dict[str, list[float]] = {name: [] for name in turns}
     for _ in range(rounds + 1):
         for name, turn in turns.items():

@@ -1,4 +1,4 @@
-"""How large an input may be. `docs/using-models.md` lists these."""
+"""Limits on the size of inputs, and their checks. `docs/using-models.md` lists the limits."""
 
 from typing import Any
 
@@ -9,11 +9,11 @@ JSON_BYTES = 2**30  # a JSON document is read whole
 NESTING = 100  # lists and objects within one another in JSON; real data has under ten levels
 EXPANDED_BYTES = 128 * 2**20  # compressed data may always expand to this
 EXPANSION = 256  # and beyond it, to this many times its size; text expands 3 to 20 times
-WORDS = 100_000  # of a sentence, whose vectors are all held at once
-PARSED_WORDS = 5000  # parsing takes time and memory in the square of this
-CHARACTERS = 1_000_000  # of a text to classify, a question or its context
-PARALLEL_SENTENCES = 10_000  # each is compared with every other
-PARALLEL_PAIRS = 1_000_000  # to train on, which are held in memory
+WORDS = 100_000  # in a sentence, because the vectors of all its words are in memory at once
+PARSED_WORDS = 5000  # in a sentence to parse, which takes quadratic time and memory
+CHARACTERS = 1_000_000  # in a text to classify, a question or its context
+PARALLEL_SENTENCES = 10_000  # for similarity, which compares every sentence with every other
+PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in memory
 
 
 def check_words(count: int, place: str) -> None:
@@ -37,7 +37,7 @@ def check_expansion(expanded: int, stored: int, place: str) -> None:
 
 
 def check_nesting(value: Any, place: str) -> None:
-    """Of parsed JSON, a level at a time: code that recurses would run out of stack."""
+    """Raises UserError if parsed JSON is nested too deeply. It loops over levels, as recursion could overflow."""
     level = [value]
     for _ in range(NESTING + 1):
         containers = [item for item in level if isinstance(item, list | dict)]

@@ -74,7 +74,7 @@ def unfiltered(monkeypatch):
 
     def call(function, *arguments, **keywords):
         with monkeypatch.context() as patch:
-            patch.setattr(private, "_SIGN", private.regex.compile("(?!)"))
+            patch.setattr(private, "_QUICK_FILTER", private.regex.compile("(?!)"))
             return function(*arguments, **keywords)
 
     return call

@@ -71,9 +71,9 @@ def test_a_record_without_the_text_is_an_error(tmp_path):
         read(path)
 
 
-@pytest.mark.parametrize("lots", [1000, 25])
-def test_a_sample_is_whole_documents_up_to_the_size(lots, tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "_LOTS", lots)
+@pytest.mark.parametrize("groups", [1000, 25])
+def test_a_sample_is_whole_documents_up_to_the_size(groups, tmp_path, monkeypatch):
+    monkeypatch.setattr(documents, "_MAX_SAMPLING_GROUPS", groups)
     (path := tmp_path / "a.txt").write_text("".join(f"{n:05}\n{n:05}\n\n" for n in range(100)))
     first, again, other = ([text for _, text in documents.sample_paragraphs([path], 205, seed)] for seed in (1, 1, 2))
     assert len(first) == 40

@@ -1,4 +1,4 @@
-"""RANDOM-INIT (thesis 7.2.1): what a model can still learn once some layers have forgotten their pretraining."""
+"""RANDOM-INIT (thesis 7.2.1): re-initialising some layers, to measure how much their pretraining matters."""
 
 import functools
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from glossax.models.encoder import EncoderConfig, Layer, Params
 
 
 def redraw(config: EncoderConfig, params: Params, layers: Iterable[int], key: Array) -> Params:
-    """An encoder's parameters, with new attention, feed-forward and norm weights in `layers`, which count from 1."""
+    """Returns the encoder's parameters with new attention, feed-forward and norm weights in `layers` (from 1)."""
     return params | {f"layer_{layer}": _new_layer(config, layer, jax.random.fold_in(key, layer)) for layer in layers}
 
 

@@ -1,4 +1,4 @@
-"""How alike a model makes sentences and their translations, at every hidden state (thesis 7.2.2)."""
+"""The similarity between a model's vectors of sentences and of their translations, at each layer (thesis 7.2.2)."""
 
 import functools
 
@@ -13,8 +13,8 @@ _dot = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 @functools.partial(jax.jit, static_argnums=0)
 def segment_sums(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """[rows, segments, states, width]: for each segment of a row, in order, the sum over the pieces in `counted`."""
-    # A segment has a piece between its two boundary pieces.
+    """Returns [rows, segments, states, width]: each segment's hidden states, summed over its `counted` pieces."""
+    # A segment has at least three pieces, two of them boundary pieces, which bounds the number of segments in a row.
     numbers = 1 + jnp.arange(batch["segments"].shape[1] // 3)
     members = (batch["segments"][:, None, :] == numbers[:, None]) * batch["counted"][:, None, :].astype(jnp.float32)
     return jnp.stack([_dot(members, states) for states in hidden_states(config, params, batch)], axis=2)
@@ -23,14 +23,15 @@ def segment_sums(config: EncoderConfig, params: Params, batch: Batch) -> Array:
 @functools.partial(jax.jit, static_argnums=2)
 def cka(source: Array, target: Array, kernel: str = "linear") -> Array:
     """Centred kernel alignment [states] (Kornblith et al. 2019) of vectors [states, sentences, width]."""
-    return jax.lax.map(lambda pair: {"linear": _linear, "rbf": _rbf}[kernel](*map(_centred, pair)), (source, target))
+    alignment = {"linear": _linear, "rbf": _rbf}[kernel]
+    return jax.lax.map(lambda pair: alignment(_centred(pair[0]), _centred(pair[1])), (source, target))
 
 
 @jax.jit
 def retrieved(source: Array, target: Array) -> Array:
-    """[states]: the number of target sentences whose nearest source sentence, by cosine, is their own.
+    """Returns [states]: how many target sentences have their translation as the nearest source sentence, by cosine.
 
-    Each language's mean is taken out first. A source sentence that occurs twice is right in either place.
+    Each language's mean vector is subtracted first. If a source sentence occurs twice, either copy counts as correct.
     """
 
     def hits(pair: tuple[Array, Array]) -> Array:
@@ -46,7 +47,7 @@ def _centred(x: Array) -> Array:
 
 
 def _linear(x: Array, y: Array) -> Array:
-    """Equation 7.1, which leaves out that the columns are centred."""
+    """Linear CKA, as in equation 7.1 of the thesis. The columns must be centred, which that equation omits."""
     norm = jnp.linalg.norm
     return (norm(_dot(x.T, y)) / norm(_dot(x.T, x))) * (norm(_dot(x.T, y)) / norm(_dot(y.T, y)))
 
@@ -57,13 +58,14 @@ def _rbf(x: Array, y: Array) -> Array:
 
 
 def _gaussian(x: Array) -> Array:
-    """The Gram matrix whose bandwidth is the median distance between two sentences."""
+    """Returns the Gram matrix of a Gaussian kernel whose bandwidth is the median distance between two sentences."""
     lengths = jnp.sum(x * x, axis=1)
     squared = jnp.maximum(lengths[:, None] + lengths - 2 * _dot(x, x.T), 0)
     pairs = jnp.triu(jnp.ones_like(squared, bool), k=1)
 
-    # Bisection on the bits, which order positive floats, is exact and much faster than sorting on a CPU.
-    def smallest_with(count: int) -> Array:
+    # Positive floats sort like their bit patterns, so bisection on the bits finds the k-th smallest distance exactly.
+    # On a CPU it is much faster than sorting.
+    def kth_smallest(count: int) -> Array:
         def narrow(bit: Array, found: Array) -> Array:
             trial = found | (1 << (30 - bit))
             return jnp.where(jnp.sum(pairs & (squared.view(jnp.int32) < trial)) < count, trial, found)
@@ -71,5 +73,5 @@ def _gaussian(x: Array) -> Array:
         return jax.lax.fori_loop(0, 31, narrow, jnp.int32(0)).view(jnp.float32)
 
     total = len(x) * (len(x) - 1) // 2
-    median = (smallest_with((total + 1) // 2) + smallest_with(total // 2 + 1)) / 2
+    median = (kth_smallest((total + 1) // 2) + kth_smallest(total // 2 + 1)) / 2
     return jnp.exp(-squared / (2 * jnp.maximum(median, 1e-12)))

@@ -1,1 +1,1 @@
-"""The machine under a run: devices, hosts, the mesh, memory and compiled programs."""
+"""The hardware that a run uses: devices, hosts, the mesh, memory and the compilation cache."""

@@ -1,4 +1,4 @@
-"""Steering glibc's allocator, from which XLA takes a step's scratch memory on a CPU. Elsewhere this does nothing."""
+"""Tunes glibc's allocator, from which XLA takes a step's scratch memory on a CPU. Does nothing without glibc."""
 
 import ctypes
 import platform
@@ -8,10 +8,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
-    """Stop each step's buffers from going back to the kernel, which would have to zero them again for the next.
+    """Stops glibc from returning each step's buffers to the kernel, which would zero them again for the next step.
 
-    Call it before any second thread allocates, and so before JAX first touches a device. Such a thread leaves an arena
-    behind, and XLA's threads that land in it map their large buffers afresh at each step.
+    Call this before a second thread allocates memory, and so before JAX first uses a device. Such a thread leaves a
+    malloc arena behind, and XLA threads that are assigned to it map their large buffers again at every step.
     """
     if _LIBC:
         for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
@@ -19,16 +19,16 @@ def keep_freed_memory() -> None:
 
 
 def release() -> None:
-    """Give back whatever is free now."""
+    """Returns the heap's free memory to the kernel."""
     if _LIBC:
         _LIBC.malloc_trim(0)
 
 
 class Watcher:
-    """Gives free memory back whenever the heap has grown.
+    """Returns free memory to the kernel whenever the heap has grown.
 
-    glibc often cannot fit an aligned block into the hole that the same block left, and takes a new place for it. Each
-    time would strand one step's scratch memory, which is 600 MB at base size.
+    glibc often cannot fit an aligned block into the hole that the same block left, and extends the heap instead. Each
+    extension would waste one step's scratch memory, which is 600 MB for a base-size model.
     """
 
     def __init__(self) -> None:

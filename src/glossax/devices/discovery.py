@@ -1,4 +1,4 @@
-"""Finding out that a device is missing before any work depends on it."""
+"""Checks that JAX can use the requested device, before any work depends on it."""
 
 import os
 import subprocess
@@ -8,14 +8,14 @@ import jax
 
 from glossax.messages import UserError
 
-_VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")  # by which a user asks JAX for a kind of device
+_VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")  # the environment variables that select JAX's kind of device
 
 
 def check() -> None:
-    """Start JAX's backends. This process then holds its accelerators."""
+    """Starts JAX's backends, or raises UserError. From then on, this process holds the accelerators."""
     try:
         jax.devices()
-    except (RuntimeError, AssertionError) as error:  # JAX only asserts if it is asked for CUDA and sees no GPU
+    except (RuntimeError, AssertionError) as error:  # JAX raises AssertionError when CUDA has no GPU
         reason = str(error).strip().partition("\n")[0].partition(" (set JAX_")[0].partition(" (you may need")[0]
         reason = reason[:300].rstrip(".") or "none is visible"
         asked = " and ".join(f"{name}={os.environ[name]}" for name in _VARIABLES if os.environ.get(name))
@@ -27,7 +27,7 @@ def check() -> None:
 
 
 def check_for_children() -> None:
-    """Like `check`, for a process that must leave the accelerators to those that it starts."""
+    """Runs `check` in a subprocess, so that this process leaves the accelerators free for its child processes."""
     if any(os.environ.get(name, "") not in ("", "cpu") for name in _VARIABLES):
         done = subprocess.run([sys.executable, "-P", "-m", __name__], capture_output=True, text=True)
         if done.stdout:
@@ -35,7 +35,7 @@ def check_for_children() -> None:
 
 
 def allocate_on_demand() -> None:
-    """By default JAX takes 75% of each GPU's memory at once. Call this before it starts its backends."""
+    """Stops JAX from reserving 75% of each GPU's memory at once. Call this before JAX starts its backends."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 

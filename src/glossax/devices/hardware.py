@@ -1,4 +1,4 @@
-"""What a run needs to know about the machine under it."""
+"""Facts about the machine: its peak FLOP/s, instruction set, preferred precision and memory."""
 
 import math
 import platform
@@ -34,47 +34,59 @@ _PEAK_TFLOPS = {
 
 def describe(mesh: Mesh) -> str:
     axes = ", ".join(f"{axis}={size}" for axis, size in mesh.shape.items())
-    hosts = f" on {jax.process_count()} hosts" * (jax.process_count() > 1)
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
     return f"{mesh.size} x {mesh.devices.flat[0].device_kind}{hosts} ({axes})"
 
 
 def peak_flops(mesh: Mesh) -> float | None:
-    """Of all devices together, if they are of a known kind."""
+    """Returns the peak FLOP/s of all the mesh's devices together, or None for an unknown kind of device."""
     tflops = _PEAK_TFLOPS.get(mesh.devices.flat[0].device_kind)
-    return tflops and tflops * 1e12 * mesh.size
+    return None if tflops is None else tflops * 1e12 * mesh.size
 
 
 def instructions() -> list[str]:
-    """The processor's kind and, on Linux, the extensions of its instruction set."""
+    """Returns the processor's architecture and, on Linux, the extensions of its instruction set."""
     cpuinfo = Path("/proc/cpuinfo")
-    listed = cpuinfo.exists() and re.search(r"^(?:flags|Features)\s*:(.*)", cpuinfo.read_text(), re.MULTILINE)
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    listed = re.search(r"^(?:flags|Features)\s*:(.*)", text, re.MULTILINE)
     return [platform.machine(), *(listed[1].split() if listed else ())]
 
 
 def cuda_capability(device: jax.Device) -> float | None:
-    """The compute capability of an NVIDIA GPU. Its name need not say NVIDIA, and AMD's GPUs give a word here."""
+    """Returns the compute capability of an NVIDIA GPU, or None for any other device.
+
+    The device's name need not contain NVIDIA, so this checks that the capability is a number. AMD's GPUs report a word.
+    """
     capability = getattr(device, "compute_capability", None) or ""
     return float(capability) if re.fullmatch(r"\d+\.\d+", capability) else None
 
 
 def default_dtype() -> str:
-    """bfloat16 on an accelerator that has it. An older GPU would round to it, and then compute in float32 anyway."""
+    """Returns bfloat16 on an accelerator that supports it, and otherwise float32.
+
+    An older GPU would round its inputs to bfloat16, and then compute in float32 anyway.
+    """
     if jax.default_backend() == "cpu":
         return "float32"
-    return "bfloat16" if (cuda_capability(jax.local_devices()[0]) or AMPERE) >= AMPERE else "float32"
+    capability = cuda_capability(jax.local_devices()[0])
+    return "float32" if capability and capability < AMPERE else "bfloat16"
 
 
 def training_dtype(width: int) -> str:
-    """On a CPU, bfloat16 pays only where there are instructions for it and the products are large."""
+    """Returns the dtype in which to train an encoder of this width.
+
+    On a CPU, bfloat16 is faster only if the processor has instructions for it and the matrix products are large.
+    """
     if jax.default_backend() == "cpu" and width >= 512 and "avx512_bf16" in instructions():
         return "bfloat16"
     return default_dtype()
 
 
 def check_fits(program: jax.stages.Compiled) -> None:
-    """Raise MemoryError for a step that would need more memory than this process may have.
+    """Raises MemoryError if the compiled step needs more memory than this process may use.
 
-    An accelerator refuses such a step by itself. Linux grants the memory, and later kills the process without a word.
+    Only a CPU needs the check. An accelerator refuses such a step by itself, whereas Linux grants the memory and later
+    kills the process with no message.
     """
     if jax.default_backend() != "cpu" or not (sizes := program.memory_analysis()):
         return
@@ -84,13 +96,15 @@ def check_fits(program: jax.stages.Compiled) -> None:
 
 
 def _host_memory() -> float:
-    """Bytes of memory and swap, or less in a container or a job that has a limit. It is known only on Linux."""
+    """Returns the bytes of memory and swap that this process may use, within any cgroup limit; infinity off Linux."""
     if not _MEMINFO.exists():
         return math.inf
     kilobytes = dict(re.findall(r"^(\w+):\s*(\d+)", _MEMINFO.read_text(), re.MULTILINE))
     limits = [1024 * int(kilobytes["MemTotal"])]
     groups = re.findall(r"^0::/(.*)", _OWN_CGROUP.read_text(), re.MULTILINE) if _OWN_CGROUP.exists() else []
     for group in map(Path, groups):
-        paths = [_CGROUPS / folder / "memory.max" for folder in (group, *group.parents)]
-        limits += [int(text) for path in paths if path.exists() and (text := path.read_text().strip()) != "max"]
+        for folder in (group, *group.parents):
+            path = _CGROUPS / folder / "memory.max"
+            if path.exists() and (text := path.read_text().strip()) != "max":
+                limits.append(int(text))
     return min(limits) + 1024 * int(kilobytes["SwapTotal"])

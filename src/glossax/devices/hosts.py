@@ -1,4 +1,4 @@
-"""Several processes as one, through JAX's distributed runtime. All run the same command, and the leader writes."""
+"""Multi-host runs, through JAX's distributed runtime. Every host runs the same command, and only the leader writes."""
 
 import functools
 import importlib.util
@@ -21,7 +21,7 @@ COUNT, NUMBER, COORDINATOR = "GLOSSAX_HOSTS", "GLOSSAX_HOST", "GLOSSAX_COORDINAT
 
 
 def wanted() -> dict[str, Any] | None:
-    """The arguments for `jax.distributed.initialize`, or None on a plain single machine."""
+    """Returns the arguments for `jax.distributed.initialize`, or None if this is an ordinary single machine."""
     count, number, coordinator = map(os.environ.get, (COUNT, NUMBER, COORDINATOR))
     if count == "1":
         return None
@@ -34,19 +34,20 @@ def wanted() -> dict[str, Any] | None:
             "process_id": int(number or 0),
             "cluster_detection_method": "deactivate",
         }
-    # A batch script has SLURM_NTASKS too. Only what `srun` starts has a step.
+    # SLURM_NTASKS is also set in a batch script. Only processes that `srun` starts have the SLURM_STEP variables.
     if os.environ.get("SLURM_STEP_NODELIST") and int(os.environ.get("SLURM_NTASKS", 1)) > 1:
         return {"cluster_detection_method": "slurm", "local_device_ids": _own_gpus()}
     return {} if is_tpu_vm() else None
 
 
 def _own_gpus() -> list[int] | None:
-    """This Slurm task's share of the GPUs that it sees, numbered among those.
+    """Returns this Slurm task's share of the visible GPUs, as indices among them, or None to let JAX choose.
 
-    JAX by itself takes the one numbered SLURM_LOCALID. That GPU does not exist where each task sees only its own, and
-    it leaves the others idle where a node has fewer tasks than GPUs.
+    By default JAX takes the one GPU numbered SLURM_LOCALID. That GPU does not exist if each task sees only its own, and
+    the other GPUs stay idle if a node has fewer tasks than GPUs.
     """
-    if not (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not listed or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
         return None
     visible = list(range(len(listed.split(","))))
     # 2(x3),1 means two tasks on each of the first three nodes, and one on the fourth.
@@ -59,7 +60,10 @@ def _own_gpus() -> list[int] | None:
 
 
 def is_tpu_vm() -> bool:
-    """Notebooks that have a TPU have no metadata server, and say so."""
+    """Returns whether this is a Cloud TPU VM, on which JAX can find the other hosts by itself.
+
+    A notebook with a TPU does not count. It has no metadata server, and sets TPU_SKIP_MDS_QUERY for that reason.
+    """
     if os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("libtpu"):
         return False
     has_chips = any(Path("/dev").glob("accel*")) or any(Path("/dev/vfio").glob("[0-9]*"))
@@ -68,9 +72,10 @@ def is_tpu_vm() -> bool:
 
 @functools.cache
 def start() -> None:
-    """Join the others, if there are any, and find the devices. It must come before any use of one."""
+    """Connects to the other hosts, if there are any, and finds the devices. Call this before using any device."""
     if not jax.distributed.is_initialized() and (arguments := wanted()) is not None:
-        # That service would swallow SIGTERM outside the training loop, which has its own way to agree on a step.
+        # JAX's preemption service would swallow SIGTERM outside the training loop. The loop does not need it, because
+        # it makes the hosts agree on a step to stop at.
         jax.config.update("jax_enable_preemption_service", False)
         jax.distributed.initialize(**arguments)
     discovery.check()
@@ -85,12 +90,12 @@ def is_leader() -> bool:
 
 
 def place() -> tuple[int, int]:
-    """This host's number, and how many there are."""
+    """Returns this host's index and the number of hosts."""
     return (jax.process_index(), jax.process_count()) if are_several() else (0, 1)
 
 
 def highest(value: int) -> int:
-    """Of what the hosts give. It returns when all have come this far."""
+    """Returns the maximum of `value` over all hosts. Blocks until every host has called it."""
     return int(multihost_utils.process_allgather(np.int32(value)).max()) if are_several() else value
 
 
@@ -99,22 +104,24 @@ def wait() -> None:
 
 
 def agree(text: str) -> bool:
-    """Whether every host has this text."""
-    mark = zlib.crc32(text.encode(errors="replace")) >> 1
-    return highest(mark) == -highest(-mark)
+    """Returns whether every host passed the same text."""
+    checksum = zlib.crc32(text.encode(errors="replace")) >> 1
+    return highest(checksum) == -highest(-checksum)
 
 
 class DelayedMax:
-    """Like `highest`, but a call late, so that no host waits for its devices."""
+    """Returns the maximum over hosts of the previous call's value. The delay avoids blocking on the device."""
 
     def __init__(self, mesh: Mesh) -> None:
-        self._size, self._sharding = mesh.size, NamedSharding(mesh, PartitionSpec(mesh.axis_names))
-        self._count = jax.jit(jnp.max, out_shardings=NamedSharding(mesh, PartitionSpec()))
+        self._size = mesh.size
+        self._sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+        self._max = jax.jit(jnp.max, out_shardings=NamedSharding(mesh, PartitionSpec()))
         self._pending: Any = 0
 
     def __call__(self, value: int) -> int:
         if not are_several():
             return value
-        votes = placement.to_devices(np.full(self._size, value, np.int32), self._sharding)
-        previous, self._pending = self._pending, self._count(votes)
+        per_device = placement.to_devices(np.full(self._size, value, np.int32), self._sharding)
+        previous = self._pending
+        self._pending = self._max(per_device)
         return int(previous)

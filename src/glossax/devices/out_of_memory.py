@@ -1,4 +1,4 @@
-"""Telling that memory has run out, and what to do about it. It imports no JAX, so that the command line can use it."""
+"""Recognises out-of-memory errors and suggests a remedy. Imports no JAX, so that the command line can use it."""
 
 import errno
 import re
@@ -14,14 +14,14 @@ _XLA_WORDS = re.compile(r"RESOURCE_EXHAUSTED|out of memory|std::bad_alloc", re.I
 
 
 def shortage(error: BaseException | None) -> BaseException | None:
-    """The failed allocation, if `error` is one or was raised in handling one."""
+    """Returns the out-of-memory error that `error` is, or that it was raised from. Returns None if there is none."""
     while error is not None and not _is_failed_allocation(error):
         error = error.__cause__ or error.__context__
     return error
 
 
 def explain(error: BaseException, is_training: bool) -> str | None:
-    """One line with the cause and the remedy, or None if `error` has nothing to do with memory."""
+    """Returns a one-line message with the cause and the remedy, or None if `error` has nothing to do with memory."""
     if (cause := shortage(error)) is None:
         return None
     detail = str(cause).strip().partition("\n")[0].removeprefix("RESOURCE_EXHAUSTED: ")[:200].rstrip(".")

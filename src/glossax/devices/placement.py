@@ -6,11 +6,11 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-ROW_AXES, TENSOR_AXIS = ("data", "fsdp"), "tensor"  # of the mesh
+ROW_AXES, TENSOR_AXIS = ("data", "fsdp"), "tensor"  # names of the mesh's axes
 
 
 def to_devices(tree: Any, shardings: Any) -> Any:
-    """Each host reads only the parts of an array that its own devices hold."""
+    """Puts a tree of arrays on the devices. Each host reads only the parts that its own devices hold."""
     if jax.process_count() == 1:
         return jax.device_put(tree, shardings)
 
@@ -23,7 +23,7 @@ def to_devices(tree: Any, shardings: Any) -> Any:
 
 
 def to_host(tree: Any) -> Any:
-    """Whole arrays, on every host. All of them must call this together."""
+    """Returns the tree as whole NumPy arrays, on every host. All hosts must call this together."""
 
     def gather(value: Any) -> Any:
         is_spread = isinstance(value, jax.Array) and not (value.is_fully_addressable or value.is_fully_replicated)

@@ -1,4 +1,4 @@
-"""The (data, fsdp, tensor) mesh, and where parameters and batches lie on it."""
+"""The (data, fsdp, tensor) mesh, and how parameters and batches are sharded over it."""
 
 import math
 import re
@@ -14,8 +14,8 @@ from glossax.devices import compilation_cache, hosts, placement
 from glossax.devices.placement import ROW_AXES, TENSOR_AXIS
 from glossax.messages import UserError
 
-# The first rule that matches a parameter's path gives a mesh axis for each of its dimensions. Pairs of products are
-# split as in Megatron-LM, so that each pair needs one reduction.
+# The first rule that matches a parameter's path gives a mesh axis for each of its dimensions. Consecutive matrix
+# products are split as in Megatron-LM, so that each pair needs only one all-reduce.
 _RULES = (
     (r"(query|key|value|mlp_in)/kernel$", ("fsdp", "tensor")),
     (r"(output|mlp_out)/kernel$", ("tensor", "fsdp")),
@@ -32,9 +32,10 @@ def make_mesh(fsdp: int = 1, tensor: int = 1) -> Mesh:
 
 
 def _arranged(devices: Sequence[jax.Device], fsdp: int, tensor: int) -> np.ndarray:
-    """The devices as an array [data, fsdp, tensor], in which the last axes have the fastest links.
+    """Returns the devices as an array [data, fsdp, tensor], in which the last axes have the fastest links.
 
-    Only `data` crosses TPU slices. GPUs are numbered node by node, so any axis may cross nodes, and `data` does first.
+    Only the `data` axis spans TPU slices. GPUs are numbered node by node, so any axis may span nodes, and `data` is the
+    first to do so.
     """
     is_tpu = devices[0].platform == "tpu"
     slices = len({getattr(device, "slice_index", 0) for device in devices}) if is_tpu else 1
@@ -60,12 +61,15 @@ def row_sharding(mesh: Mesh) -> NamedSharding:
 
 
 def state_sharding(tree: Any, mesh: Mesh) -> Any:
-    """Shardings for parameters, or for optimiser state, whose paths end in those of its parameters."""
+    """Returns a sharding for each leaf of the parameters or of the optimiser state.
+
+    The same rules serve both, because the path of a leaf of optimiser state ends in the path of its parameter.
+    """
 
     def sharding(path: tuple[Any, ...], leaf: Any) -> NamedSharding:
         name = jax.tree_util.keystr(path, simple=True, separator="/")
         axes = next((axes for pattern, axes in _RULES if re.search(pattern, name)), ())
-        # A dimension that its axis does not divide stays whole.
+        # A dimension is not sharded unless its size is a multiple of the axis's size.
         fitting = [
             axis if axis and size % mesh.shape[axis] == 0 else None
             for axis, size in zip(axes, leaf.shape, strict=False)
@@ -76,7 +80,10 @@ def state_sharding(tree: Any, mesh: Mesh) -> Any:
 
 
 def gathered(params: Any, mesh: Mesh) -> Any:
-    """For use in a step. Left in their `fsdp` shards, XLA would gather the whole batch of activations instead."""
+    """Returns the parameters all-gathered along the `fsdp` axis, for use inside a jitted step.
+
+    If the parameters stayed sharded, XLA would gather the activations of the whole batch instead.
+    """
     if mesh.shape["fsdp"] == 1:
         return params
 

@@ -10,9 +10,9 @@ import unicodedata
 import numpy as np
 import regex
 
-# A character with all that might compose with it. Composing never reaches from one such group into the next.
+# A character and all the following ones that might compose with it. Composition never crosses two such groups.
 _GROUP = regex.compile(r"(?s).[\p{M}\p{NFC_Quick_Check=Maybe}]*")
-_LONGEST_DIVIDED = 16  # a longer group is a pile of accents, and is mapped as a whole
+_MAX_SPLIT_GROUP = 16  # a longer group is mostly stacked accents, and is mapped as a whole
 
 
 def composed(text: str) -> str:
@@ -24,17 +24,20 @@ def decomposed(text: str) -> str:
 
 
 def lowered(text: str) -> str:
-    """Composed and in lower case. Some small letters compose with an accent although their capitals do not."""
+    """Returns the text in lower case and NFC.
+
+    It composes again after lowering, because some small letters compose with an accent although their capitals do not.
+    """
     return composed(composed(text).lower())
 
 
 def folded(text: str) -> str:
-    """A key that ignores both letter case and composition."""
+    """Returns a key for comparing texts that ignores letter case and Unicode composition."""
     return composed(decomposed(text).casefold())
 
 
 def origins(text: str) -> np.ndarray:
-    """[characters, 2]: for each character of `composed(text)`, the start and end of its source in `text`."""
+    """Returns [characters, 2]: for each character of `composed(text)`, the start and end of its source in `text`."""
     if composed(text) == text:
         return np.arange(len(text), dtype=np.int32)[:, None] + np.array([0, 1], np.int32)
     spans = [
@@ -47,8 +50,8 @@ def origins(text: str) -> np.ndarray:
 
 @functools.lru_cache(2**14)
 def _origins_in_group(group: str) -> list[tuple[int, int]]:
-    """The group is cut wherever its two sides compose apart as they do together."""
+    """Returns `origins` for one group, which is split wherever composing the sides separately changes nothing."""
     whole = composed(group)
-    inner = range(1, len(group)) if len(group) <= _LONGEST_DIVIDED else ()
+    inner = range(1, len(group)) if len(group) <= _MAX_SPLIT_GROUP else ()
     cuts = [0, *(cut for cut in inner if composed(group[:cut]) + composed(group[cut:]) == whole), len(group)]
     return [(start, end) for start, end in itertools.pairwise(cuts) for _ in composed(group[start:end])]

@@ -24,8 +24,8 @@ class Sentence:
     """Every line of a sentence. Comments, multiword ranges and empty nodes are carried along, but are not words."""
 
     lines: tuple[str, ...]
-    word_lines: tuple[int, ...]  # where in `lines` each word is
-    line_numbers: tuple[int, ...]  # where in the file each word is
+    word_lines: tuple[int, ...]  # the index in `lines` of each word
+    line_numbers: tuple[int, ...]  # each word's line number in the file
     path: str
 
     @classmethod
@@ -37,7 +37,7 @@ class Sentence:
 
     @classmethod
     def from_tokens(cls, tokens: Sequence[Token], *, path: str, line_number: int) -> "Sentence":
-        text = "".join(token.form + " " * token.space_after for token in tokens).rstrip()
+        text = "".join(f"{token.form} " if token.space_after else token.form for token in tokens).rstrip()
         lines = [f"# text = {text}"]
         word_lines: list[int] = []
         for token in tokens:
@@ -70,8 +70,10 @@ class Sentence:
 
     @property
     def tokens(self) -> list[Token]:
-        """The sentence as it was written, with each multiword token in one piece."""
-        words, tokens, covered = self.words, [], 0
+        """The surface tokens of the sentence. A multiword token is one token with several words."""
+        words = self.words
+        tokens = []
+        covered = 0  # the id of the last word that already belongs to a token
         for fields in (line.split("\t") for line in self.lines if not _is_comment(line)):
             first, _, last = fields[0].partition("-")
             if first.isdecimal() and int(first) > covered:
@@ -89,20 +91,21 @@ class Sentence:
         return dataclasses.replace(self, lines=tuple(lines))
 
     def with_id(self, sent_id: int) -> "Sentence":
-        lines, word_lines = (f"# sent_id = {sent_id}", *self.lines), tuple(index + 1 for index in self.word_lines)
+        lines = (f"# sent_id = {sent_id}", *self.lines)
+        word_lines = tuple(index + 1 for index in self.word_lines)
         return dataclasses.replace(self, lines=lines, word_lines=word_lines)
 
     def without_enhanced_graph(self) -> "Sentence":
-        """With DEPS blank, and without the empty nodes, which are valid only as nodes of that graph."""
+        """Returns the sentence with DEPS blank and with no empty nodes, which are valid only in the enhanced graph."""
         lines = self.with_columns({"deps": [BLANK] * len(self)}).lines
         kept = [index for index, line in enumerate(lines) if not _EMPTY_NODE.match(line)]
         moved = {old: new for new, old in enumerate(kept)}
         return dataclasses.replace(
-            self, lines=tuple(lines[index] for index in kept), word_lines=tuple(map(moved.__getitem__, self.word_lines))
+            self, lines=tuple(lines[index] for index in kept), word_lines=tuple(moved[old] for old in self.word_lines)
         )
 
     def place(self, word: int = 0) -> str:
-        """`file:line` of a word, counting words from 0."""
+        """Returns `file:line` of a word, counting words from 0."""
         return f"{self.path}:{self.line_numbers[word]}"
 
 
@@ -111,7 +114,8 @@ def read(path: File) -> list[Sentence]:
 
 
 def iterate(path: File) -> Iterator[Sentence]:
-    sentence, has_text = None, False
+    sentence = None
+    has_text = False
     for block in _blocks(path):
         sentence = _parse(block, path)
         has_text = has_text or any(word.strip(BLANK) for word in sentence.words)
@@ -148,13 +152,14 @@ def check_acyclic(sentence: Sentence) -> None:
             path.append(word)
             word = heads[word]
         if word and first_reached_from[word] == start:
-            *others, last = cycle = sorted(path[path.index(word) :])
+            cycle = sorted(path[path.index(word) :])
+            *others, last = cycle
             fault = f"words {', '.join(map(str, others))} and {last} form" if others else f"word {last} heads itself,"
             raise UserError(f"{sentence.place(cycle[0] - 1)}: {fault} a cycle")
 
 
 def _blocks(path: File) -> Iterator[list[tuple[int, str]]]:
-    """The numbered lines of each sentence. Comments that stand alone join the sentence that follows."""
+    """Yields the numbered lines of each sentence. Comments that stand alone join the sentence that follows."""
     block: list[tuple[int, str]] = []
     has_data = False
     for number, line in files.read_lines(path):
@@ -213,7 +218,7 @@ def _split(line: str, place: str) -> list[str]:
         hint = " (spaces were used)" if len(fields) < len(COLUMNS) <= len(line.split()) and line[0].isdigit() else ""
         raise UserError(f"{place}: expected {len(COLUMNS)} tab-separated columns, found {len(fields)}{hint}")
 
-    # A stray space would make a new label or word. A form may be nothing but space, though.
+    # Strip stray spaces, which would make a new label or word. A form that consists only of spaces is kept.
     fields = [field.strip(" ") or field for field in fields]
     for name, field in zip(COLUMNS, fields, strict=True):
         if not field or (field.isspace() and name not in ("form", "lemma")):

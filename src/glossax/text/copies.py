@@ -1,4 +1,4 @@
-"""Recognising copies of a text, without keeping the text."""
+"""Detects duplicate texts by their hashes, so that the texts need not be kept."""
 
 import hashlib
 
@@ -6,12 +6,13 @@ from glossax.text.composing import folded
 
 
 def fingerprint(text: str) -> int:
-    """64 bits, the same for two texts that differ only in case, in spacing, or in how their accents are encoded."""
+    """Returns a 64-bit hash of the text that ignores case, whitespace and how accents are encoded."""
     plain = "".join(folded(text).split())
     return int.from_bytes(hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest())
 
 
 def warning(name: str, shared: int, examples: int, unit: str = "examples") -> str:
+    """Returns the warning that `shared` of a data set's `examples` also occur in the training data."""
     advice = "see also the scores on the unseen ones" if shared < examples else "it has no unseen part to score"
     return (
         f"{name}: {shared:,} of its {examples:,} {unit} are also in the training data, "

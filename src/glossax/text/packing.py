@@ -16,12 +16,15 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 
 IGNORE = -1  # a target that adds no loss
-UNDIVIDED = "undivided"  # an array that marks a batch whose loss compares its rows, so that it takes one pass
+UNDIVIDED = "undivided"  # the array that forbids micro-batches, for a loss that compares the rows of a batch
 
 
 @dataclasses.dataclass(frozen=True)
 class Window:
-    """Pieces `start:end` of a text. It alone answers for `own_start:own_end`; the rest is context."""
+    """Pieces `start:end` of a long text.
+
+    The window owns pieces `own_start:own_end`: their predictions and losses come from it alone. The rest is context.
+    """
 
     start: int
     end: int
@@ -30,7 +33,10 @@ class Window:
 
 
 def windows(count: int, capacity: int) -> list[Window]:
-    """Windows over `count` pieces that overlap by at least half. Each piece is owned once, far from an edge."""
+    """Returns windows of `capacity` pieces that cover `count` pieces and overlap by at least half.
+
+    Each piece is owned by exactly one window, in which it is far from an edge.
+    """
     if count <= capacity:
         return [Window(0, count, 0, count)]
     starts = [*range(0, count - capacity, max(capacity // 2, 1)), count - capacity]
@@ -39,31 +45,38 @@ def windows(count: int, capacity: int) -> list[Window]:
 
 
 def cut(segment: Arrays, window: Window) -> Arrays:
-    """A window of a segment, between the same boundary pieces. It keeps the targets of only the pieces that it owns."""
+    """Returns a window of a segment, between the segment's own boundary pieces.
+
+    The targets of pieces that the window does not own become `IGNORE`.
+    """
     places = np.concatenate([[0], np.arange(window.start, window.end) + 1, [length_of(segment) - 1]])
-    foreign = (places <= window.own_start) | (places > window.own_end)
-    foreign[[0, -1]] = False
+    is_context = (places <= window.own_start) | (places > window.own_end)
+    is_context[[0, -1]] = False
     return {
-        name: np.where(foreign, IGNORE, values[places]) if is_target(name) else values[places]
+        name: np.where(is_context, IGNORE, values[places]) if is_target(name) else values[places]
         for name, values in segment.items()
     }
 
 
 def pair_windows(first: int, second: int, capacity: int) -> list[tuple[Window, Window]]:
-    """Windows over two texts that share `capacity` pieces. If both are long, their windows advance together."""
+    """Returns pairs of windows over texts of `first` and `second` pieces. Each pair fits in `capacity` pieces.
+
+    If both texts are long, their windows advance together.
+    """
     room = min(first, max(capacity // 2, capacity - second))
-    firsts, seconds = windows(first, max(room, 1)), windows(second, capacity - room)
+    firsts = windows(first, max(room, 1))
+    seconds = windows(second, capacity - room)
     count = max(len(firsts), len(seconds))
     return [(firsts[i * len(firsts) // count], seconds[i * len(seconds) // count]) for i in range(count)]
 
 
 def bounded(values: np.ndarray, first: int, last: int) -> np.ndarray:
-    """`values`, with entries for the two boundary pieces."""
+    """Returns `values` with `first` before and `last` after them, as the entries of the two boundary pieces."""
     return np.concatenate([[first], values, [last]], dtype=np.int32)
 
 
 def plan_rows(lengths: Sequence[int] | np.ndarray, row_length: int) -> list[list[int]]:
-    """The segments of each row, by best fit, longest first."""
+    """Returns the indices of the segments that go in each row, by best-fit-decreasing bin packing."""
     lengths = np.asarray(lengths)
     if lengths.size and lengths.max() > row_length:
         raise ValueError(f"a segment of {lengths.max()} pieces does not fit a row of {row_length}")
@@ -76,7 +89,8 @@ def plan_rows(lengths: Sequence[int] | np.ndarray, row_length: int) -> list[list
         fit = bisect.bisect_left(rooms, length)
         if fit == len(rooms):
             room = row_length
-            rows.append(row := [])
+            row: list[int] = []
+            rows.append(row)
         else:
             room = rooms[fit]
             row = rows_by_room[room].pop()
@@ -102,7 +116,7 @@ def fill_row(segments: Sequence[Arrays], row_length: int) -> Arrays:
 
 
 def stack_rows(rows: Sequence[Arrays], count: int, places: Sequence[int] | None = None) -> Arrays:
-    """A batch of `count` rows, with these at `places` or else first. The others are empty."""
+    """Returns a batch of `count` rows, with `rows` at the indices `places` or else first. The rest is padding."""
     return pad({name: np.stack([row[name] for row in rows]) for name in rows[0]}, count, places)
 
 
@@ -112,7 +126,7 @@ def is_target(name: str) -> bool:
 
 
 def pad(arrays: Arrays, size: int, places: Sequence[int] | None = None) -> Arrays:
-    """Lengthen the first axis of each array to `size`."""
+    """Pads the first axis of each array to `size`. The values go at the indices `places`, or else first."""
     padded = {}
     for name, values in arrays.items():
         padded[name] = np.zeros((size, *values.shape[1:]), values.dtype)

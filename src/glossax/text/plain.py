@@ -1,4 +1,4 @@
-"""Sentences without annotation, to predict on."""
+"""Reads unannotated sentences, as input for prediction."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +11,10 @@ from glossax.text.conllu import Sentence
 
 
 def read_sentences(path: Path, rules: splitting.Rules | None = None, whole_lines: bool = False) -> Iterator[Sentence]:
-    """CoNLL-U, or else text. Without `rules`, that has a sentence on each line and spaces between its words.
+    """Yields the sentences of a CoNLL-U or plain-text file.
 
-    With them, each line is split into words, and unless `whole_lines` into sentences. Sentences of text get a
-    `sent_id`, counting from 1.
+    Without `rules`, plain text has a sentence on each line and spaces between its words. With `rules`, each line is
+    split into words and, unless `whole_lines`, into sentences. Sentences of plain text get a `sent_id`, from 1.
     """
     if conllu.is_conllu(path):
         yield from conllu.iterate(path)

@@ -1,7 +1,8 @@
-"""Splitting running text into sentences and words, as the training data does.
+"""Splits running text into sentences and words, following the tokenisation of the training data.
 
-Unicode's word boundaries (UAX 29, from the regex library) propose the cuts, along with both sides of each apostrophe.
-Where the training data has a like place, its majority decides. Tokens that it mostly has as several words are expanded.
+The candidate cuts are Unicode's word boundaries (UAX 29, from the regex library) and both sides of each apostrophe. If
+a candidate's context occurs in the training data, the majority there decides whether to cut. A token that is mostly a
+multiword token in the training data is expanded into its words.
 """
 
 import itertools
@@ -17,8 +18,9 @@ from glossax.text.private import is_private
 
 Rules = dict[str, Any]  # "cuts": {context: bool}, "words": {token: its words}, and "endings" such as n't
 
-# A place has five contexts, from narrow to broad. This many hold words, and the others only kinds of characters.
-_WORDED = 3
+# A candidate cut has five contexts, from narrow (level 1) to broad (level 5). The first three levels contain words, and
+# the others only classes of characters.
+_LEXICAL_LEVELS = 3
 
 _BOUNDARY = regex.compile(r"(?V1w)\b")
 _APOSTROPHE = regex.compile(r"['’]")
@@ -36,6 +38,7 @@ class Token(NamedTuple):
 
 
 def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
+    """Returns the splitting rules that tokenised sentences follow. The rules contain no private text."""
     sentences = [[token._replace(form=composed(token.form)) for token in sentence] for sentence in sentences]
     has_spacing = any(not token.space_after for sentence in sentences for token in sentence)
     votes: dict[str, int] = defaultdict(int)
@@ -51,23 +54,23 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
         for forms in _runs(sentence, has_spacing):
             ends = set(itertools.accumulate(map(len, forms)))
             run = "".join(forms)
-            # A context reaches across one mark to the word beyond it.
+            # A context extends past one punctuation mark to the next word, so cuts beside a private span count too.
             near_private = {offset for start, end in private.spans(run) for offset in range(start - 1, end + 2)}
-            for offset, contexts, default in _places(run):
+            for offset, contexts, default in _candidate_cuts(run):
                 places.add((tuple(contexts), default))
-                for context in contexts[_WORDED:] if offset in near_private else contexts:
+                for context in contexts[_LEXICAL_LEVELS:] if offset in near_private else contexts:
                     votes[context] += 1 if offset in ends else -1
     usual = {form: counts.most_common(1)[0][0] for form, counts in readings.items()}
     rules = {
         "cuts": _needed({context: vote > 0 for context, vote in votes.items() if vote}, places),
         "words": {form: list(words) for form, words in sorted(usual.items()) if len(words) > 1},
-        "endings": sorted(+endings),
+        "endings": sorted(ending for ending, vote in endings.items() if vote > 0),
     }
     return without_private(rules)
 
 
 def composed_rules(rules: Rules) -> Rules:
-    """As `split_tokens` needs them. glossax 0.1.0 stored words as its training data had them."""
+    """Returns the rules in NFC, as `split_tokens` needs them. glossax 0.1.0 stored words without composing them."""
     # Where both spellings have a rule, that of the composed one comes last and wins.
     cuts, words = (sorted(rules.get(name, {}).items(), key=_has_composed_key) for name in ("cuts", "words"))
     return {
@@ -78,7 +81,10 @@ def composed_rules(rules: Rules) -> Rules:
 
 
 def joined(earlier: Rules, new: Rules) -> Rules:
-    """The rules of a model that has trained on from another. A few more sentences overturn no earlier rule."""
+    """Merges the rules of an earlier model with those of the data that it is trained further on.
+
+    The earlier rule wins a conflict, so that a few new sentences cannot overturn it.
+    """
     earlier = composed_rules(earlier)
     return {
         "cuts": dict(sorted((new.get("cuts", {}) | earlier["cuts"]).items())),
@@ -95,17 +101,17 @@ def without_private(rules: Rules) -> Rules:
 
 def has_words(rules: Rules) -> bool:
     """Whether the rules hold any word of the training data."""
-    is_worded = (int(context[0]) <= _WORDED for context in rules.get("cuts", ()))
-    return bool(rules.get("words") or rules.get("endings") or any(is_worded))
+    is_lexical = (int(context[0]) <= _LEXICAL_LEVELS for context in rules.get("cuts", ()))
+    return bool(rules.get("words") or rules.get("endings") or any(is_lexical))
 
 
 def split_tokens(text: str, rules: Rules) -> list[Token]:
-    """Forms keep the characters of `text`, although the rules see it composed."""
+    """Splits text into tokens. The rules match the text in NFC, but each form keeps the characters of `text`."""
     cuts, expansions = rules.get("cuts", {}), rules.get("words", {})
     tokens = []
     for written in text.split():
         run = composed(written)
-        offsets = [offset for offset, contexts, default in _places(run) if _is_cut(contexts, default, cuts)]
+        offsets = [offset for offset, contexts, default in _candidate_cuts(run) if _is_cut(contexts, default, cuts)]
         for start, end in itertools.pairwise([0, *offsets, len(run)]):
             form = _plain(run[start:end])
             fitting = [ending for ending in rules.get("endings", ()) if form != ending and form.endswith(ending)]
@@ -123,14 +129,17 @@ def split_tokens(text: str, rules: Rules) -> list[Token]:
 
 
 def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
-    """A sentence ends at a full stop or its like, and any closing marks, unless a lower-case letter follows."""
+    """Yields the tokens of each sentence.
+
+    A sentence ends after final punctuation and any closing quotes or brackets, unless a lower-case letter follows.
+    """
     start, ended = 0, False
     for index, (token, following) in enumerate(itertools.pairwise(tokens), start=1):
         form, next_start = composed(token.form), composed(following.form)[0]
         closes = _CLOSING.fullmatch(form) or form in "\"'"
         ended = bool(_SENTENCE_END.fullmatch(form) or (ended and closes))
-        is_free = token.space_after or (not form.isascii() and next_start.isalnum())
-        if ended and is_free and not (next_start.islower() or _CLOSING.match(next_start)):
+        has_gap = token.space_after or (not form.isascii() and next_start.isalnum())
+        if ended and has_gap and not (next_start.islower() or _CLOSING.match(next_start)):
             yield tokens[start:index]
             start, ended = index, False
     yield tokens[start:]
@@ -145,9 +154,9 @@ def _is_cut(contexts: Sequence[str], default: bool, cuts: Mapping[str, bool]) ->
 
 
 def _needed(cuts: Mapping[str, bool], places: set[tuple[tuple[str, ...], bool]]) -> dict[str, bool]:
-    """The cuts, less each one that holds a word and that broader contexts make needless at all the `places`."""
-    kept = {context: cut for context, cut in cuts.items() if int(context[0]) > _WORDED}
-    for level in reversed(range(_WORDED)):
+    """Returns `cuts` without the lexical rules that broader rules make redundant at all of the `places`."""
+    kept = {context: cut for context, cut in cuts.items() if int(context[0]) > _LEXICAL_LEVELS}
+    for level in reversed(range(_LEXICAL_LEVELS)):
         for contexts, default in places:
             context, broader = contexts[level], contexts[level + 1 :]
             if context in cuts and cuts[context] != _is_cut(broader, default, kept):
@@ -156,17 +165,22 @@ def _needed(cuts: Mapping[str, bool], places: set[tuple[tuple[str, ...], bool]])
 
 
 def _is_private_context(context: str) -> bool:
-    """Any digit counts, since rules that hold a few each would chain into a whole telephone number."""
+    """Returns whether the words in a context are private.
+
+    Any digit counts as private, because rules with a few digits each could be chained into a whole telephone number.
+    """
     level, _, sides = context.partition(" ")
-    # The other side has only kinds of characters, where 0 stands for any digit.
-    worded = {"1": sides.replace(" ", "", 1), "2": sides.rpartition(" ")[0], "3": sides.partition(" ")[2]}.get(
-        level, ""
-    )
-    return bool(_DIGIT.search(worded)) or is_private(worded)
+    # At levels 2 and 3 one side has only classes of characters, in which 0 stands for any digit.
+    words_by_level = {"1": sides.replace(" ", "", 1), "2": sides.rpartition(" ")[0], "3": sides.partition(" ")[2]}
+    lexical = words_by_level.get(level, "")
+    return bool(_DIGIT.search(lexical)) or is_private(lexical)
 
 
 def _runs(tokens: Sequence[Token], has_spacing: bool) -> Iterator[list[str]]:
-    """Tokens with no space between them. Data that does not say is taken to have none beside punctuation."""
+    """Yields the forms of each run of tokens that have no space between them.
+
+    If the data does not record spacing, it is assumed that there is no space beside punctuation.
+    """
     run: list[str] = []
     for token, following in itertools.zip_longest(tokens, tokens[1:]):
         run.append(token.form)
@@ -179,8 +193,8 @@ def _runs(tokens: Sequence[Token], has_spacing: bool) -> Iterator[list[str]]:
             run = []
 
 
-def _places(run: str) -> Iterator[tuple[int, list[str], bool]]:
-    """Where text without spaces might be cut: the offset, its contexts from narrow to broad, and Unicode's answer."""
+def _candidate_cuts(run: str) -> Iterator[tuple[int, list[str], bool]]:
+    """Yields each candidate cut in a run without spaces: its offset, its contexts, and whether Unicode cuts there."""
     if run.isascii() and run.isalnum():
         return
     unicode_cuts = {match.start() for match in _BOUNDARY.finditer(run)}
@@ -191,7 +205,7 @@ def _places(run: str) -> Iterator[tuple[int, list[str], bool]]:
     atoms = [_plain(run[start:end]) for start, end in itertools.pairwise(edges)]
     for index in range(1, len(atoms)):
         left, right = atoms[max(index - 2, 0) : index], atoms[index : index + 2]
-        # A mark counts together with the word beyond it, which tells l'|homme from aujourd'hui.
+        # A punctuation mark is taken together with the word beyond it, which distinguishes l'|homme from aujourd'hui.
         near_left = "".join(left if _kind(left[-1][-1]) not in "a0" else left[-1:])
         near_right = "".join(right if _kind(right[0][0]) not in "a0" else right[:1])
         kinds_left, kinds_right = "".join(_kind(atom[-1]) for atom in left), "".join(_kind(atom[0]) for atom in right)
@@ -210,4 +224,7 @@ def _plain(text: str) -> str:
 
 
 def _kind(character: str) -> str:
-    return "a" if _LETTER.match(character) else "0" if _DIGIT.match(character) else character
+    """Returns a character's class: "a" for a letter, "0" for a digit, and otherwise the character itself."""
+    if _LETTER.match(character):
+        return "a"
+    return "0" if _DIGIT.match(character) else character

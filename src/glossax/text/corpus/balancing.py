@@ -1,4 +1,4 @@
-"""Several corpora as one, with the small ones repeated (Lample and Conneau 2019)."""
+"""Mixes several corpora, with the small ones upsampled (Lample and Conneau 2019)."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,20 +9,26 @@ from glossax.text.corpus.tokenized import Corpus
 
 
 def repeats(sizes: Sequence[int], exponent: float) -> np.ndarray:
-    """How often to go through each corpus, the largest once, for shares in proportion to `size ** exponent`."""
+    """Returns how many times to repeat each corpus, so that its share is proportional to `size ** exponent`.
+
+    The largest corpus is used once.
+    """
     return (np.array(sizes) / max(sizes)) ** (exponent - 1)
 
 
 def repeated(lines: Iterable[str], times: float) -> Iterator[str]:
+    """Yields each line `times` times on average. `times` need not be a whole number."""
     for index, line in enumerate(lines):
         yield from [line] * (int((index + 1) * times) - int(index * times))
 
 
 def sampled(parts: Sequence[Corpus], exponent: float, seed: int) -> list[Corpus]:
-    """What an epoch takes of each corpus. A fraction of a pass is a random sample."""
-    rng, drawn = np.random.default_rng(seed), []
+    """Returns the rows of each corpus that make up one epoch. A fractional repeat is a random sample of rows."""
+    rng = np.random.default_rng(seed)
+    drawn = []
     for part, times in zip(parts, repeats([part.piece_count for part in parts], exponent), strict=True):
-        chosen, room = list(part.shards) * int(times), round(times % 1 * part.row_count)
+        chosen = list(part.shards) * int(times)
+        room = round(times % 1 * part.row_count)
         for shard in (part.shards[index] for index in rng.permutation(len(part.shards))):
             if room >= shard.rows:
                 chosen.append(shard)

@@ -1,4 +1,4 @@
-"""Finding the raw text that would give away dev or test sentences, whatever its case, spacing and punctuation."""
+"""Finds raw text that would leak dev or test sentences into training, ignoring case, spacing and punctuation."""
 
 import unicodedata
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import regex
 
-# A sentence of fewer letters may well occur in another by chance, and counts only where it stands alone.
+# A sentence with fewer letters may occur inside another by chance, so it matches only a whole line.
 _MIN_MATCH_LETTERS = 20
 
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})")
@@ -22,7 +22,7 @@ class HeldOut:
                 self._by_start[key[:_MIN_MATCH_LETTERS]].append(key)
 
     def occurs_in(self, line: str) -> bool:
-        """Whether the line is a held-out sentence, or has a longer one in it."""
+        """Returns whether the line equals a held-out sentence, or contains one of `_MIN_MATCH_LETTERS` or more."""
         key = _key(line)
         return key in self._sentences or any(
             key.startswith(sentence, start)
@@ -32,7 +32,7 @@ class HeldOut:
 
 
 def _keys(text: str) -> set[str]:
-    """For a text, and for each longer sentence in it."""
+    """Returns the key of the whole text, and that of each sentence in it that has at least `_MIN_MATCH_LETTERS`."""
     parts = {key for key in map(_key, _SENTENCE_END.split(text)) if len(key) >= _MIN_MATCH_LETTERS}
     return (parts | {_key(text)}) - {""}
 

@@ -22,8 +22,8 @@ LARGE_BYTES = 256 * 2**20
 _AnyFile = TypeVar("_AnyFile", bound=File)
 
 _TEXT_FIELDS = ("text", "content", "raw_content", "body", "sentence")
-_PARQUET_ROWS = 4  # read at a time: each may be very large
-_LOTS = 2**20  # a sample is drawn by lots, and parts beyond this many share them
+_PARQUET_ROWS = 4  # rows to read at a time; few, because each may be very large
+_MAX_SAMPLING_GROUPS = 2**20  # to bound memory, parts are put in at most this many groups, and whole groups are sampled
 
 
 class Paragraph(NamedTuple):
@@ -32,14 +32,15 @@ class Paragraph(NamedTuple):
 
 
 def resolve_each(source: str) -> dict[str, list[File]]:
-    """Like `locate.resolve_each`, but a large corpus stays in its bucket."""
+    """Like `locate.resolve_each`, but a large corpus in a bucket is streamed from there instead of downloaded."""
     found: dict[str, list[File]] = {}
     for name in locate.entries(source) or [source]:
         urls = Store(name).matches() if buckets.is_remote(name) else []
         with ThreadPoolExecutor(buckets.REQUESTS) as pool:
             objects = dict(zip(urls, pool.map(lambda url: Store(url).objects(), urls), strict=True))
         is_streamed = is_large(one for listed in objects.values() for one in listed)
-        found |= {key: list(own) for key, own in (objects if is_streamed else locate.resolve_each(name)).items()}
+        matches = objects if is_streamed else locate.resolve_each(name)
+        found |= {match: list(paths) for match, paths in matches.items()}
     return found
 
 
@@ -49,7 +50,10 @@ def distinct(found: Mapping[str, Sequence[File]]) -> list[File]:
 
 
 def swept_in(train: Sequence[_AnyFile], scored: Iterable[File], source: str) -> list[_AnyFile]:
-    """The dev and test files that are among the training files only through a folder or a glob of `source`."""
+    """Returns the dev and test files that are among the training files only because of a folder or glob in `source`.
+
+    Returns none if they make up all of the training files.
+    """
 
     def place(path: File) -> str:
         return str(path.resolve() if isinstance(path, Path) else path)
@@ -65,11 +69,15 @@ def is_large(paths: Iterable[File]) -> bool:
 
 
 def no_text(paths: Sequence[File]) -> UserError:
-    return UserError(f"{', '.join(map(str, paths[:5]))}{', ...' * (len(paths) > 5)}: no text")
+    more = ", ..." if len(paths) > 5 else ""
+    return UserError(f"{', '.join(map(str, paths[:5]))}{more}: no text")
 
 
 def read_paragraphs(paths: Sequence[File], field: str | None = None) -> Iterator[Paragraph]:
-    """A line is a paragraph. A document is a record, whose text is in `field`, or else ends at a blank line."""
+    """Yields each non-empty line as a paragraph, with the number of its document.
+
+    In JSON and Parquet a document is a record, whose text is in `field`. In plain text it ends at a blank line.
+    """
     document = 0
     for path in paths:
         for line in _lines(path, field):
@@ -81,16 +89,19 @@ def read_paragraphs(paths: Sequence[File], field: str | None = None) -> Iterator
 
 
 def check_text(paths: Sequence[File], field: str | None = None) -> None:
-    """Read the files through, unless they are large, so that a bad line is found before any work is done."""
+    """Reads the files to the end, unless they are large, so that a bad line is found before any work is done."""
     paragraphs = read_paragraphs(paths, field)
-    if not (next(paragraphs, None) if is_large(paths) else sum(1 for _ in paragraphs)):
+    if next(paragraphs, None) is None:
         raise no_text(paths)
+    if not is_large(paths):
+        for _ in paragraphs:
+            pass
 
 
 def sample_paragraphs(
     paths: Sequence[File], max_bytes: int | None, seed: int, field: str | None = None
 ) -> Iterator[Paragraph]:
-    """A random sample of documents, in their original order, with at most `max_bytes` of text (None for all).
+    """Yields a random sample of documents, in their original order, of at most `max_bytes` (None for all).
 
     A document larger than a tenth of the sample counts as several, cut between paragraphs. Without that, a file with
     no blank lines could only be taken whole or not at all.
@@ -101,9 +112,9 @@ def sample_paragraphs(
 
     sizes: list[int] = []
     for part, size, _ in _parts(read_paragraphs(paths, field), max_bytes // 10):
-        if part == len(sizes) < _LOTS:
+        if part == len(sizes) < _MAX_SAMPLING_GROUPS:
             sizes.append(0)
-        sizes[part % _LOTS] += size
+        sizes[part % _MAX_SAMPLING_GROUPS] += size
 
     chosen = np.zeros(len(sizes), bool)
     room = max_bytes
@@ -114,7 +125,7 @@ def sample_paragraphs(
     if not chosen.any():
         raise UserError(f"data.max_bytes is {max_bytes:,}, but the smallest part of the text has {min(sizes):,} bytes")
     parts = _parts(read_paragraphs(paths, field), max_bytes // 10)
-    yield from (Paragraph(part, text) for part, _, text in parts if chosen[part % _LOTS])
+    yield from (Paragraph(part, text) for part, _, text in parts if chosen[part % _MAX_SAMPLING_GROUPS])
 
 
 def is_parquet(path: File) -> bool:
@@ -126,7 +137,7 @@ def has_text_field(record: Mapping[str, Any]) -> bool:
 
 
 def _parts(paragraphs: Iterable[Paragraph], limit: int) -> Iterator[tuple[int, int, str]]:
-    """Each paragraph as (part, bytes, text), where a part is a document, or as much of one as fits in `limit`."""
+    """Yields each paragraph as (part, bytes, text). A part is a document, or as much of one as fits in `limit`."""
     part, filled, previous = -1, 0, -1
     for document, text in paragraphs:
         size = len(text.encode())
@@ -137,9 +148,10 @@ def _parts(paragraphs: Iterable[Paragraph], limit: int) -> Iterator[tuple[int, i
 
 
 def _lines(path: File, field: str | None) -> Iterator[str]:
-    """The file as plain text."""
+    """Yields the file's text as lines, whatever its format. A blank line follows each JSON or Parquet record."""
     if is_parquet(path) or json_records.is_json(path):
-        for text in (_parquet_texts if is_parquet(path) else _json_texts)(path, field):
+        texts = _parquet_texts(path, field) if is_parquet(path) else _json_texts(path, field)
+        for text in texts:
             lines = text.split("\n")
             if len(text) > limits.LINE_BYTES and max(map(len, lines)) > limits.LINE_BYTES:
                 raise limits.too_long_line(str(path))
@@ -159,7 +171,8 @@ def _json_texts(path: File, field: str | None) -> Iterator[str]:
             guessed_at = None if field or has_text_field(record) else place
         elif guessed_at and has_text_field(record):
             raise UserError(f"{guessed_at} lacks the text field of {place}; add it, or name a field in data.columns")
-        if (value := record.get(name)) is not None or name not in record:
+        value = record.get(name)
+        if value is not None or name not in record:
             yield json_records.string(value, name, place)
 
 
@@ -173,9 +186,11 @@ def _parquet_texts(path: File, field: str | None) -> Iterator[str]:
             table = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             is_text = {column.name: str(column.type).endswith("string") for column in table.schema_arrow}
             name = _text_field(is_text, field, str(path))
-            place, stored, expanded = str(path), files.size(path), 0
+            place = str(path)
+            stored = files.size(path)
+            expanded = 0
             limits.check_expansion(_declared_bytes(table.metadata, name), stored, place)
-            # A text that is stored once may fill any number of rows, so only reading them tells their size.
+            # Parquet may store a text once for any number of rows, so the true size is known only by reading them.
             for batch in table.iter_batches(_PARQUET_ROWS, columns=[name], use_threads=False):
                 for text in batch.column(0).to_pylist():
                     if text is not None:
@@ -187,14 +202,14 @@ def _parquet_texts(path: File, field: str | None) -> Iterator[str]:
 
 
 def _declared_bytes(metadata: Any, name: str) -> int:
-    """The least that a Parquet column takes when it is read: its pages, and an offset for each row."""
+    """Returns a lower bound on the size of a Parquet column once read: its pages, and an offset for each row."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = (group.column(index) for group in groups for index in range(group.num_columns))
     return sum(one.total_uncompressed_size + 4 * one.num_values for one in chunks if one.path_in_schema == name)
 
 
 def _text_field(is_text: Mapping[str, bool], field: str | None, place: str) -> str:
-    """The one that was asked for, or has a usual name, or is the only one with text."""
+    """Returns the name of the text field: `field` if given, else one with a usual name, else the only string field."""
     for wanted in [field] if field else _TEXT_FIELDS:
         for name in sorted(is_text, key=lambda name: name != wanted):
             if name.strip().casefold() == wanted.casefold():

@@ -1,4 +1,4 @@
-"""Choosing the paragraphs of a corpus to hold out: in one pass, in bounded memory, and by their text alone."""
+"""Chooses the paragraphs of a corpus to hold out. It reads once, in bounded memory, and depends only on their text."""
 
 import heapq
 import json
@@ -14,7 +14,7 @@ from glossax.text.corpus.tokenizing import Excerpt, Text
 
 _VERSION = 1
 
-# In characters, of which a row of 128 pieces has about 500.
+# Bounds on the size of the held-out text, in characters. A row of 128 pieces has about 500 characters.
 FEWEST, MOST = 5_000, 1_000_000
 _USUAL_SHARE, _LARGEST_SHARE = 0.02, 0.1
 
@@ -22,7 +22,10 @@ _HASHES = 2**32
 
 
 def held_out(text: Text, place: Cache) -> Excerpt:
-    """It is chosen from all of the files, since a sample of them depends on the seed. The cache keeps the choice."""
+    """Returns the paragraphs to hold out of `text`. The choice is cached.
+
+    They are chosen from all of the files even if `text` is a sample, because a sample depends on the seed.
+    """
     whole = Text(paths=text.paths, field=text.field)
     name = f"held-out/{cache.key(_VERSION, FEWEST, MOST, whole.key, text.max_bytes)}.json"
     if (content := place.read(name)) is None:
@@ -32,9 +35,10 @@ def held_out(text: Text, place: Cache) -> Excerpt:
 
 
 def choose(paragraphs: Iterable[Paragraph], sample_size: int | None = None) -> list[Paragraph]:
-    """2% of the distinct text, or of `sample_size` if that is less; up to 10% where that is needed to reach `FEWEST`.
+    """Returns the distinct paragraphs with the lowest hashes, in their original order.
 
-    Paragraphs with the lowest hashes are taken, once each, and returned in their original order.
+    They make up 2% of the distinct text, or of `sample_size` if that is less. The share rises to at most 10% if that is
+    needed to reach `FEWEST` characters.
     """
     candidates, size = _lowest_hashes(paragraphs)
     size = min(size, sample_size or size)
@@ -48,16 +52,18 @@ def choose(paragraphs: Iterable[Paragraph], sample_size: int | None = None) -> l
 
 
 def _lowest_hashes(paragraphs: Iterable[Paragraph]) -> tuple[list[tuple[int, Paragraph]], float]:
-    """Up to `MOST` characters of paragraphs, with their positions, lowest hash first; and the distinct text's size.
+    """Returns the paragraphs with the lowest hashes, and the number of characters of distinct text.
 
-    Where not all fit, that size is estimated from the share of all hashes that they cover.
+    The paragraphs come with their positions, lowest hash first, and have at most `MOST` characters in all. If the text
+    is larger, its size is estimated from the share of the range of hashes that they cover.
     """
     kept: dict[int, tuple[int, Paragraph]] = {}
     highest_first: list[int] = []  # a heap of the negated keys of `kept`
     size, ceiling = 0, _HASHES
     for position, (document, written) in enumerate(paragraphs):
         text = composed(written)
-        # This runs on one core, and a fingerprint would take several times as long as reading does.
+        # CRC-32 is used because this loop runs on one core, where `fingerprint` would be several times slower than
+        # reading.
         value = zlib.crc32(text.encode(errors="surrogatepass"))
         if value >= ceiling or value in kept or len(text) > _LARGEST_SHARE * MOST:
             continue

@@ -1,4 +1,4 @@
-"""A stretch of text as packed rows, in the form that the cache stores. Any row can be read without the others."""
+"""A shard is a part of a corpus as packed rows, in the cache's format. Each row can be read without the others."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +10,8 @@ from glossax.text.corpus.documents import Paragraph
 from glossax.text.packing import Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
-# What a place in a row holds. The last two say that a paragraph or a document begins, and are only used in cutting.
+# The mark of each position in a row. The last three mark the first piece of a word, paragraph or document. `_PARAGRAPH`
+# and `_DOCUMENT` only serve to cut the text into sequences, and are not stored.
 _PADDING, _OPENING, _CLOSING, _INSIDE_WORD, _WORD, _PARAGRAPH, _DOCUMENT = range(7)
 _WORD_STARTS = np.array([0, -1, -1, 0, 1], np.int32)
 
@@ -22,8 +23,8 @@ _CHARACTERS_AT_ONCE = 200_000
 
 class Summary(NamedTuple):
     rows: int
-    pieces: int  # with the boundary pieces
-    counts: np.ndarray  # [vocabulary] of the pieces of text
+    pieces: int  # including the boundary pieces
+    counts: np.ndarray  # how often each piece occurs, not counting boundary pieces
 
 
 def layout(vocab_size: int, row_length: int) -> np.dtype:
@@ -31,7 +32,10 @@ def layout(vocab_size: int, row_length: int) -> np.dtype:
 
 
 def pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int) -> np.ndarray:
-    """Rows of sequences. A sequence is consecutive whole paragraphs of one document (thesis 5.2.5)."""
+    """Tokenises paragraphs into packed rows of sequences.
+
+    A sequence consists of consecutive whole paragraphs of one document (thesis 5.2.5).
+    """
     ids, marks = _tokenise(paragraphs, tokenizer)
     cuts = _cut(marks, row_length - 2)
     marks = np.minimum(marks, _WORD)
@@ -44,20 +48,25 @@ def pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int)
         for member in members:
             start, end = cuts[member : member + 2]
             last = first + end - start + 1
-            row_ids[first], row_ids[first + 1 : last], row_ids[last] = (
-                tokenizer.cls_id,
-                ids[start:end],
-                tokenizer.sep_id,
-            )
-            row_marks[first], row_marks[first + 1 : last], row_marks[last] = _OPENING, marks[start:end], _CLOSING
+            row_ids[first] = tokenizer.cls_id
+            row_ids[first + 1 : last] = ids[start:end]
+            row_ids[last] = tokenizer.sep_id
+            row_marks[first] = _OPENING
+            row_marks[first + 1 : last] = marks[start:end]
+            row_marks[last] = _CLOSING
             first = last + 1
     return rows
 
 
 def unpack(row: np.void) -> Arrays:
-    """As `packing.fill_row` has it, with `word_starts`: 1 at a word's first piece, 0 at others, -1 at boundaries."""
+    """Returns a stored row as the arrays that `packing.fill_row` makes, plus `word_starts`.
+
+    `word_starts` is 1 at a word's first piece, 0 at its other pieces, and -1 at boundary pieces.
+    """
     marks = row["marks"]
-    is_filled, opens, places = marks != _PADDING, marks == _OPENING, np.arange(len(marks), dtype=np.int32)
+    is_filled = marks != _PADDING
+    opens = marks == _OPENING
+    places = np.arange(len(marks), dtype=np.int32)
     return {
         "ids": row["ids"].astype(np.int32),
         "word_starts": _WORD_STARTS[marks],
@@ -72,8 +81,10 @@ def summarise(rows: np.ndarray, vocab_size: int) -> Summary:
 
 
 def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
-    """The pieces, and the largest unit that begins at each."""
-    ids, marks, previous = [np.zeros(0, np.int32)], [np.zeros(0, np.uint8)], -1
+    """Returns the ids of the pieces, and marks for the largest unit (word, paragraph, document) that each begins."""
+    ids = [np.zeros(0, np.int32)]
+    marks = [np.zeros(0, np.uint8)]
+    previous = -1
     for batch in in_batches(paragraphs, _CHARACTERS_AT_ONCE):
         for (document, _), pieces in zip(batch, tokenizer.encode_text([text for _, text in batch]), strict=True):
             if len(pieces.ids):
@@ -89,7 +100,10 @@ def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np
 
 
 def _cut(marks: np.ndarray, capacity: int) -> list[int]:
-    """Where sequences begin, and the last ends. A paragraph that exceeds a row is cut between words."""
+    """Returns the offset at which each sequence begins, and then the end of the last one.
+
+    A paragraph that is longer than `capacity` is cut between words.
+    """
     cuts = [0]
     while cuts[-1] < len(marks):
         ahead = marks[cuts[-1] + 1 : cuts[-1] + capacity + 1]

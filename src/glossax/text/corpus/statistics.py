@@ -1,4 +1,4 @@
-"""Counts of a corpus: its size and scripts, how well a tokenizer reads it, and how far it is from another."""
+"""Statistics of a corpus: its size and scripts, its coverage by a tokenizer, and its distance from another corpus."""
 
 import dataclasses
 import itertools
@@ -13,7 +13,7 @@ from fontTools import unicodedata as scripts
 from glossax.text.composing import composed
 from glossax.text.subwords.tokenizer import Tokenizer
 
-_WORST = 10
+_WORST = 10  # entries in each list of the worst characters and words
 
 
 @dataclasses.dataclass
@@ -33,7 +33,7 @@ class Counts:
 
 
 def script_shares(words: Mapping[str, int]) -> dict[str, float]:
-    """The percentage of the letters in each script, largest first."""
+    """Returns the percentage of the letters that are in each script, largest first. `words` holds counts."""
     letters = Counter[str]()
     for word, count in words.items():
         for letter, times in Counter(filter(str.isalpha, word)).items():
@@ -45,8 +45,13 @@ def script_shares(words: Mapping[str, int]) -> dict[str, float]:
 
 
 def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
-    """How a tokenizer reads the running words. One for which it has no pieces counts as one unknown piece."""
-    sizes, unknown, lost = {}, {}, Counter[str]()
+    """Returns a tokenizer's pieces per word, unknown rates and worst cases on `words`, which holds word counts.
+
+    A word for which the tokenizer yields no pieces counts as one unknown piece.
+    """
+    sizes = {}  # each word's number of pieces
+    unknown = {}  # its number of unknown pieces, if it has any
+    lost = Counter[str]()  # the characters that those cover, over all its occurrences
     forms = list(words)
     for start in range(0, len(forms), 50_000):
         block = forms[start : start + 50_000]
@@ -57,18 +62,21 @@ def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
                 unknown[word] = len(spans)
                 lost[word] = words[word] * min(sum(int(end - first) for first, end in spans), len(word))
 
-    # WordPiece may know a character at the start of a word and not within one, or the reverse.
+    # Find the characters that cause unknown pieces. WordPiece may know a character at the start of a word and not
+    # within one, or the reverse, so a character within a word is tried after an "a".
     uses = Counter[str]()
     for word in unknown:
         for use, times in Counter([word[0], *(f"a{character}" for character in word[1:])]).items():
             uses[use] += times * words[word]
-    blamed, known_start = Counter[str](), tokenizer.locate_words(["a"])[0].ids.tolist() != [tokenizer.unk_id]
+    blamed = Counter[str]()
+    known_start = tokenizer.locate_words(["a"])[0].ids.tolist() != [tokenizer.unk_id]
     trials = [use if known_start and tokenizer.is_wordpiece else use[-1] for use in uses]
     for use, pieces in zip(uses, tokenizer.locate_words(trials), strict=True):
         if tokenizer.unk_id in pieces.ids or not len(pieces.ids):
             blamed[use[-1]] += uses[use]
 
-    total, piece_total = sum(words.values()), sum(sizes[word] * count for word, count in words.items())
+    total = sum(words.values())
+    piece_total = sum(sizes[word] * count for word, count in words.items())
     return {
         "pieces": piece_total,
         "pieces_per_word": piece_total / total,
@@ -92,7 +100,10 @@ def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
 
 
 def distance(counts: Counts, other: Counts) -> dict[str, float | None]:
-    """Thesis 2.5.1, but with the true Jensen-Shannon divergence where it has a symmetrised KL over shared words."""
+    """Returns the out-of-vocabulary rates of `counts` against `other`, and their n-gram divergences (thesis 2.5.1).
+
+    The divergence is the true Jensen-Shannon one, whereas the thesis uses a symmetrised KL over the shared words.
+    """
     new = counts.words.keys() - other.words.keys()
     return {
         "oov_rate": 100 * len(new) / len(counts.words),
@@ -103,7 +114,7 @@ def distance(counts: Counts, other: Counts) -> dict[str, float | None]:
 
 
 def jensen_shannon(first: Counter[Any], second: Counter[Any]) -> float:
-    """In bits: 0 for the same distribution, and 1 for two with nothing in common."""
+    """Returns the Jensen-Shannon divergence in bits: 0 for equal distributions, and 1 for disjoint ones."""
 
     def from_mean(own: Counter[Any], other: Counter[Any]) -> float:
         total, ratio = own.total(), own.total() / other.total()

@@ -13,7 +13,7 @@ from glossax.text.packing import Arrays
 # Rows are shuffled among this many shards, about 1 GB of text. From a bucket, twice as many are on the local disk.
 SHARDS_AT_ONCE = 256
 
-_HELD_OUT_SHARDS = 16  # every evaluation reads them
+_HELD_OUT_SHARDS = 16  # held-out rows come from at most this many shards, since every evaluation reads them
 
 
 class Shard(NamedTuple):
@@ -28,7 +28,7 @@ class Corpus:
     cache: Cache
     layout: np.dtype
     shards: Sequence[Shard]
-    counts: np.ndarray  # [vocabulary] of the pieces of text
+    counts: np.ndarray  # how often each piece occurs, not counting boundary pieces
 
     @classmethod
     def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
@@ -52,26 +52,27 @@ class Corpus:
             yield from map(shards.unpack, self._read(shard))
 
     def part_of(self, shard: Shard, rows: np.ndarray) -> "Corpus":
+        """Returns a corpus of only these rows of one shard."""
         summary = shards.summarise(self._read(shard)[rows], len(self.counts))
         part = Shard(shard.name, summary.rows, summary.pieces, rows if shard.chosen is None else shard.chosen[rows])
-        return dataclasses.replace(self, shards=[part] * bool(len(rows)), counts=summary.counts)
+        return dataclasses.replace(self, shards=[part] if len(rows) else [], counts=summary.counts)
 
     def hold_out(self) -> tuple["Corpus", "Corpus"]:
-        """The rest, and 2% of the rows, the same whatever the seed: at least one, at most 2,000.
+        """Returns the training rows and the held-out rows: 2% of all, from 1 to 2,000, whatever the run's seed.
 
         Copies of a paragraph may fall on both sides, so this serves only `data.group_copies=false`.
         """
         rng = np.random.default_rng(0)
-        donors = sorted(rng.permutation(len(self.shards))[:_HELD_OUT_SHARDS].tolist())
-        ends = np.cumsum([self.shards[index].rows for index in donors])
+        source_shards = sorted(rng.permutation(len(self.shards))[:_HELD_OUT_SHARDS].tolist())
+        ends = np.cumsum([self.shards[index].rows for index in source_shards])
         is_held = np.split(rng.permutation(ends[-1]) < np.clip(self.row_count // 50, 1, 2000), ends[:-1])
 
         rest: list[Shard] = []
         held = []
-        for index, marks in zip(donors, is_held, strict=True):
+        for index, marks in zip(source_shards, is_held, strict=True):
             rest += self.part_of(self.shards[index], np.flatnonzero(~marks)).shards
             held.append(self.part_of(self.shards[index], np.flatnonzero(marks)))
-        rest += [shard for index, shard in enumerate(self.shards) if index not in donors]
+        rest += [shard for index, shard in enumerate(self.shards) if index not in source_shards]
         held_out = Corpus.joined(held)
         return dataclasses.replace(self, shards=rest, counts=self.counts - held_out.counts), held_out
 
@@ -84,14 +85,14 @@ class Corpus:
 
 class _Window(NamedTuple):
     epoch: int
-    first: int  # of its rows in the epoch
+    first: int  # the index in the epoch of its first row
     shards: list[Shard]
     owners: np.ndarray  # [rows] the shard of each row, in the order of training
-    places: np.ndarray  # [rows] and where in its file it is
+    places: np.ndarray  # [rows] the index of each row in its shard's file
 
 
 class Shuffled:
-    """Every row once an epoch. The shards are dealt into windows, and the rows of each window are shuffled.
+    """Gives every row once an epoch, in random order. Shards are grouped into windows, and each window is shuffled.
 
     Any row is found from the shards' sizes alone, so a run resumes without reading what came before.
     """
@@ -104,25 +105,28 @@ class Shuffled:
     def row(self, epoch: int, index: int) -> Arrays:
         window = self._window
         if not window or window.epoch != epoch or not 0 <= index - window.first < len(window.owners):
-            window = self._window = self._open(epoch, index)
-        shard, place = window.shards[window.owners[index - window.first]], int(window.places[index - window.first])
+            window = self._window = self._open_window(epoch, index)
+        shard = window.shards[window.owners[index - window.first]]
+        place = int(window.places[index - window.first])
         layout = self._corpus.layout
         with self._corpus.cache.path(shard.name).open("rb", buffering=0) as file:
             file.seek(place * layout.itemsize)
             return shards.unpack(np.frombuffer(file.read(layout.itemsize), layout)[0])
 
-    def _deal(self, epoch: int) -> list[list[Shard]]:
-        order = np.random.default_rng([self._seed, epoch]).permutation(len(listed := self._corpus.shards))
-        return [[listed[i] for i in hand] for hand in np.array_split(order, -(-len(order) // SHARDS_AT_ONCE))]
+    def _group_shards(self, epoch: int) -> list[list[Shard]]:
+        """Returns the shards in this epoch's random order, in groups of at most `SHARDS_AT_ONCE`."""
+        listed = self._corpus.shards
+        order = np.random.default_rng([self._seed, epoch]).permutation(len(listed))
+        return [[listed[i] for i in group] for group in np.array_split(order, -(-len(order) // SHARDS_AT_ONCE))]
 
-    def _open(self, epoch: int, index: int) -> _Window:
-        hands = self._deal(epoch)
-        firsts = np.cumsum([0, *(sum(shard.rows for shard in hand) for hand in hands)])
+    def _open_window(self, epoch: int, index: int) -> _Window:
+        groups = self._group_shards(epoch)
+        firsts = np.cumsum([0, *(sum(shard.rows for shard in group) for group in groups)])
         number = int(np.searchsorted(firsts, index, side="right")) - 1
-        hand, following = [*hands, self._deal(epoch + 1)[0]][number : number + 2]
-        self._corpus.cache.prefetch([shard.name for shard in hand + following])
+        group, following = [*groups, self._group_shards(epoch + 1)[0]][number : number + 2]
+        self._corpus.cache.prefetch([shard.name for shard in group + following])
 
-        owners = np.repeat(np.arange(len(hand), dtype=np.int16), [shard.rows for shard in hand])
-        places = [np.arange(shard.rows, dtype=np.int32) if shard.chosen is None else shard.chosen for shard in hand]
+        owners = np.repeat(np.arange(len(group), dtype=np.int16), [shard.rows for shard in group])
+        places = [np.arange(shard.rows, dtype=np.int32) if shard.chosen is None else shard.chosen for shard in group]
         order = np.random.default_rng([self._seed, epoch, number + 1]).permutation(len(owners))
-        return _Window(epoch, int(firsts[number]), hand, owners[order], np.concatenate(places, dtype=np.int32)[order])
+        return _Window(epoch, int(firsts[number]), group, owners[order], np.concatenate(places, dtype=np.int32)[order])

@@ -1,9 +1,9 @@
-"""Tokenising a corpus into the cache: on every core, on several hosts, and from where an earlier attempt stopped.
+"""Tokenises a corpus into the cache. The work is shared among cores and hosts, and resumes after an interruption.
 
 Files are read in groups, and a group is cut into shards. The corpus's folder in the cache holds:
 
     GROUP-SHARD.rows          packed rows
-    GROUP-SHARD.fingerprints  those of the paragraphs in them
+    GROUP-SHARD.fingerprints  the fingerprints of the paragraphs in those rows
     GROUP-SHARD.summary       the number of rows, and the count of each piece; written last, it marks the shard as done
     GROUP.end                 how many shards the group has, so that a finished one is never read again
     index.json                all the summaries in one; it marks the corpus as done
@@ -38,7 +38,7 @@ _VERSION = 4
 _INDEX = "index.json"
 
 SHARD_CHARACTERS = 4_000_000
-_SHARDS_IN_A_GROUP = 16  # at least, as far as files' sizes tell
+_SHARDS_IN_A_GROUP = 16  # the minimum, as estimated from the sizes of the files
 
 _FINGERPRINT = np.dtype("<u8")
 
@@ -49,8 +49,8 @@ _Pack = Callable[[Sequence[Paragraph]], _Packed]
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Text:
     paths: Sequence[File]
-    field: str | None = None  # of records
-    max_bytes: int | None = None  # of a random sample
+    field: str | None = None  # the field of JSON or Parquet records that holds the text
+    max_bytes: int | None = None  # the size of a random sample, or None for all the text
     seed: int = 0
 
     @functools.cached_property
@@ -62,7 +62,10 @@ class Text:
         return documents.sample_paragraphs(self.paths, self.max_bytes, self.seed, self.field)
 
     def groups(self) -> list["Text"]:
-        """Each can be read without the others. A sample cannot be divided, since it is drawn from the whole."""
+        """Splits the files into groups that can be read independently.
+
+        A sample stays in one group, because it is drawn from all of the files.
+        """
         groups: list[list[File]] = [[]]
         size = 0
         for path in self.paths:
@@ -101,12 +104,13 @@ class Tokenizing:
         """Paragraphs whose fingerprints are in `without` are left out."""
         self._text, self._tokenizer, self._row_length = text, tokenizer, row_length
         self._without = frozenset(without)
-        self._cache, self._has_begun = place or cache.at(None), False
+        self._cache = place or cache.at(None)
+        self._has_begun = False
         key = cache.key(_VERSION, SHARD_CHARACTERS, tokenizer.fingerprint, row_length, text.key, sorted(self._without))
         self._folder = f"corpora/{key}"
 
     def do_share(self, host: int, hosts: int) -> None:
-        """Make those of this host's shards that the cache lacks."""
+        """Tokenises the shards that are assigned to this host and are not yet in the cache."""
         if self._cache.read(f"{self._folder}/{_INDEX}"):
             return
         cores = loky.cpu_count() if sum(map(files.size, self._text.paths)) > SHARD_CHARACTERS else 1
@@ -123,7 +127,7 @@ class Tokenizing:
             tqdm(desc="tokenising", unit=" pieces", unit_scale=True, leave=False, disable=None, delay=1) as bar,
         ):
             for count, (name, paragraphs) in enumerate(self._missing(done, host, hosts)):
-                if bar.disable and count and count % 100 == 0:  # as in a log
+                if bar.disable and count and count % 100 == 0:  # there is no progress bar, as when output goes to a log
                     note(f"tokenising: {count:,} shards so far")
                 pending.append(threads.submit(self._make, name, paragraphs, pack))
                 if len(pending) == 2 * cores:
@@ -132,10 +136,11 @@ class Tokenizing:
                 bar.update(shard.result())
 
     def load(self, may_be_empty: bool = False) -> Corpus:
-        """The whole corpus, after making whatever no host has."""
+        """Returns the whole corpus, after tokenising any shards that no host has made."""
         if not (content := self._cache.read(f"{self._folder}/{_INDEX}")):
             self.do_share(0, 1)
-            self._cache.write(f"{self._folder}/{_INDEX}", content := self._index())
+            content = self._index()
+            self._cache.write(f"{self._folder}/{_INDEX}", content)
         index = json.loads(content)
         if not index["shards"] and not may_be_empty:
             raise documents.no_text(self._text.paths)
@@ -144,11 +149,11 @@ class Tokenizing:
         return Corpus(self._cache, layout, found, np.array(index["counts"], np.int64))
 
     def fingerprints(self) -> set[int]:
-        """Those of all the paragraphs of a corpus that has been loaded, and that is small enough for memory."""
+        """Returns the fingerprints of all the paragraphs. Call `load` first. They must fit in memory."""
         return self._gather(lambda own: own)
 
     def find(self, wanted: Collection[int]) -> set[int]:
-        """Which of these fingerprints a loaded corpus has. The answer is cached."""
+        """Returns the fingerprints in `wanted` that occur in the corpus. Call `load` first. The result is cached."""
         listed = sorted(wanted)
         name = f"{self._folder}/{cache.key(listed)}.found"
         if (content := self._cache.read(name)) is None:
@@ -166,12 +171,17 @@ class Tokenizing:
             return {mark for own in pool.map(of_shard, names) for mark in own}
 
     def _missing(self, done: set[str], host: int, hosts: int) -> Iterator[tuple[str, list[Paragraph]]]:
-        """With few groups for the hosts, every host reads them all, which is far quicker than tokenising."""
+        """Yields the name and the paragraphs of each shard that this host has yet to make.
+
+        If there are many groups, each host takes whole groups. Otherwise every host reads all of them and takes some
+        shards of each, since reading is much faster than tokenising.
+        """
         groups = self._text.groups()
         by_group = len(groups) >= 4 * hosts
 
         def is_wanted(group: int, shard: int) -> bool:
-            return (group + shard * (not by_group)) % hosts == host and f"{group}-{shard}.summary" not in done
+            owner = (group if by_group else group + shard) % hosts
+            return owner == host and f"{group}-{shard}.summary" not in done
 
         for group, text in enumerate(groups):
             if by_group and group % hosts != host:
@@ -203,7 +213,8 @@ class Tokenizing:
         return summary.pieces
 
     def _index(self) -> bytes:
-        listed, counts = [], np.zeros(self._tokenizer.size, np.int64)
+        listed = []
+        counts = np.zeros(self._tokenizer.size, np.int64)
         with ThreadPoolExecutor(buckets.REQUESTS) as pool:
             sizes = pool.map(self._count, range(len(self._text.groups())))
             names = [f"{group}-{shard}" for group, size in enumerate(sizes) for shard in range(size)]
@@ -224,13 +235,16 @@ def _pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int
 
 @contextlib.contextmanager
 def _packer(tokenizer: Tokenizer, row_length: int, without: frozenset[int], cores: int) -> Iterator[_Pack]:
-    """Much of the work holds Python's lock, so it needs processes. loky's do not run the caller's script again."""
+    """Yields a function that packs paragraphs, in worker processes if there are several cores.
+
+    Threads would not help, because much of the work holds the GIL. loky's processes do not rerun the caller's script.
+    """
     if cores == 1:
         yield functools.partial(_pack, tokenizer=tokenizer, row_length=row_length, without=without)
         return
     pool = loky.ProcessPoolExecutor(
         cores,
-        timeout=60,  # of idleness, which also ends the workers of a parent that was killed
+        timeout=60,  # seconds after which an idle worker exits, even if its parent was killed
         initializer=_start_worker,
         initargs=(tokenizer.contents, without),
         env={"TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"},

@@ -1,4 +1,4 @@
-"""Lines of cells, as corpora and spreadsheets write them."""
+"""Reads and writes delimited text: TSV, CSV and columns separated by spaces."""
 
 import csv
 import dataclasses
@@ -43,10 +43,10 @@ class Dialect:
             ) from None
 
     def read(self, path: Path) -> Iterator[Numbered]:
-        doubt = self.quoted
+        may_warn = self.quoted
         for number, row in self.split(files.read_lines(path), path):
-            if doubt and self._looks_like_several(row):
-                doubt = False
+            if may_warn and self._looks_like_several(row):
+                may_warn = False
                 warn(
                     f"{path}:{number}: lines that look like rows of their own are read as one quoted cell; "
                     'if the quotation marks are text, double each and quote its cell: "a ""b"""'
@@ -54,12 +54,15 @@ class Dialect:
             yield number, row
 
     def _looks_like_several(self, row: Sequence[str]) -> bool:
-        """Two stray quotation marks make valid CSV, in which the rows between them are one cell."""
+        """Returns whether a row seems to be several rows that were merged by mistake.
+
+        Two stray quotation marks make valid CSV, in which the rows between them are one cell.
+        """
         lines = [line for line in self.separator.join(row).split("\n") if line.strip()]
         return len(lines) > 1 and len(row) > 1 and all(line.count(self.separator) == len(row) - 1 for line in lines)
 
     def join(self, cells: Sequence[str]) -> str:
-        """A line, with its end."""
+        """Returns the cells as one line, with its newline."""
         if not self.quoted:
             return self.separator.join(cells) + "\n"
         buffer = io.StringIO()
@@ -72,7 +75,7 @@ QUOTED = tuple(Dialect(separator, quoted=True) for separator in "\t,;|")
 
 
 def first_rows(path: Path, dialects: Iterable[Dialect]) -> Iterator[tuple[Dialect, list[Numbered]]]:
-    """The rows with which a file begins under each dialect, as far as they can be read, less the empty ones."""
+    """Yields each dialect with the file's first non-empty rows under it, up to the first that it cannot parse."""
     lines = first_lines(path)
     for dialect in dialects:
         rows = []
@@ -90,7 +93,8 @@ def first_lines(path: Path) -> list[tuple[int, str]]:
     size = 0
     for number, line in itertools.islice(files.read_lines(path), LOOK_AHEAD):
         lines.append((number, line))
-        if (size := size + len(line)) > 2**22:
+        size += len(line)
+        if size > 2**22:
             break
     return lines
 
@@ -100,7 +104,7 @@ def is_empty(row: Sequence[str]) -> bool:
 
 
 def trimmed(row: Sequence[str]) -> list[str]:
-    """Without stray spaces, or the empty cells with which spreadsheets pad a row."""
+    """Returns the row without spaces around its cells, and without the empty cells that spreadsheets append."""
     cells = [cell.strip(" ") for cell in row]
     while cells and not cells[-1]:
         cells.pop()
@@ -108,14 +112,15 @@ def trimmed(row: Sequence[str]) -> list[str]:
 
 
 def fold(name: str) -> str:
-    """A column's name without its case, spaces and punctuation."""
+    """Returns a column's name in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", folded(name))
 
 
 def column_numbers(columns: Sequence[str]) -> list[int] | None:
-    """Indices from 0, if the user gave the columns by number."""
+    """Returns the columns' indices from 0 if the user gave them by number, and otherwise None."""
     if not columns or not all(column.isdecimal() and len(column) < 6 for column in columns):
         return None
-    if 0 in (numbers := [int(column) for column in columns]):
+    numbers = [int(column) for column in columns]
+    if 0 in numbers:
         raise UserError("columns count from 1")
     return [number - 1 for number in numbers]

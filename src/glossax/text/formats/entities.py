@@ -51,7 +51,7 @@ class Tagged:
 
 
 def read(path: Path, columns: Sequence[str] = ()) -> list[Tagged]:
-    """Gold sentences, in which every word has a tag or `_`."""
+    """Returns the sentences of a gold file, in which every word must have a tag or `_`."""
     if not any(line.strip() for _, line in delimited.first_lines(path)):
         raise UserError(f"{path}: no sentences")
     layout = find_layout(path, columns)
@@ -71,7 +71,8 @@ def iterate(path: Path, layout: Layout, *, gold: bool) -> Iterator[Tagged]:
         is_break = delimited.is_empty(row) or row[0].upper() == "-DOCSTART-"
         if is_break and block:
             yield _sentence(block, before, layout, path, gold)
-            before, block, count = [], [], count + 1
+            before, block = [], []
+            count += 1
         if delimited.is_empty(row):
             continue
         if is_break:
@@ -94,13 +95,14 @@ def write(sentences: Iterable[Tagged]) -> Iterator[str]:
         for index, (row, tag) in enumerate(zip(sentence.rows, sentence.tags, strict=True)):
             filled = [*row, *[BLANK] * (max(layout.width, layout.tag + 1) - len(row))]
             filled[layout.tag] = tag
-            filled += [f"{confidence:.4f}" for confidence in sentence.confidences[index : index + 1]]
+            if index < len(sentence.confidences):
+                filled.append(f"{sentence.confidences[index]:.4f}")
             lines.append(layout.dialect.join(filled))
         yield "".join(lines) + "\n"
 
 
 def find_layout(path: Path, columns: Sequence[str] = ()) -> Layout | None:
-    """The layout under which most of the first lines have a tag, if there is one."""
+    """Returns the layout under which the largest share of the first lines have a tag, or None if none fits."""
     if len(columns) not in (0, 2):
         raise UserError(f"give two columns, that of the words and that of the tags, not {','.join(columns)}")
     found = []
@@ -110,18 +112,23 @@ def find_layout(path: Path, columns: Sequence[str] = ()) -> Layout | None:
         layout = _from_header(rows, dialect, columns)
         rows = [(number, row) for number, row in rows if not layout or number > layout.header_line]
         data = [row for _, row in rows if not row[0].startswith("#")] or [row for _, row in rows]
-        if data and (layout := layout or _from_contents(data, dialect, columns)):
+        if data and not layout:
+            layout = _from_contents(data, dialect, columns)
+        if data and layout:
             tagged = [row for row in data if _has_tag(row, layout)]
             if 2 * len(tagged) > len(data) or layout.header_line or (columns and tagged):
                 width = Counter(map(len, tagged or data)).most_common(1)[0][0]
-                found.append((len(tagged) / len(data), _finished(layout, width, tagged or data)))
+                found.append((len(tagged) / len(data), _with_width_and_language(layout, width, tagged or data)))
     if not found and columns:
         raise UserError(f"{path}: found no words and tags in the columns {','.join(columns)}")
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
 def has_tags(path: Path) -> bool:
-    """Whether most of the first lines have one. A header alone does not tell: `text,label` suits other tasks too."""
+    """Returns whether most of the file's first lines have an entity tag.
+
+    A header alone is not enough, because `text,label` suits other tasks too.
+    """
     if (layout := find_layout(path)) is None:
         return False
     ((_, rows),) = delimited.first_rows(path, [layout.dialect])
@@ -130,14 +137,14 @@ def has_tags(path: Path) -> bool:
 
 
 def untagged_layout(path: Path) -> Layout | None:
-    """The layout of a file that has a word on each line and no tags, unless it is running text."""
+    """Returns the layout of a file that has a word on each line and no tags, or None if it is running text."""
     lines = [line for _, line in delimited.first_lines(path)]
     rows = [delimited.trimmed(line.split("\t")) for line in lines if line.strip() and not line.startswith("# ")]
     has_break = any(not line.strip() for line in "\n".join(lines).strip().split("\n"))
     if not rows or not (all(len(row) > 1 for row in rows) or (has_break and all(" " not in row[0] for row in rows))):
         return None
     width = max(map(len, rows))
-    return _finished(Layout(word=int(_is_indexed(rows)), tag=width), width, rows)
+    return _with_width_and_language(Layout(word=int(_is_indexed(rows)), tag=width), width, rows)
 
 
 def _from_header(rows: Sequence[Numbered], dialect: Dialect, columns: Sequence[str]) -> Layout | None:
@@ -169,12 +176,13 @@ def _from_contents(rows: Sequence[list[str]], dialect: Dialect, columns: Sequenc
     return Layout(dialect=dialect, word=word, tag=tagged[0] if word else tagged[-1])
 
 
-def _finished(layout: Layout, width: int, rows: Sequence[list[str]]) -> Layout:
+def _with_width_and_language(layout: Layout, width: int, rows: Sequence[list[str]]) -> Layout:
     words = [row[layout.word] for row in rows if len(row) > layout.word]
     return dataclasses.replace(layout, width=width, has_language=all(map(_LANGUAGE.match, words)))
 
 
 def _is_indexed(rows: Sequence[list[str]]) -> bool:
+    """Returns whether the first column numbers the words."""
     return rows[0][0] in ("0", "1") and all(len(row) > 1 and row[0].isdecimal() for row in rows)
 
 
@@ -187,7 +195,7 @@ def _has_tag(row: Sequence[str], layout: Layout) -> bool:
 
 
 def _is_comment(row: Sequence[str], layout: Layout) -> bool:
-    """`#` and `#tide` are words, and `# text = ...` is not."""
+    """Returns whether the row is a comment. `# text = ...` is one, but `#` and `#tide` are words."""
     if not row[0].startswith("#") or (_has_tag(row, layout) and len(row) == layout.width):
         return False
     return layout.word > 0 or row[0].startswith("# ") or (row[0] == "#" and len(row) > layout.width) or "=" in row[0]

@@ -19,7 +19,7 @@ def is_json(path: File) -> bool:
 
 
 def read(path: File) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object of JSON Lines, of a JSON list, or the one object of a document, with its place for messages."""
+    """Yields each object in JSON Lines, a JSON list or a one-object document, after its location for messages."""
     for place, value in _values(path):
         items = enumerate(value, start=1) if isinstance(value, list) else [(0, value)]
         for number, item in items:
@@ -30,13 +30,13 @@ def read(path: File) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def text(value: Any, name: str, place: str) -> str:
-    """A string that is short enough to be a task's example."""
+    """Returns `value`, after checking that it is a valid string and is short enough for a task's example."""
     limits.check_characters(string(value, name, place), place)
     return value
 
 
 def string(value: Any, name: str, place: str) -> str:
-    """A value that has to be a string that UTF-8 can hold."""
+    """Returns `value`, after checking that it is a string that can be encoded as UTF-8."""
     if not isinstance(value, str):
         raise UserError(f"{place}: {name} " + ("is missing" if value is None else f"must be text, not {value!r:.40}"))
     try:
@@ -63,7 +63,7 @@ def _values(path: File) -> Iterator[tuple[str, Any]]:
         try:
             value = _loads(line, f"{path}:{number}")
         except ValueError:
-            # Either this value goes on over the remaining lines, or the line is at fault.
+            # Either this value continues on the remaining lines, or the line is invalid.
             value = _parse([line, *_rest(lines, path)] if is_first else [line], number, path)
         yield f"{path}:{number}", value
         is_first = False
@@ -72,7 +72,8 @@ def _values(path: File) -> Iterator[tuple[str, Any]]:
 def _rest(lines: Iterator[tuple[int, str]], path: File) -> Iterator[str]:
     size = 0
     for _, line in lines:
-        if max(size := size + len(line), files.size(path)) > limits.JSON_BYTES:
+        size += len(line)
+        if max(size, files.size(path)) > limits.JSON_BYTES:
             raise limits.too_large_document(str(path))
         yield line
 
@@ -93,7 +94,7 @@ def _loads(document: str, place: str) -> Any:
         value = json.loads(document)
     except RecursionError:
         raise limits.too_deep(place) from None
-    # Counting is far quicker than walking the value, and clears most records.
+    # Counting brackets is much faster than walking the value, and shows that most records are shallow enough.
     if document.count("[") + document.count("{") > limits.NESTING:
         limits.check_nesting(value, place)
     return value

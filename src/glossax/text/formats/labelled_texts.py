@@ -37,10 +37,16 @@ _SPREADSHEET_QUOTING = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 class Wanted(NamedTuple):
+    """What the caller expects of a file's columns."""
+
     pairs_only: bool
-    gold: bool
-    columns: Sequence[str] = ()  # as the user named them
-    known: Sequence[str] = ()  # as they were named in training
+    gold: bool  # whether a label column is required
+    columns: Sequence[str] = ()  # the columns that the user named
+    known: Sequence[str] = ()  # the names of the columns in the training data
+
+    @property
+    def min_texts(self) -> int:
+        return 2 if self.pairs_only else 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,7 +77,8 @@ class Row:
 
 
 def iterate(path: Path, wanted: Wanted) -> Iterator[Row]:
-    if wanted.columns and not 1 + wanted.pairs_only <= len(wanted.columns) - wanted.gold <= 3 - wanted.gold:
+    min_columns = wanted.min_texts + 1 if wanted.gold else wanted.min_texts
+    if wanted.columns and not min_columns <= len(wanted.columns) <= 3:
         raise UserError(f"the columns {','.join(wanted.columns)} are too few or too many; {_HINT}")
     if not any(line.strip() for _, line in files.read_lines(path, limits.JSON_BYTES)):
         raise UserError(f"{path}: no examples")
@@ -82,7 +89,7 @@ def iterate(path: Path, wanted: Wanted) -> Iterator[Row]:
 
 
 def write(rows: Iterable[Row], labelled: bool = True) -> Iterator[str]:
-    """The rows as they were read, with their labels, and a last column for confidences if there are any."""
+    """Yields the rows in the format that they were read in, with their labels, and any confidences in a last column."""
     for index, row in enumerate(rows):
         layout, names, values = row.layout, list(row.layout.names), list(row.values)
         if labelled and layout.label is None:
@@ -103,9 +110,11 @@ def write(rows: Iterable[Row], labelled: bool = True) -> Iterator[str]:
 def _json_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
     layouts: dict[tuple[str, ...], Layout | None] = {}
     for place, record in json_records.read(path):
-        if (names := tuple(record)) not in layouts:
+        names = tuple(record)
+        if names not in layouts:
             layouts = {names: _from_names(names, wanted, place)}
-        if (layout := layouts[names]) is None or (wanted.gold and layout.label is None):
+        layout = layouts[names]
+        if layout is None or (wanted.gold and layout.label is None):
             raise UserError(f"{place}: cannot tell which of {', '.join(names)[:200]} are text and label; {_HINT}")
         yield _row(list(record.values()), layout, place)
 
@@ -146,7 +155,7 @@ def _row(values: Sequence[Any], layout: Layout, place: str) -> Row:
 
 
 def _find_layout(path: Path, wanted: Wanted) -> Layout | None:
-    """None for a text on each line."""
+    """Returns the layout of a delimited file, or None if the file simply has one text on each line."""
     suffix = Path(files.plain_name(path).lower()).suffix
     is_table = wanted.gold or wanted.pairs_only or bool(wanted.columns) or suffix in (".csv", ".tsv")
 
@@ -204,10 +213,12 @@ def _from_names(names: Sequence[str], wanted: Wanted, place: str) -> Layout | No
 
     if delimited.column_numbers(wanted.columns):
         named = _from_names(names, wanted._replace(columns=()), place)
-        return named and dataclasses.replace(_by_number(len(names), wanted, place), names=names, split=named.split)
+        if named is None:
+            return None
+        return dataclasses.replace(_by_number(len(names), wanted, place), names=names, split=named.split)
 
     given = [delimited.fold(column) for column in wanted.columns or wanted.known]
-    has_label = len(given) > 1 + wanted.pairs_only
+    has_label = len(given) > wanted.min_texts
     options: list[tuple[Sequence[str], Sequence[str]]] = []
     if given:
         options.append((given[:-1], given[-1:]) if has_label else (given, _LABELS))
@@ -228,17 +239,21 @@ def _by_number(width: int, wanted: Wanted, place: str) -> Layout:
     numbers = delimited.column_numbers(wanted.columns) or []
     if max(numbers) >= width:
         raise UserError(f"{place}: there is no column {max(numbers) + 1}; the rows have {width}")
-    if len(numbers) > 1 + wanted.pairs_only:
+    if len(numbers) > wanted.min_texts:
         return Layout(texts=numbers[:-1], label=numbers[-1], names=[""] * width)
     return Layout(texts=numbers, label=None, names=[""] * width)
 
 
 def _without_header(rows: Sequence[delimited.Numbered], dialect: Dialect, wanted: Wanted, path: Path) -> Layout:
-    """The texts and then the label, or the label first if that column is the one with few and short values."""
+    """Guesses the layout of a file with no known header.
+
+    The label is the last column, unless the first is the one whose values are few and short.
+    """
     width = Counter(len(delimited.trimmed(row)) for _, row in rows).most_common(1)[0][0]
     whole = [(number, delimited.trimmed(row)) for number, row in rows if len(delimited.trimmed(row)) == width]
     first_number, first = whole[0]
-    place, count = f"{path}:{first_number}", 1 + wanted.pairs_only
+    place = f"{path}:{first_number}"
+    count = wanted.min_texts
     unclear = UserError(f"{place}: cannot tell which columns are text and label in {' | '.join(first):.200}; {_HINT}")
 
     if delimited.column_numbers(wanted.columns):
@@ -257,8 +272,8 @@ def _without_header(rows: Sequence[delimited.Numbered], dialect: Dialect, wanted
     if layout.label is not None:
         labels = [folded(row[layout.label]) for _, row in whole]
         if not wanted.columns and len(labels) >= 10 and len(set(labels)) == len(labels):
-            raise unclear  # ids, most likely
-        # A first row with a label of its own, and a single word for each text, is a header with unusual names.
+            raise unclear  # no label repeats, so the column probably holds ids
+        # If the first row's label never recurs and its texts are single words, it is a header with unusual names.
         if len(labels) > 1 and labels[0] not in labels[1:] and not any(" " in first[i] for i in layout.texts):
             if not wanted.columns:
                 raise unclear

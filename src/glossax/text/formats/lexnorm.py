@@ -33,13 +33,13 @@ class Post:
 
     @property
     def sources(self) -> Sequence[str]:
-        """What a target equals if its word needs no change. LexNorm2015's answers are all in lower case."""
+        """The words as their targets would be if they needed no change. LexNorm2015's targets are all lower case."""
         return self.words if self.record is None else [word.lower() for word in self.words]
 
     def composed_pairs(self) -> list[tuple[str, str | None]]:
-        """Each source and its target in NFC, as they are looked up and compared."""
+        """Returns each source and its target in NFC, the form in which they are looked up and compared."""
         pairs = zip(self.sources, self.targets, strict=True)
-        return [(composed(source), target and composed(target)) for source, target in pairs]
+        return [(composed(source), None if target is None else composed(target)) for source, target in pairs]
 
     def place(self, word: int = 0) -> str:
         return f"{self.path}:{self.line_numbers[word]}" if self.line_numbers else self.path
@@ -129,12 +129,12 @@ def _column_posts(path: Path) -> Iterator[Post]:
 
 
 def _header_line(path: Path) -> int:
-    """The number of the first line that has two cells, if they are the names of columns; otherwise 0."""
+    """Returns the number of the first line with two or more cells if it names the columns, and otherwise 0."""
     for number, line in delimited.first_lines(path)[:10]:
-        if len(row := delimited.trimmed(line.split("\t"))) > 1:
-            return (
-                number if all(delimited.fold(cell) in names for cell, names in zip(row, _HEADERS, strict=False)) else 0
-            )
+        row = delimited.trimmed(line.split("\t"))
+        if len(row) > 1:
+            is_header = all(delimited.fold(cell) in names for cell, names in zip(row, _HEADERS, strict=False))
+            return number if is_header else 0
     return 0
 
 

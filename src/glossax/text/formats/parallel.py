@@ -1,4 +1,4 @@
-"""Files whose sentences translate one another, in order."""
+"""Reads parallel text: files whose sentences are translations of each other, in the same order."""
 
 import itertools
 import re
@@ -13,14 +13,16 @@ from glossax.messages import UserError, plural
 from glossax.text import conllu, plain
 from glossax.text.corpus import documents
 
-# Translations agree in length, with a correlation of 0.7 or more. It takes this many sentences to see that they do not.
-_ENOUGH = 30
+# The lengths of translations have a correlation of 0.7 or more. It takes this many sentences to tell that it is lower.
+_MIN_SENTENCES_TO_CORRELATE = 30
 
 
 class Side(NamedTuple):
+    """One file of a parallel text."""
+
     path: Path
-    sentences: list[list[str]]  # those that are wanted
-    lengths: list[int]  # of all its sentences
+    sentences: list[list[str]]  # the words of each sentence, up to the limit
+    lengths: list[int]  # in characters, of all sentences, including those past the limit
     ids: list[str]  # the `sent_id`s, if every sentence has one
     gaps: list[int]  # the sentences of plain text that follow a blank line
 
@@ -35,7 +37,8 @@ def read(path: Path, limit: int | None) -> Side:
 
 
 def _side(path: Path, limit: int | None) -> Side:
-    side, numbers = Side(path, [], [], [], []), []
+    side = Side(path, [], [], [], [])
+    numbers = []
     for sentence in plain.read_sentences(path):
         words = sentence.words
         if limit is None or len(side.sentences) < limit:
@@ -46,9 +49,10 @@ def _side(path: Path, limit: int | None) -> Side:
                     "take the first 1,000 with --limit=1000, or in a study with similarity.limit"
                 )
         side.lengths.append(sum(map(len, words)))
-        side.ids.extend(
-            [match[1] for line in sentence.lines if (match := re.match(r"#\s*sent_id\s*=\s*(\S+)", line))][:1]
-        )
+        for line in sentence.lines:
+            if match := re.match(r"#\s*sent_id\s*=\s*(\S+)", line):
+                side.ids.append(match[1])
+                break
         numbers.append(sentence.line_numbers[0])
     if not conllu.is_conllu(path):
         side.gaps.extend(index for index, (a, b) in enumerate(itertools.pairwise(numbers), start=1) if b > a + 1)
@@ -56,7 +60,7 @@ def _side(path: Path, limit: int | None) -> Side:
 
 
 def read_pairs(sources: Sequence[Path], targets: Sequence[Path]) -> list[tuple[str, str]]:
-    """To train on. Each target file has its own source file, or all have the same."""
+    """Returns (source, target) pairs to train on. There is a source file for each target file, or one for all."""
     if len(sources) not in (1, len(targets)):
         raise UserError(f"parallel.source has {plural(len(sources), 'file')} and parallel.target has {len(targets):,}")
     pairs: list[tuple[str, str]] = []
@@ -80,13 +84,15 @@ def check(source: Side, target: Side) -> None:
 
 
 def find_fault(source: Side, target: Side) -> str | None:
+    """Returns the reason why two files cannot be parallel, or None if they seem to be."""
     if len(source.lengths) != len(target.lengths):
         return f"they have {plural(len(source.lengths), 'sentence')} and {len(target.lengths):,}"
     if source.gaps and target.gaps and source.gaps != target.gaps:
         return f"only one has a blank line after sentence {min(set(source.gaps) ^ set(target.gaps)):,}"
 
     agreement = _correlation(source.lengths, target.lengths)
-    # Ids often differ by a language code. Those of unrelated schemes say nothing, and then the lengths decide.
+    # Ids often differ by a language code, so only their numbers are compared. If the files use unrelated schemes of
+    # ids, the lengths decide.
     for number, (first, second) in enumerate(zip(source.ids, target.ids, strict=False), start=1):
         if re.findall(r"\d+", first) != re.findall(r"\d+", second):
             if set(source.ids) & set(target.ids) or (agreement or 0) < 0.6:
@@ -99,4 +105,8 @@ def find_fault(source: Side, target: Side) -> str | None:
 
 def _correlation(first: Sequence[int], second: Sequence[int]) -> float | None:
     logs = np.log([first, second])
-    return float(np.corrcoef(logs)[0, 1]) if len(first) >= _ENOUGH and logs.std(axis=1).min() > 0.15 else None
+    return (
+        float(np.corrcoef(logs)[0, 1])
+        if len(first) >= _MIN_SENTENCES_TO_CORRELATE and logs.std(axis=1).min() > 0.15
+        else None
+    )

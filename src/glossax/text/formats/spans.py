@@ -22,7 +22,7 @@ def is_tag(text: str) -> bool:
 
 
 def to_iob2(tags: Sequence[str]) -> list[str]:
-    """The same entities with `B-` on each first word. An `I-` after a word with no annotation stays as it is."""
+    """Converts tags to IOB2, in which every entity starts with `B-`. An `I-` after an unannotated word is kept."""
     converted = []
     open_kind, after_blank = None, False
     for tag in tags:
@@ -32,7 +32,8 @@ def to_iob2(tags: Sequence[str]) -> list[str]:
         else:
             continues = prefix in "IEL" and (after_blank or open_kind == kind.casefold())
             converted.append(f"{'I' if continues else 'B'}-{kind}")
-        open_kind, after_blank = kind.casefold() if prefix in "BI" else None, tag == BLANK
+        open_kind = kind.casefold() if prefix in "BI" else None
+        after_blank = tag == BLANK
     return converted
 
 

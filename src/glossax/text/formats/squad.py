@@ -27,10 +27,13 @@ class Question:
     confidence: float | None = None
 
     def composed(self) -> "Question":
-        """With its context and answers in NFC, and their offsets moved to match."""
-        answers = self.answers and [
-            Answer(composed(text), start and len(composed(self.context[:start]))) for text, start in self.answers
-        ]
+        """Returns the question with its context and answers in NFC, and the answers' offsets adjusted to match."""
+        answers = self.answers
+        if answers:
+            answers = [
+                Answer(composed(text), None if start is None else len(composed(self.context[:start])))
+                for text, start in answers
+            ]
         return dataclasses.replace(self, context=composed(self.context), answers=answers)
 
 
@@ -40,7 +43,8 @@ def iterate(path: Path) -> Iterator[Question]:
     count = 0
     for place, record in json_records.read(path):
         for entry, context, where in _entries(record, place, str(path)):
-            question = _question(entry, context, where, default_id=(count := count + 1))
+            count += 1
+            question = _question(entry, context, where, default_id=count)
             if hash(question.id) in seen:
                 # Some copies of TyDi QA number the questions of each paragraph.
                 if count == len(seen) + 1:
@@ -54,7 +58,7 @@ def iterate(path: Path) -> Iterator[Question]:
 
 
 def read_answers(path: Path) -> list[Question]:
-    """Predictions as `{id: answer}`, or else the first answers of a file of questions."""
+    """Reads predictions, from a file of `{id: answer}` or from a file of questions, whose first answers count."""
     place, record = next(json_records.read(path), (str(path), {}))
     if not record or isinstance(record.get("data"), list) or "context" in record:
         return list(iterate(path))
@@ -68,7 +72,7 @@ def read_answers(path: Path) -> list[Question]:
 
 
 def write_answers(questions: Iterable[Question]) -> Iterator[str]:
-    """`{id: answer}`, as the official scorer reads it; with confidences, `{id: {"answer":, "confidence":}}`."""
+    """Yields JSON `{id: answer}` for the official scorer, or `{id: {"answer":, "confidence":}}` with confidences."""
     yield "{"
     for index, question in enumerate(questions):
         value: Any = question.answers[0].text if question.answers else ""
@@ -79,16 +83,16 @@ def write_answers(questions: Iterable[Question]) -> Iterator[str]:
 
 
 def find_answer(text: str, start: int, context: str) -> Answer | None:
-    """An answer in the context's own characters and offsets, or None if it is not at `start`.
+    """Returns the answer with the context's own characters and offset, or None if it is not at `start`.
 
-    The two may be composed differently, and `start` may have been counted before the file was composed or decomposed.
+    The answer and the context may be in different Unicode forms, and `start` may have been counted in another form.
     """
     if not text or (start >= 0 and context.startswith(text, start)):
         return Answer(text, start)
     if start < 0:
         return None
     wanted, whole = decomposed(text), decomposed(context)
-    # From an offset between two characters of the decomposed context, to that in the context itself.
+    # Maps an offset in the decomposed context to that in the context itself, at the boundaries of its characters.
     lengths = (len(decomposed(character)) for character in context)
     own = {offset: index for index, offset in enumerate(itertools.accumulate(lengths, initial=0))}
     for first in (len(decomposed(context[:start])), len(decomposed(composed(context)[:start])), start):
@@ -98,7 +102,7 @@ def find_answer(text: str, start: int, context: str) -> Answer | None:
 
 
 def _entries(record: dict[str, Any], place: str, path: str) -> Iterator[tuple[dict[str, Any], Any, str]]:
-    """Each question's object, its context, and its place."""
+    """Yields each question's JSON object, its context, and its location for messages."""
     for key in ("data", "paragraphs"):
         if key in record:
             for part in _objects(record, key, place):
@@ -117,15 +121,14 @@ def _objects(record: dict[str, Any], key: str, place: str) -> list[dict[str, Any
 def _question(entry: dict[str, Any], context: Any, place: str, default_id: int) -> Question:
     id_ = str(entry.get("id", default_id))
     place = f"{place}, question {id_!a:.60}"
-    question, context = (
-        json_records.text(entry.get("question"), "question", place),
-        json_records.text(context, "context", place),
-    )
+    question = json_records.text(entry.get("question"), "question", place)
+    context = json_records.text(context, "context", place)
+    given = entry.get("answers")
 
     answers: list[Answer] | None = None
     if entry.get("is_impossible") in (True, "true", "True"):
         answers = []
-    elif isinstance(given := entry.get("answers"), dict):
+    elif isinstance(given, dict):
         texts, starts = given.get("text"), given.get("answer_start")
         if not (isinstance(texts, list) and isinstance(starts, list) and len(texts) == len(starts)):
             raise UserError(f"{place}: answers needs the lists text and answer_start, of one length")
@@ -137,14 +140,17 @@ def _question(entry: dict[str, Any], context: Any, place: str, default_id: int) 
         id=id_,
         question=question,
         context=context,
-        answers=answers and _without_blanks(answers),
+        answers=_without_blanks(answers) if answers else answers,
         may_be_impossible="is_impossible" in entry,
         place=place,
     )
 
 
 def _without_blanks(answers: list[Answer]) -> list[Answer] | None:
-    """Benchmarks hide their answers by blanking them. Only a blank that starts at -1 says that there is no answer."""
+    """Returns the answers that are not blank, or None (not annotated) if the answers are hidden.
+
+    Benchmarks hide their answers by blanking them. Only a blank that starts at -1 means that there is no answer.
+    """
     written = [answer for answer in answers if answer.text.strip()]
     return written if written or all(answer.start == -1 for answer in answers) else None
 

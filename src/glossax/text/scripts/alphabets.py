@@ -11,7 +11,10 @@ class Rule(NamedTuple):
 
 
 def _rules(pairs: str, dropped: str = "") -> list[Rule]:
-    """From pairs such as `ж=zh`. The code point of a letter stands for it where right-to-left text would mislead."""
+    """Parses pairs such as `ж=zh` into rules, and adds rules that delete the letters in `dropped`.
+
+    A source of four characters is a code point in hexadecimal, because right-to-left letters would scramble the line.
+    """
     split = (pair.split("=") for pair in pairs.split())
     rules = [Rule(chr(int(source, 16)) if len(source) == 4 else source, target) for source, target in split]
     return rules + [Rule(letter, "") for letter in dropped]

@@ -1,4 +1,4 @@
-"""Rewriting text in another script (thesis 8.5), a word at a time, and keeping track of where each letter came from."""
+"""Transliterates text word by word (thesis 8.5), and tracks the source of each character of the output."""
 
 import functools
 import json
@@ -21,7 +21,7 @@ from glossax.text.sources import locate
 UROMAN = "uroman"
 SCHEMES = (*TABLES, UROMAN)
 
-_Part = tuple[int, int, str]  # a stretch of a word, and what it becomes
+_Part = tuple[int, int, str]  # the start and end of a span of a word, and its transliteration
 
 _HEADERS = ({"from", "source", "original", "letter", "letters"}, {"to", "target", "latin", "transliteration"})
 
@@ -37,7 +37,7 @@ _PRESENTATION_FORM = regex.compile("[\ufb50-\ufdff\ufe70-\ufefc]")
 
 
 class Transliteration:
-    """A table of rules, of which the longest that fits applies; or, with no rules, uroman."""
+    """Transliterates by a table of rules, of which the longest match applies, or by uroman if there are no rules."""
 
     def __init__(self, name: str, rules: Sequence[Rule] = ()) -> None:
         self.name, self.rules = name, list(rules)
@@ -53,15 +53,15 @@ class Transliteration:
         return cls(stored["name"], [Rule(*fields) for fields in stored["rules"]])
 
     def to_json(self) -> bytes:
-        """The rules themselves, so that a model outlives both its table's file and changes to a built-in table."""
+        """Serialises the rules themselves, so that a model does not depend on a table's file or on a built-in table."""
         return json.dumps({"name": self.name, "rules": self.rules}, ensure_ascii=False).encode()
 
     def convert(self, text: str) -> str:
-        """Spaces stay as they are, and no word gains one or vanishes."""
+        """Returns the transliterated text. Whitespace is unchanged, and no word is split or deleted."""
         return _WORD.sub(lambda word: "".join(part[2] for part in self._parts(word[0])), text)
 
     def origins(self, text: str) -> np.ndarray:
-        """[characters, 2]: for each character of `convert(text)`, the start and end of its source in `text`."""
+        """Returns [characters, 2]: the start and end in `text` of the source of each character of `convert(text)`."""
         spans: list[tuple[int, int]] = []
         for match in regex.finditer(r"\s|\S+", text):
             for start, end, target in self._parts(match[0]):
@@ -79,34 +79,38 @@ class Transliteration:
             places += own if letters == cluster[0] else [cluster.span()] * len(letters)
             plain += letters
 
-        # A letter that is dropped goes with the next one, or else the last, so that a span can take it in.
+        # A deleted letter joins the next part, or at the end of the word the last part, so that a span can include it.
         parts: list[_Part] = []
         done = 0
         for start, end, target in self._by_table(plain) if self.rules else _by_uroman(plain):
             if target:
-                parts.append((min(done, places[start][0]), done := places[end - 1][1], target))
+                source_start = min(done, places[start][0])
+                done = places[end - 1][1]
+                parts.append((source_start, done, target))
         if not parts:
             return [(0, len(word), word)]
         return [*parts[:-1], (parts[-1][0], len(word), parts[-1][2])]
 
     def _by_table(self, word: str) -> Iterator[_Part]:
-        is_shouted = word.isupper() and sum(map(str.isupper, word)) > 1
+        is_all_capitals = word.isupper() and sum(map(str.isupper, word)) > 1
         start, written = 0, ""
         while start < len(word):
             source = target = word[start]
             for rule, after, before in self._by_first.get(word[start].lower(), ()):
-                found = word[start : (end := start + len(rule.source))]
+                end = start + len(rule.source)
+                found = word[start:end]
                 if rule.source in (found, found.lower()) and after.search(written) and before.match(word, end):
                     source, target = found, rule.target
                     if found != rule.source:
-                        target = target.upper() if is_shouted else target.capitalize()
+                        target = target.upper() if is_all_capitals else target.capitalize()
                     break
-            yield start, (start := start + len(source)), target
+            yield start, start + len(source), target
+            start += len(source)
             written = (written + target)[-_CONTEXT:]
 
 
 def find(scheme: str) -> Transliteration:
-    """A scheme by its name, or the table in a file."""
+    """Returns the built-in scheme of this name, or else the table in the file of this name."""
     if (path := table_file(scheme)) is None:
         return Transliteration(scheme.lower(), TABLES.get(scheme.lower(), ()))
     return Transliteration(path.name, read_table(path))
@@ -121,7 +125,7 @@ def table_file(scheme: str) -> Path | None:
 
 
 def read_table(path: Path) -> list[Rule]:
-    """Two columns: letters, and what they become, which may be nothing."""
+    """Reads rules from a file of two columns: letters, and their transliteration, which may be empty."""
     dialect, _ = max(
         delimited.first_rows(path, (*delimited.QUOTED, delimited.TABS, delimited.SPACES)),
         key=lambda found: sum(len(row) >= 2 for _, row in found[1]),
@@ -129,23 +133,27 @@ def read_table(path: Path) -> list[Rule]:
     targets: dict[str, tuple[str, int]] = {}
     columns: list[int] = []
     for number, row in dialect.read(path):
-        if delimited.is_empty(row) or (
-            (row := delimited.trimmed(row))[0].startswith("#") and (row[0] != "#" or row[2:])
-        ):
+        if delimited.is_empty(row):
             continue
+        row = delimited.trimmed(row)
+        if row[0].startswith("#") and (row[0] != "#" or len(row) > 2):
+            continue  # a comment, as opposed to a rule for the character #
         named = [[index for index, cell in enumerate(row) if delimited.fold(cell) in names] for names in _HEADERS]
         if not targets and all(named):
             columns = [found[0] for found in named]
             continue
-        row = ["".join(row[index : index + 1]) for index in columns] or row
-        source, target = _letters(row[0], bare_code=True), _letters("".join(row[1:2]), bare_code=False)
+        if columns:
+            row = [row[index] if index < len(row) else "" for index in columns]
+        source = _letters(row[0], bare_code=True)
+        target = _letters(row[1] if len(row) > 1 else "", bare_code=False)
         if not targets and regex.search("[A-Za-z]{4}|^sep=", source):
             continue  # a title, or a header of other names
         if len(row) > 2 or not source or regex.search(r"\s", source + target):
             raise UserError(f"{path}:{number}: expected letters and what they become, in two columns with no spaces")
         if len(row) == 1 and len(source) > 2 and not row[0][-1].isdigit():
             raise UserError(f"{path}:{number}: {source[:40]!r} has no second column; other lines use another separator")
-        if (earlier := targets.setdefault(source, (target, number)))[0] != target:
+        earlier = targets.setdefault(source, (target, number))
+        if earlier[0] != target:
             raise UserError(f"{path}:{number}: {source!r} already becomes {earlier[0]!r}, on line {earlier[1]}")
     if not any(target for target, _ in targets.values()):
         raise UserError(f"{path}: no rules; each line needs letters, and then what they become")
@@ -155,7 +163,7 @@ def read_table(path: Path) -> list[Rule]:
 
 
 def _letters(cell: str, bare_code: bool) -> str:
-    """A cell may give code points, as `U+0627`."""
+    """Returns a cell in NFC, with code points such as `U+0627` decoded. With `bare_code`, `0627` is decoded too."""
     if bare_code and regex.fullmatch("[0-9][0-9A-Fa-f]{3}", cell):
         cell = f"U+{cell}"
     cell = regex.sub(r"(?i) ?U\+(?!D[89A-F]..\b)([0-9A-F]{4,5})", lambda code: chr(int(code[1], 16)), cell)
@@ -168,7 +176,9 @@ def _by_uroman(word: str) -> Iterator[_Part]:
         yield from ((index, index + 1, word[index]) for index in range(done, run.start()))
         for edge in _uroman()(run[0]):
             # Some scripts have a mark between words, where uroman puts a space or nothing.
-            target = "".join(edge.txt.split()) or "·" * bool(regex.fullmatch(r"\pP+", run[0][edge.start : edge.end]))
+            target = "".join(edge.txt.split())
+            if not target and regex.fullmatch(r"\pP+", run[0][edge.start : edge.end]):
+                target = "·"
             yield run.start() + edge.start, run.start() + edge.end, target
         done = run.end()
     yield from ((index, index + 1, word[index]) for index in range(done, len(word)))
@@ -176,7 +186,7 @@ def _by_uroman(word: str) -> Iterator[_Part]:
 
 @functools.cache
 def _uroman() -> Any:
-    """It takes seconds to read its tables, so it waits until there is a word for it."""
+    """Returns uroman's function. It is loaded on first use, because reading its tables takes seconds."""
     import uroman
 
     return functools.partial(uroman.Uroman().romanize_string, rom_format=uroman.RomFormat.EDGES)

@@ -1,4 +1,4 @@
-"""From a data source, as a user names it, to its files."""
+"""Finds the files of a data source that a user has named."""
 
 import contextlib
 import glob
@@ -18,7 +18,7 @@ STANDARD_INPUT = ("-", "/dev/stdin")
 
 
 def resolve(source: str, suffix: str | tuple[str, ...] = "") -> list[Path]:
-    """The files of a data source: a file, a folder, a glob, a `ud:` or `tfds:` name, or a list of these.
+    """Returns the files of a data source: a file, a folder, a glob, a `ud:` or `tfds:` name, or a list of these.
 
     A folder gives every visible file below it whose name, without `.gz` or the like, ends in `suffix`.
     """
@@ -30,7 +30,7 @@ def resolve(source: str, suffix: str | tuple[str, ...] = "") -> list[Path]:
 
 
 def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, list[Path]]:
-    """The files of each entry of the list, and of each match of a glob."""
+    """Returns the files that `resolve` finds, grouped by the entry of the list or the match of a glob."""
     paths: dict[str, list[Path]] = {}
     for name in entries(source):
         if is_named(name):
@@ -39,7 +39,8 @@ def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, l
         if buckets.is_remote(name):
             matches = {url: files.fetch(url) for url in Store(name).matches()}
         else:
-            found = [str(path)] if (path := files.local_path(name)).exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+            path = files.local_path(name)
+            found = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
             matches = {str(match): match for match in sorted(map(Path, found))}
         if not matches:
             raise UserError(f"{name}: no such file or folder")
@@ -50,7 +51,7 @@ def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, l
 
 
 def entries(source: str) -> list[str]:
-    """Of a comma-separated list, unless the commas are part of a file's name."""
+    """Splits a comma-separated list of sources, unless the whole string is the name of an existing file."""
     if os.path.lexists(Path(source).expanduser()):
         return [source]
     return [name.strip() for name in source.split(",") if name.strip()]
@@ -61,17 +62,18 @@ def is_named(name: str) -> bool:
 
 
 def _fetch_named(name: str) -> Path:
-    from glossax.text.sources import (
-        tfds,
-        treebanks,  # few commands need them
-    )
+    # Imported late, because few commands need them.
+    from glossax.text.sources import tfds, treebanks
 
     folder = files.cache_folder() / "named" / hashlib.sha256(name.encode()).hexdigest()[:32]
     if not folder.exists():
         note(f"fetching {name}")
         with files.replacing(folder, is_cache=True) as draft:
             draft.mkdir()
-            (treebanks.download if name.startswith("ud:") else tfds.convert)(name, draft)
+            if name.startswith("ud:"):
+                treebanks.download(name, draft)
+            else:
+                tfds.convert(name, draft)
     return folder
 
 
@@ -84,12 +86,16 @@ def one_file(source: str) -> Path:
 
 @contextlib.contextmanager
 def input_file(source: str) -> Iterator[Path]:
-    """One file, or for `-` a copy of standard input: readers look ahead, and check all of a file before they start."""
+    """Yields the path of the source's single file, or for `-` that of a temporary copy of standard input.
+
+    The copy is needed because readers look ahead, and check a whole file before they start.
+    """
     if source not in STANDARD_INPUT:
         yield one_file(source)
         return
     with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
-        with (path := Path(scratch) / "stdin").open("wb") as file:
+        path = Path(scratch) / "stdin"
+        with path.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         yield path
 

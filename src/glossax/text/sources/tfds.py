@@ -41,7 +41,7 @@ def convert(name: str, folder: Path) -> None:
     # A builder that the user's program has defined is known only to this process.
     if not data_set.is_prepared() and type(data_set).__module__.startswith("tensorflow_datasets."):
         _prepare_in_another_process(full_name, name)
-        data_set = _find(full_name, name)  # this one knows the splits
+        data_set = _find(full_name, name)  # a builder that is made after preparation knows the splits
     with _reporting(name):
         data_set.download_and_prepare()
         source = data_set.as_data_source(split=split)
@@ -52,9 +52,10 @@ def convert(name: str, folder: Path) -> None:
 
 
 def _find(full_name: str, name: str) -> Any:
-    """The builder, which downloads nothing yet. Files in its format can be read without TensorFlow."""
+    """Returns the data set's builder, without downloading. Its file format can be read without TensorFlow."""
     try:
-        # It stops looking for older builders at the first kind that needs TensorFlow, which comes before these.
+        # TFDS stops searching for older builders at the first category that needs TensorFlow. These two come after it,
+        # so they must be imported here.
         import tensorflow_datasets.question_answering
         import tensorflow_datasets.text
     except ImportError:
@@ -90,13 +91,13 @@ def _reporting(name: str) -> Iterator[None]:
 
 
 def _plain(value: Any, feature: Any = None) -> Any:
-    """Without bytes or arrays, and with labels by name."""
+    """Converts an example to plain Python values: bytes become strings, arrays lists, and class ids label names."""
     if isinstance(value, dict):
         return {key: _plain(one, feature[key]) for key, one in value.items()}
     if isinstance(value, list | np.ndarray) and np.ndim(value):
         return [_plain(one, feature) for one in value]
     value = value.item() if isinstance(value, np.generic | np.ndarray) else value
-    if names := isinstance(value, int) and getattr(feature, "names", None):
+    if isinstance(value, int) and (names := getattr(feature, "names", None)):
         return names[value] if value >= 0 else "-"
     return value.decode() if isinstance(value, bytes) else value
 
@@ -104,6 +105,7 @@ def _plain(value: Any, feature: Any = None) -> Any:
 def _format(
     keys: set[str], language: str | None, name: str
 ) -> tuple[str, Callable[[Iterable[Example]], Iterable[str]]]:
+    """Returns the file suffix and the writer for a data set whose features are `keys`."""
     if {"tokens", "upos"} <= keys:
         return ".conllu", lambda examples: _conllu(examples, name)
     if {"tokens", "tags"} <= keys:
@@ -140,7 +142,10 @@ def _document(example: Example) -> Example:
 
 
 def _conllu(examples: Iterable[Example], name: str) -> Iterator[str]:
-    """Multiword tokens and empty nodes come without their ids, and with no head. They are not words."""
+    """Yields lines of CoNLL-U.
+
+    Multiword tokens and empty nodes are left out, since TFDS gives them no ids. They are recognised by having no head.
+    """
     others = 0
     for example in examples:
         blank = ["_"] * len(example["tokens"])
@@ -158,7 +163,7 @@ def _conllu(examples: Iterable[Example], name: str) -> Iterator[str]:
 
 
 def _field(text: str) -> str:
-    """From the way that Python prints it."""
+    """Converts a field that TFDS stores as Python's `str` of a dict or of None back to CoNLL-U's notation."""
     if not text.startswith("{'"):
         return "_" if text == "None" else text
     return "|".join(f"{key}={value}" if value else key for key, value in ast.literal_eval(text).items())

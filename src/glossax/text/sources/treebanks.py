@@ -20,15 +20,16 @@ _NAME = re.compile(r"ud:(?P<id>(?P<language>[a-z]+)_(?P<treebank>[a-z\d]+))(@r?(
 
 
 def download(name: str, folder: Path) -> None:
-    """The file of a split, or the several that a very large one has."""
+    """Downloads a treebank's split into `folder`. It is one file, or several for a very large treebank."""
     if not (match := _NAME.fullmatch(name.lower())):
         raise UserError(f"{name}: write a treebank as ud:wo_wtb/train, or with a release as ud:wo_wtb@2.5/train")
-    languages = yaml.load(_get(LANGUAGES, name), yaml.BaseLoader)  # the loader that takes `no` for a string
+    languages = yaml.load(_get(LANGUAGES, name), yaml.BaseLoader)  # other loaders would read the code `no` as False
     language = next((key for key, facts in languages.items() if facts["lcode"] == match["language"]), None)
     if language is None:
         raise UserError(f"{name}: Universal Dependencies has no language with the code {match['language']}")
 
-    # The API ignores the case of a repository's name, which an id does not give. `master` is the latest release.
+    # A treebank's id does not give the letter case of its repository's name, but GitHub's API ignores case. The branch
+    # `master` is the latest release.
     repository = f"UD_{language.replace(' ', '_')}-{match['treebank']}"
     ref = f"r{match['release']}" if match["release"] else "master"
     listing = json.loads(_get(f"{REPOSITORIES}/{repository}/contents?ref={ref}", name, f"{repository} at {ref}"))
@@ -43,7 +44,7 @@ def download(name: str, folder: Path) -> None:
 
 
 def _get(url: str, name: str, if_absent: str = "") -> bytes:
-    # The system's authorities, and certifi's too: Python from python.org has none on macOS.
+    # Trust certifi's certificates as well as the system's, because Python from python.org has none on macOS.
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     try:

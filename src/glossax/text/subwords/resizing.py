@@ -1,6 +1,6 @@
-"""A tokenizer with more pieces, learned from new text, or with only those that some text uses.
+"""Extends a tokenizer with pieces learned from new text, or trims it to the pieces that some text uses.
 
-Both work on the words of a text as `Tokenizer.units` cuts them, and serve WordPiece, BPE and unigram models.
+Both work on the pre-tokenised words that `Tokenizer.units` returns, and support WordPiece, BPE and unigram models.
 """
 
 import heapq
@@ -14,7 +14,7 @@ from glossax.messages import UserError
 from glossax.text import private
 from glossax.text.subwords.tokenizer import TRANSLITERATION, Tokenizer
 
-_FEWEST_USES = 5  # of a longer piece: the embedding of a rarer one could not be learned
+_MIN_PAIR_COUNT = 5  # for a new merged piece; the embedding of a rarer one could not be learned
 _LONGEST_UNIT = 100
 
 _Pair = tuple[str, str]
@@ -22,48 +22,56 @@ _Pair = tuple[str, str]
 
 class Resized(NamedTuple):
     tokenizer: Tokenizer
-    # For each of its pieces, the old ids that spell it: one for a piece that it kept, and none if they cannot.
+    # For each piece of the new tokenizer, the old ids that spell it. A kept piece has one id, and a piece that the old
+    # vocabulary cannot spell has none.
     origins: list[list[int]]
 
 
 def count_units(lines: Iterable[str], tokenizer: Tokenizer) -> Counter[str]:
-    """A unit that is only part of something private is listed with a count of 0, so that it yields no new piece."""
+    """Counts the units of the lines.
+
+    A unit that occurs only within private text gets a count of 0, so that it yields no new piece.
+    """
     counts = Counter[str]()
     for line in lines:
-        counts.update(tokenizer.units(public := private.spaced_out(line)))
+        public = private.spaced_out(line)
+        counts.update(tokenizer.units(public))
         if public != line:
             counts.update(dict.fromkeys(tokenizer.units(line), 0))
     return counts
 
 
 def extend(tokenizer: Tokenizer, units: Mapping[str, int], count: int) -> Resized:
-    """With a piece for each character that it lacks, and at most `count` longer ones.
+    """Returns the tokenizer with a new piece for each character that it lacks, and at most `count` longer pieces.
 
-    Those come from going on with byte-pair encoding, from the way the tokenizer splits the text now.
+    The longer pieces are learned by byte-pair encoding, starting from the way that the tokenizer now splits the text.
     """
     spec, names = _read(tokenizer)
     origins = {name: [id_] for id_, name in enumerate(names)}
     prefix = spec["model"].get("continuing_subword_prefix") or ""
     for letter in _missing_letters(units, origins, prefix):
-        # A vocabulary that falls back on bytes can spell even this.
+        # A vocabulary with byte fallback can spell even a missing letter.
         spelled = [] if prefix else tokenizer.encode_unit(letter)
         origins[letter] = [] if tokenizer.unk_id in spelled else spelled
 
     scores = dict(spec["model"]["vocab"]) if spec["model"]["type"] == "Unigram" else {}
     scores |= dict.fromkeys(origins.keys() - scores.keys(), min(scores.values(), default=0.0))
-    lettered = _write(tokenizer, spec, list(origins), scores)
+    with_letters = _write(tokenizer, spec, list(origins), scores)
     pieces = list(origins)
-    words = {unit: lettered.encode_unit(unit) for unit in units if len(unit) <= _LONGEST_UNIT}
-    split = [([pieces[id_] for id_ in ids], units[unit]) for unit, ids in words.items() if lettered.unk_id not in ids]
+    words = {unit: with_letters.encode_unit(unit) for unit in units if len(unit) <= _LONGEST_UNIT}
+    split = [
+        ([pieces[id_] for id_ in ids], units[unit]) for unit, ids in words.items() if with_letters.unk_id not in ids
+    ]
 
     merges = []
     for left, right in _frequent_pairs(split, prefix):
         if len(origins) >= len(pieces) + count:
             break
         merges.append([left, right])
-        if (joined := left + right.removeprefix(prefix)) not in origins:
+        joined = left + right.removeprefix(prefix)
+        if joined not in origins:
             origins[joined] = origins[left] + origins[right] if origins[left] and origins[right] else []
-            # A unigram model takes the piece wherever it would have taken both halves.
+            # With this score, a unigram model prefers the new piece wherever it would have used both halves.
             scores[joined] = min(scores[left], scores[right])
     if spec["model"]["type"] == "BPE":
         spec["model"]["merges"] += merges
@@ -71,9 +79,13 @@ def extend(tokenizer: Tokenizer, units: Mapping[str, int], count: int) -> Resize
 
 
 def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
-    """With the pieces that split these units as before, and those that spell other words in their letters or ASCII."""
+    """Returns the tokenizer with only the pieces that it needs to split these units as before.
+
+    It also keeps the units' letters and ASCII as single pieces, so that it can still spell other words.
+    """
     spec, names = _read(tokenizer)
-    model, ids = spec["model"], {name: id_ for id_, name in enumerate(names)}
+    model = spec["model"]
+    ids = {name: id_ for id_, name in enumerate(names)}
     prefix = model.get("continuing_subword_prefix") or ""
 
     # RoBERTa counts positions from the padding id, so that may not move.
@@ -87,8 +99,9 @@ def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
         kept.update(names[id_] for id_ in found)
         letters.update(unit)
         if prefix and tokenizer.unk_id in found and len(unit) <= _LONGEST_UNIT:
-            # Without the pieces that led WordPiece into a dead end, it might find a way through.
-            kept.update(prefix * bool(a) + unit[a:b] for a, b in itertools.combinations(range(len(unit) + 1), 2))
+            # WordPiece is greedy. Without the pieces that led it into a dead end, it might split this unknown unit.
+            for start, end in itertools.combinations(range(len(unit) + 1), 2):
+                kept.add(prefix + unit[start:end] if start else unit[:end])
     kept.update(mark + letter for letter in letters for mark in ("", prefix))
 
     if model["type"] == "BPE":
@@ -97,7 +110,8 @@ def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
             halves[left + right] += [left, right]
         unvisited = list(kept)
         while unvisited:
-            kept.update(needed := halves.pop(unvisited.pop(), []))
+            needed = halves.pop(unvisited.pop(), [])
+            kept.update(needed)
             unvisited += needed
         model["merges"] = [pair for pair in model["merges"] if {*pair, "".join(pair)} <= kept]
 
@@ -107,9 +121,13 @@ def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
 
 
 def retire(tokenizer: Tokenizer, ids: Collection[int]) -> Tokenizer:
-    """With placeholders for the names of these pieces, so that their text takes shorter ones. No id changes."""
+    """Returns the tokenizer with these pieces renamed to placeholders, so that their text splits into shorter pieces.
+
+    No id changes.
+    """
     spec, names = _read(tokenizer)
-    model, gone = spec["model"], {names[id_] for id_ in ids}
+    model = spec["model"]
+    gone = {names[id_] for id_ in ids}
     if model["type"] == "BPE":
         model["merges"] = [pair for pair in model["merges"] if gone.isdisjoint([*pair, "".join(pair)])]
     # No unit has a space in it, so no text can yield a placeholder.
@@ -121,38 +139,46 @@ def retire(tokenizer: Tokenizer, ids: Collection[int]) -> Tokenizer:
 
 
 def _missing_letters(units: Mapping[str, int], known: Mapping[str, Any], prefix: str) -> list[str]:
-    """WordPiece has one piece for a letter that starts a word, and another for the same letter within one."""
+    """Returns the single-letter pieces that the units need and that `known` lacks.
+
+    WordPiece has one piece for a letter that starts a word, and another for the same letter within a word.
+    """
     letters = {letter for unit in units for letter in unit}
     inner = {prefix + letter for unit in units if len(unit) > 1 for letter in unit}
     return sorted((letters | inner) - known.keys())
 
 
 def _frequent_pairs(words: Sequence[tuple[list[str], int]], prefix: str) -> Iterator[_Pair]:
-    """The most frequent pair of neighbours, again and again, each joined before the next is found."""
-    counts, holders = Counter[_Pair](), defaultdict[_Pair, set[int]](set)
+    """Yields BPE merges: the most frequent pair of adjacent pieces, which is merged in `words` before the next."""
+    counts = Counter[_Pair]()
+    words_with_pair = defaultdict[_Pair, set[int]](set)
 
     def tally(index: int, sign: int) -> list[_Pair]:
         pieces, uses = words[index]
-        for pair in (pairs := list(itertools.pairwise(pieces))):
+        pairs = list(itertools.pairwise(pieces))
+        for pair in pairs:
             counts[pair] += sign * uses
-            holders[pair].add(index)
+            words_with_pair[pair].add(index)
         return pairs
 
     for index in range(len(words)):
         tally(index, 1)
-    heapq.heapify(queue := [(-uses, pair) for pair, uses in counts.items()])
-    while queue and -queue[0][0] >= _FEWEST_USES:
+    queue = [(-uses, pair) for pair, uses in counts.items()]
+    heapq.heapify(queue)
+    while queue and -queue[0][0] >= _MIN_PAIR_COUNT:
         uses, pair = heapq.heappop(queue)
         if -uses != counts[pair]:
-            continue  # a later entry has its count
+            continue  # this entry is stale, and another one has the pair's current count
         yield pair
         changed = set()
-        for index in holders.pop(pair):
+        for index in words_with_pair.pop(pair):
             changed.update(tally(index, -1))
-            pieces, place = words[index][0], 0
-            while (place := place + 1) < len(pieces):
+            pieces = words[index][0]
+            place = 1
+            while place < len(pieces):
                 if (pieces[place - 1], pieces[place]) == pair:
                     pieces[place - 1] += pieces.pop(place).removeprefix(prefix)
+                place += 1
             changed.update(tally(index, 1))
         for other in changed:
             heapq.heappush(queue, (-counts[other], other))
@@ -168,8 +194,9 @@ def _read(tokenizer: Tokenizer) -> tuple[dict[str, Any], list[str]]:
 
 
 def _write(old: Tokenizer, spec: dict[str, Any], names: Sequence[str], scores: Mapping[str, float]) -> Tokenizer:
-    """A tokenizer like `spec` that has these pieces, in this order."""
-    ids, old_names = {name: id_ for id_, name in enumerate(names)}, old.names()
+    """Returns a tokenizer like `spec` whose pieces are `names`, in that order."""
+    ids = {name: id_ for id_, name in enumerate(names)}
+    old_names = old.names()
     model = spec["model"] | {"vocab": ids}
     if model["type"] == "Unigram":
         model |= {"vocab": [[name, scores.get(name, 0.0)] for name in names], "unk_id": ids[old_names[old.unk_id]]}
@@ -181,10 +208,11 @@ def _write(old: Tokenizer, spec: dict[str, Any], names: Sequence[str], scores: M
 
     # A family's own class in transformers would rebuild the tokenizer its own way. The generic one takes it as it is.
     roles = {"cls": old.cls_id, "sep": old.sep_id, "pad": old.pad_id, "unk": old.unk_id, "mask": old.mask_id}
+    type_inputs = ["token_type_ids"] if old.second_type else []
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": json.loads(old.contents.get("tokenizer_config.json", "{}")).get("model_max_length", 512),
-        "model_input_names": ["input_ids", *["token_type_ids"] * old.second_type, "attention_mask"],
+        "model_input_names": ["input_ids", *type_inputs, "attention_mask"],
         **{f"{role}_token": old_names[id_] for role, id_ in roles.items()},
     }
     written = {"tokenizer.json": spec, "tokenizer_config.json": config}
@@ -193,7 +221,7 @@ def _write(old: Tokenizer, spec: dict[str, Any], names: Sequence[str], scores: M
 
 
 def _renumbered(processor: dict[str, Any] | None, ids: Mapping[str, int]) -> dict[str, Any] | None:
-    """What puts the boundary pieces around a text has ids of its own for them."""
+    """Returns the post-processor, which adds the boundary pieces, with its own copies of their ids updated."""
     if processor is None:
         return None
     changes: dict[str, Any] = {r: [processor[r][0], ids[processor[r][0]]] for r in ("cls", "sep") if r in processor}

@@ -1,4 +1,4 @@
-"""Text to pieces, for any Hugging Face tokenizer. The user's text never yields a control piece."""
+"""Splits text into subword pieces, with any Hugging Face tokenizer. Text never yields a control piece like [CLS]."""
 
 import dataclasses
 import hashlib
@@ -16,7 +16,7 @@ from glossax.text import composing
 from glossax.text.composing import composed
 from glossax.text.scripts.transliteration import Transliteration
 
-# What is kept of a tokenizer, and what transformers can build a missing `tokenizer.json` from.
+# `FILES` are those that are saved with a model. From `OLDER_FILES`, transformers can build a missing `tokenizer.json`.
 TRANSLITERATION = "transliteration.json"
 FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", TRANSLITERATION)
 OLDER_FILES = ("vocab.txt", "vocab.json", "merges.txt", "sentencepiece.bpe.model", "added_tokens.json")
@@ -46,17 +46,17 @@ class Pieces:
 
 @dataclasses.dataclass(frozen=True)
 class Located:
-    """The pieces of a text, and where in it each lies."""
+    """The pieces of a text, with their character offsets in it."""
 
     ids: np.ndarray  # [pieces] int32
     offsets: np.ndarray  # [pieces, 2] in code points, the end exclusive
 
 
 class Tokenizer:
-    """A tokenizer, held as the contents of its files so that it is saved exactly as it came.
+    """A tokenizer, held as the contents of its files so that it is saved exactly as it was loaded.
 
-    Text is composed (NFC) in here, and transliterated if the model is. Words and offsets are those of the original
-    text, so no task knows of either.
+    This class composes text (NFC), and transliterates it if the model uses a transliteration. Words and offsets refer
+    to the original text, so tasks need not know about either step.
     """
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:
@@ -95,7 +95,7 @@ class Tokenizer:
 
     @classmethod
     def from_pieces(cls, pieces: Sequence[str]) -> "Tokenizer":
-        """A WordPiece tokenizer with the five special pieces and these."""
+        """Returns a WordPiece tokenizer whose vocabulary is the five special pieces followed by `pieces`."""
         names = [*(usual[0] for usual in _USUAL_NAMES.values()), *pieces]
         backend = tokenizers.Tokenizer(tokenizers.models.WordPiece({name: id_ for id_, name in enumerate(names)}))
         backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
@@ -122,14 +122,21 @@ class Tokenizer:
         return Tokenizer(self.contents | {TRANSLITERATION: script.to_json()})
 
     def respell(self, text: str) -> str:
-        """The text composed, and in the script that the pieces are in."""
+        """Returns the text in NFC, transliterated if the tokenizer has a transliteration."""
         return self.script.convert(composed(text)) if self.script else composed(text)
 
     def units(self, text: str) -> list[str]:
-        """What no piece reaches across, as the vocabulary spells it: of running text, and of its first word alone."""
+        """Returns the pre-tokenised words of the text, as the vocabulary spells them. No piece spans two such units.
+
+        A byte-level vocabulary spells a word differently after a space, so the first word is also returned in that
+        form.
+        """
         backend, text = self._backend, self.respell(text)
+        parts = [text]
+        if self.is_byte_level and (words := text.split()):
+            parts.append(self._word_prefix + words[0])
         units = []
-        for part in (text, *(self._word_prefix + word for word in text.split()[: self.is_byte_level])):
+        for part in parts:
             part = backend.normalizer.normalize_str(part) if backend.normalizer else part
             split = backend.pre_tokenizer.pre_tokenize_str(part) if backend.pre_tokenizer else [(part, None)]
             # Some SentencePiece vocabularies leave the text whole, with a mark for each space.
@@ -140,19 +147,19 @@ class Tokenizer:
         return [token.id for token in self._backend.model.tokenize(unit)]
 
     def to_json(self) -> str:
-        """`tokenizer.json` in today's form, whatever form it came in."""
+        """Returns `tokenizer.json` in the library's current format, whatever format it was loaded from."""
         return self._backend.to_str()
 
     def names(self) -> list[str]:
-        """Each piece, by id."""
+        """Returns the string of each piece, in order of id."""
         return [self._backend.id_to_token(id_) for id_ in range(self.size)]
 
     def ordinary_ids(self) -> np.ndarray:
-        """The pieces that stand for text."""
+        """Returns the ids of all pieces other than the control pieces and the unknown piece."""
         return np.setdiff1d(np.arange(self.size, dtype=np.int32), [*self._control_ids, self.unk_id])
 
     def encode_words(self, sentences: Sequence[Sequence[str]]) -> list[Pieces]:
-        """Tokenise each word alone. A word that yields nothing, such as a soft hyphen, gets the unknown piece."""
+        """Tokenises each word separately. A word with no pieces, such as a soft hyphen, gets the unknown piece."""
         words = list({word for sentence in sentences for word in sentence})
         encodings = self._encode([self._word_prefix + self.respell(word) for word in words])
         ids = {word: self._as_text(encoding)[0] for word, encoding in zip(words, encodings, strict=True)}
@@ -170,9 +177,10 @@ class Tokenizer:
         return encoded
 
     def encode_text(self, paragraphs: Sequence[str]) -> list[Pieces]:
-        """Tokenise running text, whose words are what lies between spaces."""
+        """Tokenises running text, in which a word is whatever lies between spaces."""
         texts = list(map(self.respell, paragraphs))
-        word_numbers, first = _word_numbers("".join(texts)), 0
+        word_numbers = _word_numbers("".join(texts))
+        first = 0
         encoded = []
         for text, encoding in zip(texts, self._encode(texts), strict=True):
             ids, offsets = self._as_text(encoding)
@@ -184,7 +192,7 @@ class Tokenizer:
         return encoded
 
     def locate(self, texts: Sequence[str]) -> list[Located]:
-        """Tokenise running text so that spans can be cut from it.
+        """Tokenises running text, and returns each piece's offsets, so that spans can be cut from the text.
 
         WordPiece makes one unknown piece of a whole line of Thai. Such a run is read again, a character at a time.
         """
@@ -204,7 +212,7 @@ class Tokenizer:
         return located
 
     def locate_words(self, words: Sequence[str]) -> list[Located]:
-        """The pieces of each word alone, of which there may be none."""
+        """Tokenises each word separately, and returns its pieces with their offsets. A word may have no pieces."""
         texts = [self._word_prefix + word for word in words]
         encoded = map(self._as_text, self._encode(list(map(self.respell, texts))))
         return [
@@ -213,18 +221,18 @@ class Tokenizer:
         ]
 
     def pair(self, first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
-        """The `ids` and `types` of a segment of two texts."""
+        """Returns the `ids` and `types` of a segment that joins two texts."""
         ids = np.concatenate([[self.cls_id], first, [self.sep_id] * self.pair_gap, second, [self.sep_id]])
         types = self.second_type * (np.arange(len(ids)) >= len(ids) - len(second) - 1)
         return {"ids": ids.astype(np.int32), "types": types.astype(np.int32)}
 
     def normalize(self, text: str) -> str:
-        """Text as the pieces spell it: for an uncased model, in lower case and without accents."""
+        """Returns the text as the pieces spell it. For an uncased model, that is in lower case and without accents."""
         normalizer, text = self._backend.normalizer, composed(text)
         return " ".join((normalizer.normalize_str(text) if normalizer else text).replace("▁", " ").split())
 
     def surfaces(self) -> dict[int, str]:
-        """What each ordinary piece spells, after a space if it starts a word."""
+        """Returns the text of each ordinary piece by id, with a leading space if the piece starts a word."""
         pieces = {id_: self._backend.id_to_token(id_) or "" for id_ in self.ordinary_ids().tolist()}
         if self.is_wordpiece:
             mark = self._backend.model.continuing_subword_prefix
@@ -240,14 +248,14 @@ class Tokenizer:
         return self._backend.encode_batch(respelled, add_special_tokens=False)
 
     def _in_original(self, offsets: np.ndarray, text: str) -> np.ndarray:
-        """From `offsets` [pieces, 2] in the respelled text, to those in `text`."""
+        """Maps `offsets` [pieces, 2] in the respelled text to offsets in the original `text`."""
         plain = composed(text)
         if self.script:
             offsets = _traced_back(offsets, self.script.origins(plain), len(plain))
         return offsets if plain == text else _traced_back(offsets, composing.origins(text), len(text))
 
     def _as_text(self, encoding: tokenizers.Encoding) -> tuple[list[int], list[tuple[int, int]]]:
-        """Ids, and the offsets of their pieces, with any control piece spelled out by letter.
+        """Returns the ids and offsets of an encoding, with any control piece replaced by the pieces of its letters.
 
         A unigram model matches `<s>` like any other piece of its vocabulary, whatever `encode_special_tokens` says.
         """
@@ -273,14 +281,14 @@ class Tokenizer:
 
 
 def _traced_back(offsets: np.ndarray, origins: np.ndarray, length: int) -> np.ndarray:
-    """`offsets` [pieces, 2] in a rewritten text, as offsets in its source of `length` characters."""
+    """Maps `offsets` [pieces, 2] in a rewritten text to offsets in its source, which has `length` characters."""
     origins = np.concatenate([origins, [[length] * 2]], dtype=np.int32)
     starts, ends = origins[offsets[:, 0], 0], origins[offsets[:, 1] - 1, 1]
     return np.stack([starts, np.where(offsets[:, 0] < offsets[:, 1], ends, starts)], axis=1)
 
 
 def _word_numbers(text: str) -> np.ndarray:
-    """[characters] A number that rises where a word begins."""
+    """Returns [characters]: a number for each character, which increases wherever a word begins."""
     points, alphabet = _code_points(text), "".join(set(text))
     is_space, is_unspaced = (
         np.isin(points, _code_points("".join(regex.findall(kind, alphabet)))) for kind in (r"\s", UNSPACED)

@@ -1,4 +1,4 @@
-"""Learning a new tokenizer with SentencePiece (thesis 5.2.3), and handing it over to `tokenizers`."""
+"""Trains a new tokenizer with SentencePiece (thesis 5.2.3), and converts it for the `tokenizers` library."""
 
 import dataclasses
 import io
@@ -90,13 +90,13 @@ def train_sentencepiece(
 
 
 def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: str) -> Tokenizer:
-    """A tokenizer that gives the ids of `model`, here and in transformers."""
+    """Returns a tokenizer that gives the same ids as `model`, both in glossax and in transformers."""
     pieces = [model.id_to_piece(index) for index in range(model.get_piece_size())]
     if algorithm == "unigram":
         scored = [(piece, model.get_score(index)) for index, piece in enumerate(pieces)]
         backend = tokenizers.Tokenizer(models.Unigram(scored, unk_id=model.unk_id()))
     else:
-        # SentencePiece stores no merges. It joins whichever two neighbours make the earliest piece.
+        # SentencePiece stores no merges. It merges the two neighbours that form the piece with the lowest id.
         ids = {piece: index for index, piece in enumerate(pieces)}
         merges = [
             (piece[:cut], piece[cut:])
@@ -135,12 +135,12 @@ def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: s
 
 
 def is_learned(tokenizer: Tokenizer) -> bool:
-    """Whether `train_tokenizer` made it, as its normaliser shows."""
+    """Returns whether `train_tokenizer` made this tokenizer, which its normaliser shows."""
     return bool(json.loads(tokenizer.to_json())["normalizer"] == json.loads(NORMALIZER.__getstate__()))
 
 
 def sample(lines: Iterable[str], size: int, seed: int) -> list[str]:
-    """A reservoir sample. SentencePiece's own takes its seed from the whole process."""
+    """Returns a reservoir sample of `size` lines. SentencePiece's own sampling has only a process-wide seed."""
     rng = random.Random(seed)
     kept: list[str] = []
     for seen, line in enumerate(lines):
