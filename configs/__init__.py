@@ -2,7 +2,7 @@
 
 import pkgutil
 
-_SHARED = ("common", "studies")
+_SHARED = ("common", "keys", "studies")
 _NOT_TASKS = {
     "pretrain": ("tiny", "tiny_modern", "small", "camembert_base", "camembert_large", "mlm_tune"),
     "adapt": ("adapt",),

@@ -4,16 +4,15 @@ glossax adapt --config.data.train=train.conllu --config.data.raw=text.txt --work
 """
 
 from ml_collections import ConfigDict
-from ml_collections.config_dict import placeholder
 
-from glossax.configs import common, studies
+from glossax.configs import common, keys, studies
 
 
 def get_config() -> ConfigDict:
     """Keys that are unset have the value of the task's preset, or one that `adapt` chooses."""
     config = studies.unset("finetune", without=["preset", "task", "model", "seed", "tokenizer", "architecture"])
-    config.update({"preset": "adapt", "task": "ud", "model": common.MBERT, "seed": 0, "hours": 3.0, "compare": False})
-    config.data.raw = placeholder(str)
+    config.update({"preset": "adapt", "task": "ud", "model": common.MBERT, "seed": 0})
+    config.update(common.declared(keys.ADAPT))
     tuning = studies.unset("pretrain", without=[])
     config.pretrain = ConfigDict({key: tuning[key] for key in ("train", "masking", "parallel")})
     return config

@@ -1,96 +1,47 @@
-"""The keys that presets share. `docs/configuration.md` describes each."""
+"""What the presets start from: the keys that `keys/` declares, with their defaults, as ConfigDicts."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-MBERT = "google-bert/bert-base-multilingual-cased"
+from glossax.configs import keys
+from glossax.configs.keys.key import Key
+from glossax.configs.keys.runs import MBERT as MBERT
 
 
-def _run(preset: str, task: str) -> ConfigDict:
-    return ConfigDict(
-        {
-            "preset": preset,
-            "task": task,
-            "model": MBERT,
-            "tokenizer": placeholder(str),
-            "architecture": placeholder(str),
-            "transliteration": placeholder(str),
-            "random_init": placeholder(str),
-            "drop_layers": placeholder(str),
-            "freeze": placeholder(str),
-            "adapter": {"width": placeholder(int)},
-            "lora": {"rank": placeholder(int)},
-            "seed": 0,
-            "data": _strings("train", "dev", "test") | {"max_length": 128, "group_copies": True},
-            # What a run goes by when `train` has no length or no rate.
-            "auto": {"epochs": 10.0, "min_steps": 100, "learning_rate": 1.2e-4},
-            "vocab": {
-                "size": 4000,
-                "algorithm": "bpe",
-                "coverage": 1.0,
-                "sample_lines": 1_000_000,
-                "add": placeholder(int),
-                "trim": placeholder(str),
-            },
-            "train": {
-                "batch_size": 4,
-                "steps": placeholder(int),
-                "epochs": placeholder(float),
-                "optimizer": "adamw",
-                "learning_rate": placeholder(float),
-                "head_learning_rate": placeholder(float),
-                "warmup": 0.1,
-                "min_warmup_steps": placeholder(int),
-                "weight_decay": 0.01,
-                "beta2": 0.98,
-                "clip_norm": 1.0,
-                "dropout": placeholder(float),
-                "attention_dropout": placeholder(float),
-                "fused_attention": True,
-                "precision": "auto",
-                "accumulation": placeholder(int),
-                "remat": False,
-                "eval_every": placeholder(int),
-                "patience": placeholder(int),
-                "checkpoint_every": placeholder(int),
-                "checkpoint_minutes": 20.0,
-                "keep_every": placeholder(int),
-                "log_every": 10,
-            },
-            "mesh": {"fsdp": 1, "tensor": 1},
-        }
-    )
+def declared(group: Iterable[Key], owner: str = "", prefix: str = "") -> dict[str, Any]:
+    """The defaults of a group of keys, nested by section, and without `prefix`.
+
+    `owner` is the task or the kind of study, for the keys that only some of those have.
+    """
+    nested: dict[str, Any] = {}
+    for key in group:
+        if key.only_for and owner not in key.only_for:
+            continue
+        *sections, leaf = key.name.removeprefix(prefix).split(".")
+        parent = nested
+        for section in sections:
+            parent = parent.setdefault(section, {})
+        parent[leaf] = placeholder(key.type) if key.default is None else key.default
+    return nested
 
 
 def pretraining(preset: str) -> ConfigDict:
-    config = _run(preset, "mlm")
-    config.data.columns = placeholder(str)
-    config.data.cache = placeholder(str)
-    config.data.max_bytes = placeholder(int)
-    config.data.exponent = placeholder(float)
-    config.masking = ConfigDict({"rate": 0.15, "whole_word": True, "vocabulary": "all"})
-    config.parallel = ConfigDict(_strings("source", "target") | {"tlm": 1.0, "alignment": 0.0})
-    return config
+    return ConfigDict(declared((*keys.SHARED, *keys.PRETRAINING)) | {"preset": preset, "task": "mlm"})
 
 
 def finetuning(preset: str, task: str | None = None, **head: bool | float | str) -> ConfigDict:
-    config = _run(preset, task or preset)
-    config.head = ConfigDict(head)
+    """Keyword arguments become keys under `head`, beside those that are declared for the task."""
+    task = task or preset
+    nested = declared((*keys.SHARED, *keys.FINETUNING), task)
+    nested |= {"preset": preset, "task": task, "head": nested.get("head", {}) | head, "joint": {}}
+    config = ConfigDict(nested)
     # With no pretraining, ModernBERT's block learns to parse far more slowly.
     config.architecture = "camembert"
-    config.fast = False
-    config.grow_head = True
-    config.joint = ConfigDict()
-    config.data.columns = placeholder(str)
-    config.data.max_examples = placeholder(int)
-    config.data.max_dev_examples = placeholder(int)
-    config.data.dev_share = placeholder(float)
-    config.data.folds = placeholder(int)
-    config.data.fold = 0
     config.train.head_learning_rate = 1.5e-3
-    config.train.head_dropout = 0.2
     return config
 
 
@@ -107,15 +58,9 @@ def recurrent(config: ConfigDict) -> ConfigDict:
     return config
 
 
-def _strings(*keys: str) -> dict[str, object]:
-    return {key: placeholder(str) for key in keys}
+def _named_part(section: str) -> ConfigDict:
+    return ConfigDict(declared(keys.NAMED[section], prefix=f"{section}.NAME."))
 
 
-# The sections whose parts the user names, and the keys under each `SECTION.NAME`.
-NAMED: dict[str, Callable[[], ConfigDict]] = {
-    "joint": lambda: ConfigDict(
-        _strings("task", "train", "dev", "test", "columns") | {"weight": 1.0, "own_head": False}
-    ),
-    "sources": lambda: ConfigDict(_strings("task", "train", "dev", "test", "columns", "language", "parallel")),
-    "targets": lambda: ConfigDict(_strings("task", "test", "columns", "language", "parallel")),
-}
+# For each section whose parts the user names, a function that gives the keys under one `SECTION.NAME`.
+NAMED: dict[str, Callable[[], ConfigDict]] = {name: functools.partial(_named_part, name) for name in keys.NAMED}

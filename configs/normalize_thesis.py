@@ -9,7 +9,7 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    config = common.finetuning("normalize_thesis", alignment="parallel", input_masking=0.0, noise_focus=True)
+    config = common.finetuning("normalize_thesis")
     config.auto.epochs = 10
     config.auto.learning_rate = 7e-5
     config.train.head_learning_rate = 2e-4

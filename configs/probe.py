@@ -4,12 +4,9 @@ glossax study --config=probe --config.data.train=train.conllu --workdir=runs/pro
 """
 
 from ml_collections import ConfigDict
-from ml_collections.config_dict import placeholder
 
 from glossax.configs import studies
 
 
 def get_config() -> ConfigDict:
-    config = studies.study("probe", task="pos_probe")
-    config.layers = placeholder(str)
-    return config
+    return studies.study("probe", task="pos_probe")

@@ -5,12 +5,9 @@ glossax study --config=random_init --config.layers=1-2,11-12 --config.data.train
 """
 
 from ml_collections import ConfigDict
-from ml_collections.config_dict import placeholder
 
 from glossax.configs import studies
 
 
 def get_config() -> ConfigDict:
-    config = studies.cross_lingual("random_init")
-    config.layers = placeholder(str)
-    return config
+    return studies.cross_lingual("random_init")

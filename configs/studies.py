@@ -1,4 +1,4 @@
-"""The keys that studies share. `docs/studies.md` describes each."""
+"""What the presets of `study` and `adapt` start from."""
 
 import importlib
 from collections.abc import Iterable
@@ -6,13 +6,16 @@ from collections.abc import Iterable
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from glossax.configs import PRESETS
+from glossax.configs import common, keys, presets_of
 
 
 def study(preset: str, task: str = "ud") -> ConfigDict:
-    """Every key of a run, unset so that each cell has its own preset's value, and the axes that it may vary along."""
+    """The study's own keys, the axes that it may vary along, and every key of a run.
+
+    A run's keys are unset, so that each cell has the value of its own preset.
+    """
     config = unset("finetune", without=["preset", "task", "seed"])
-    config.update({"preset": preset, "study": preset, "task": task, "seed": 0, "seeds": 1, "keep_weights": False})
+    config.update(common.declared(keys.STUDY, preset) | {"preset": preset, "study": preset, "task": task, "seed": 0})
     config.pretrain = unset("pretrain", without=["task", "model"])
     config.sources = ConfigDict()
     for axes in ("vary", "tune"):
@@ -23,27 +26,25 @@ def study(preset: str, task: str = "ud") -> ConfigDict:
 
 def cross_lingual(preset: str) -> ConfigDict:
     config = study(preset)
-    config.data.language = placeholder(str)
-    config.data.parallel = placeholder(str)
     config.targets = ConfigDict()
-    config.limit = placeholder(int)
-    config.similarity = ConfigDict({"kernel": "linear", "limit": 1000})
     return config
 
 
 def unset(command: str, without: Iterable[str], kind: type | None = None) -> ConfigDict:
+    """The keys of all presets of a command, each set to None. They keep their types, unless `kind` is given."""
+
     def add(into: ConfigDict, section: ConfigDict) -> None:
         for key, value in section.items():
-            if key not in into:
-                into[key] = (
-                    ConfigDict() if isinstance(value, ConfigDict) else placeholder(kind or section.get_type(key))
-                )
             if isinstance(value, ConfigDict):
+                if key not in into:
+                    into[key] = ConfigDict()
                 add(into[key], value)
+            elif key not in into:
+                into[key] = placeholder(kind or section.get_type(key))
 
-    keys = ConfigDict()
-    for name in (name for name, owner in PRESETS.items() if owner == command):
-        add(keys, importlib.import_module(f"glossax.configs.{name}").get_config())
+    config = ConfigDict()
+    for name in presets_of(command):
+        add(config, importlib.import_module(f"glossax.configs.{name}").get_config())
     for key in without:
-        del keys[key]
-    return keys
+        del config[key]
+    return config

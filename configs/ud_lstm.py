@@ -9,4 +9,4 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    return common.recurrent(common.finetuning("ud_lstm", "ud", morphology=True))
+    return common.recurrent(common.finetuning("ud_lstm", "ud"))

@@ -14,16 +14,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from glossax.configs import keys
+from glossax.configs.keys.key import Kind
 from glossax.messages import UserError
 from glossax.storage import buckets
 from glossax.text.sources import locate
 
 HOME = "glossax-launch"  # on a worker, within its home
 SCRIPT = f"{HOME}/worker.sh"
-
-_SOURCES = re.compile(
-    r"model|tokenizer|transliteration|vocab\.trim|parallel\.(source|target)|(data|joint\.\w+)\.(train|dev|test|cache)"
-)
 
 _PROJECT = """[project]
 name = "glossax"
@@ -55,11 +53,7 @@ def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
         if not buckets.is_remote(flags["--workdir"]):
             raise UserError("the slice is deleted when the run ends, so --workdir must be a gs:// folder")
         for key, source in values.items():
-            for name in locate.entries(source) if source and _SOURCES.fullmatch(key) else ():
-                is_name = key in ("model", "tokenizer", "transliteration") and not Path(name).expanduser().exists()
-                is_name = is_name or (key.endswith(".dev") and name.lower() == "none")
-                if not (buckets.is_remote(name) or locate.is_named(name) or is_name):
-                    raise UserError(f"{key}: the workers will not have {name}; copy it to a gs:// bucket")
+            _check_reachable(key, source)
 
     config = locate.one_file(flags["--config"]) if flags["--config"].endswith(".py") else None
     sent = [flag if value is None else f"{flag}={value}" for flag, value in _flags(arguments)]
@@ -81,6 +75,18 @@ def write(target: Path, command: Command, settings: Mapping[str, Sequence[str]])
         for name, content in contents.items():
             (entry := tarfile.TarInfo(f"{HOME}/{name}")).size = len(content)
             archive.addfile(entry, io.BytesIO(content))
+
+
+def _check_reachable(key: str, source: Any) -> None:
+    """Refuse a config value that names something which only this machine has."""
+    kind = keys.find(key).kind
+    if not source or kind == Kind.VALUE:
+        return
+    for name in locate.entries(source):
+        is_hub_id_or_scheme = kind in (Kind.MODEL, Kind.SCHEME) and not Path(name).expanduser().exists()
+        declines_dev = key.endswith(".dev") and name.lower() == "none"
+        if not (buckets.is_remote(name) or locate.is_named(name) or is_hub_id_or_scheme or declines_dev):
+            raise UserError(f"{key}: the workers will not have {name}; copy it to a gs:// bucket")
 
 
 def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:

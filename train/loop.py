@@ -18,6 +18,7 @@ import jax
 from jax import Array
 from jax.sharding import Mesh
 
+from glossax.configs.keys.training import TrainOptions
 from glossax.devices import allocator, hardware, hosts, sharding
 from glossax.messages import format_scores, note, plural
 from glossax.models.encoder import Params
@@ -28,7 +29,6 @@ from glossax.train.batches import Mixture
 from glossax.train.checkpoints import Checkpoints
 from glossax.train.folder.run_folder import Best, RunFolder
 from glossax.train.log import Log
-from glossax.train.options import TrainOptions
 from glossax.train.step import Losses, Schedule, State, Stepper
 
 # At base size a checkpoint takes seconds, which on an accelerator is as long as an epoch of a small data set.

@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from glossax.configs.keys.training import TrainOptions
 from glossax.devices import hardware, sharding
 from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.text import packing
 from glossax.train import passes
-from glossax.train.options import TrainOptions
 from glossax.train.step import Stepper
 
 # On a CPU, several of the first steps wait for the heap to grow, and take far longer. They must stay a minority.

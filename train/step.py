@@ -12,10 +12,10 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from glossax.configs.keys.training import TrainOptions
 from glossax.devices import hardware, placement, sharding
 from glossax.models.encoder import Batch, Params
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays, is_target
-from glossax.train.options import TrainOptions
 
 Losses = Callable[[Params, Batch], dict[str, Array]]
 

@@ -3,19 +3,17 @@
 import dataclasses
 import difflib
 import importlib
-import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from glossax.configs import PRESETS, common, presets_of
+from glossax.configs import PRESETS, common, keys, presets_of
+from glossax.configs.keys.training import TrainOptions
 from glossax.messages import UserError
-from glossax.models.model import ARCHITECTURES
 from glossax.text.subwords.vocabulary import VocabularyOptions
-from glossax.train.options import TrainOptions
 
 Values = dict[str, Any]  # by dotted key
 
@@ -61,88 +59,6 @@ class Settings:
         return {field.name: self.values[f"{section}.{field.name}"] for field in dataclasses.fields(kind)}
 
 
-_Rule = tuple[Callable[[Any], bool], str]
-_POSITIVE: _Rule = (lambda value: 0 < value < math.inf, "above 0")
-_NOT_NEGATIVE: _Rule = (lambda value: 0 <= value < math.inf, "0 or more")
-_BELOW_ONE: _Rule = (lambda value: 0 <= value < 1, "at least 0 and below 1")
-
-_RULES: dict[str, _Rule] = {
-    "seed": (lambda value: 0 <= value < 2**32, "from 0 to 4294967295"),
-    "data.max_length": (lambda value: 8 <= value <= 8192, "from 8 to 8192"),
-    "data.max_bytes": _POSITIVE,
-    "data.max_examples": _POSITIVE,
-    "data.max_dev_examples": _POSITIVE,
-    "data.dev_share": (lambda value: 0 < value <= 0.5, "above 0 and at most 0.5"),
-    "auto.epochs": _POSITIVE,
-    "auto.min_steps": _NOT_NEGATIVE,
-    "auto.learning_rate": _NOT_NEGATIVE,
-    "data.exponent": (lambda value: 0 <= value <= 1, "from 0 to 1"),
-    "architecture": (lambda value: value in ARCHITECTURES, " or ".join(ARCHITECTURES)),
-    "adapter.width": (lambda value: 0 < value <= 4096, "from 1 to 4096"),
-    "lora.rank": (lambda value: 0 < value <= 1024, "from 1 to 1024"),
-    "vocab.add": _NOT_NEGATIVE,
-    "masking.vocabulary": (lambda value: value in ("all", "text"), "all or text"),
-    "parallel.tlm": _NOT_NEGATIVE,
-    "parallel.alignment": _NOT_NEGATIVE,
-    "hours": _POSITIVE,
-    "data.folds": (lambda value: value >= 2, "2 or more"),
-    "data.fold": _NOT_NEGATIVE,
-    "vocab.size": _POSITIVE,
-    "vocab.algorithm": (lambda value: value in ("bpe", "unigram"), "bpe or unigram"),
-    "vocab.coverage": (lambda value: 0.98 <= value <= 1, "from 0.98 to 1"),
-    "vocab.sample_lines": _POSITIVE,
-    "masking.rate": (lambda value: 0 < value < 1, "between 0 and 1"),
-    "head.alignment": (lambda value: value in ("parallel", "independent"), "parallel or independent"),
-    "head.input_masking": _BELOW_ONE,
-    "head.layer": _NOT_NEGATIVE,
-    "seeds": _POSITIVE,
-    "limit": _POSITIVE,
-    "study": (
-        lambda value: value in ("grid", "transfer", "random_init", "checkpoints", "probe"),
-        "as its preset has it",
-    ),
-    "similarity.kernel": (lambda value: value in ("linear", "rbf"), "linear or rbf"),
-    "joint.weight": _POSITIVE,
-    "train.batch_size": _POSITIVE,
-    "train.steps": _POSITIVE,
-    "train.epochs": _POSITIVE,
-    "train.optimizer": (lambda value: value in ("adamw", "muon"), "adamw or muon"),
-    "train.learning_rate": _NOT_NEGATIVE,
-    "train.head_learning_rate": _NOT_NEGATIVE,
-    "train.warmup": (lambda value: 0 <= value <= 1, "a fraction of the steps, from 0 to 1"),
-    "train.min_warmup_steps": _NOT_NEGATIVE,
-    "train.weight_decay": _NOT_NEGATIVE,
-    "train.beta2": _BELOW_ONE,
-    "train.clip_norm": _POSITIVE,
-    "train.dropout": _BELOW_ONE,
-    "train.attention_dropout": _BELOW_ONE,
-    "train.head_dropout": _BELOW_ONE,
-    "train.precision": (lambda value: value in ("auto", "float32", "bfloat16"), "auto, float32 or bfloat16"),
-    "train.accumulation": _POSITIVE,
-    "train.eval_every": _POSITIVE,
-    "train.patience": _POSITIVE,
-    "train.checkpoint_every": _POSITIVE,
-    "train.checkpoint_minutes": _POSITIVE,
-    "train.keep_every": _POSITIVE,
-    "train.log_every": _POSITIVE,
-    "mesh.fsdp": _POSITIVE,
-    "mesh.tensor": _POSITIVE,
-}
-
-# Keys that may be None even where a preset gives them a value.
-_OPTIONAL = {
-    "train.attention_dropout",
-    "train.steps",
-    "train.epochs",
-    "train.learning_rate",
-    "train.head_learning_rate",
-    "train.clip_norm",
-    "train.eval_every",
-    "train.checkpoint_every",
-    "train.checkpoint_minutes",
-}
-
-
 def preset(name: str) -> ConfigDict:
     if name not in PRESETS:
         listed = (f"{command} has {', '.join(presets_of(command))}" for command in dict.fromkeys(PRESETS.values()))
@@ -157,9 +73,9 @@ def config_of(values: Values) -> ConfigDict:
     return ConfigDict(traverse_util.unflatten_dict(values, sep="."))
 
 
-def names(keys: Iterable[str], section: str) -> list[str]:
+def names(dotted: Iterable[str], section: str) -> list[str]:
     """The NAME of each `SECTION.NAME.key`, sorted."""
-    return sorted({match[1] for key in keys if (match := re.fullmatch(rf"{section}\.([A-Za-z]\w*)\.\w+", key))})
+    return sorted({match[1] for key in dotted if (match := re.fullmatch(rf"{section}\.([A-Za-z]\w*)\.\w+", key))})
 
 
 def layer_numbers(text: str, key: str, lowest: int, highest: int) -> list[int]:
@@ -218,11 +134,12 @@ def checked_values(config: ConfigDict, command: str) -> Values:
     for key, value in values.items():
         if key not in defaults:
             raise unknown_key(key, defaults)
-        if value in (None, "") and defaults[key] is not None and key not in _OPTIONAL:
+        declaration = keys.find(key)
+        if value in (None, "") and defaults[key] is not None and not declaration.may_be_unset:
             raise UserError(f"{key} needs a value")
-        rule = _RULES.get(re.sub(r"^joint\.\w+", "joint", key))
-        if value is not None and rule and not rule[0](value):
-            raise UserError(f"{key} must be {rule[1]}, not {value}")
+        check = declaration.check
+        if value is not None and check and not check.accepts(value):
+            raise UserError(f"{key} must be {check.wanted}, not {value}")
     if missing := defaults.keys() - values.keys():
         raise UserError(f"the config lacks {', '.join(sorted(missing))}")
     return values

@@ -10,6 +10,7 @@ from typing import Any
 
 import regex
 
+from glossax.configs import keys
 from glossax.messages import each_warning_once
 from glossax.studies.adapt.treatments import Treatment
 from glossax.tasks.task import Task
@@ -112,9 +113,9 @@ def halved(whole: Sequence[Reading], layers: int, values: Values) -> list[Readin
 
     On few examples, the top layers can keep fine-tuning from starting at all (Zhang et al. 2021).
     """
-    is_users = any(values[key] for key in ("drop_layers", "freeze", "random_init", "fast"))
+    user_picked_layers = any(values.get(key.name) for key in keys.ALL if key.picks_layers)
     dropped = fast.upper_half(layers)
-    if is_users or not dropped or max(one.steps_per_epoch for one in whole) > _FEW_STEPS:
+    if user_picked_layers or not dropped or max(one.steps_per_epoch for one in whole) > _FEW_STEPS:
         return []
     return [
         dataclasses.replace(one, treatment=one.treatment.but(dropped=dropped))

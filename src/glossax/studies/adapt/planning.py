@@ -85,9 +85,9 @@ class Inputs:
         self.declared = datasets.declare(self.finetuning)
         self.paths = data_paths(self.finetuning.values, {one.section: one.reader.suffixes for one in self.declared})
         self.paths["data.raw"] = locate.resolve(values["data.raw"]) if values["data.raw"] else []
-        self.paths |= {
-            f"pretrain.{key}": paths for key, paths in other_files(self.tuning.values).items() if "parallel" in key
-        }
+        for key, paths in other_files(self.tuning.values).items():
+            if f"pretrain.{key}" in values:
+                self.paths[f"pretrain.{key}"] = paths
         self.checksums = {key: {str(path): files.checksum(path) for path in paths} for key, paths in self.paths.items()}
 
 

@@ -4,6 +4,8 @@ import glob
 import os
 from pathlib import Path
 
+from glossax.configs import keys
+from glossax.configs.keys.key import Kind
 from glossax.storage import buckets, files
 from glossax.studies.cells.corpora import listed
 from glossax.text.scripts import transliteration
@@ -31,10 +33,12 @@ def get_config():
 '''
 
 
-def write(folder: Path, preset: str, keys: Values) -> None:
-    lines = [f"config.joint[{name!r}] = {{}}" for name in settings.names(keys, "joint")]
-    for key, value in keys.items():
-        is_within = key == "model" and Path(value).is_relative_to(folder)  # so that the folder can be moved
+def write(folder: Path, preset: str, given: Values) -> None:
+    lines = [f"config.joint[{name!r}] = {{}}" for name in settings.names(given, "joint")]
+    for key, value in given.items():
+        is_within = keys.find(key).kind == Kind.MODEL and Path(value).is_relative_to(
+            folder
+        )  # so that the folder can be moved
         shown = f"str(HERE / {Path(value).relative_to(folder).as_posix()!r})" if is_within else repr(value)
         if key.startswith("joint."):
             lines.append("config.joint[{!r}][{!r}] = {}".format(*key.split(".")[1:], shown))
@@ -47,14 +51,17 @@ def write(folder: Path, preset: str, keys: Values) -> None:
 
 def anchored(values: Values) -> Values:
     """With paths that do not depend on the working folder."""
-    moved = {"model": ",".join(map(_anchored_model, listed(values["model"])))}
-    for key, source in values.items():
-        is_data = key.rpartition(".")[2] in ("train", "dev", "test", "raw", "trim", "source", "target")
-        if is_data and settings.data_source(values, key):
-            locate.resolve(source)  # a mistake is named as it was typed
+    moved = {}
+    given = [key for key, value in values.items() if value]
+    for key in keys.of_kind(given, Kind.MODEL):
+        moved[key] = ",".join(map(_anchored_model, listed(values[key])))
+    for key in keys.of_kind(given, Kind.SPLIT, Kind.DATA):
+        if source := settings.data_source(values, key):
+            locate.resolve(source)  # so that an error shows the path as the user typed it
             moved[key] = ",".join(map(_anchored_path, locate.entries(source)))
-    if (scheme := values["transliteration"]) and scheme.lower() not in (*transliteration.SCHEMES, "none"):
-        moved["transliteration"] = str(Path(transliteration.table_file(scheme) or "").absolute())
+    for key in keys.of_kind(given, Kind.SCHEME):
+        if values[key].lower() not in (*transliteration.SCHEMES, "none"):
+            moved[key] = str(Path(transliteration.table_file(values[key]) or "").absolute())
     return values | moved
 
 

@@ -4,15 +4,17 @@ import dataclasses
 from typing import Any
 
 from glossax.configs import PRESETS
+from glossax.configs.keys import ADAPT, ALL
 from glossax.messages import UserError
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values, section_of
 
-OWN_KEYS = ("preset", "task", "model", "hours", "compare", "data.raw", "transliteration", "vocab.add")
+# `adapt` handles these keys itself, and does not pass them on to its runs as they are.
+_OWN_KEYS = ("preset", "task", "model", "transliteration", "vocab.add", *(key.name for key in ADAPT))
 
-# These reshape the source model, and so belong to the first run that starts from it.
-_ONCE = ("vocab.trim", "drop_layers", "random_init")
+_APPLIED_ONCE = [key.name for key in ALL if key.applied_once]
+_SHARED_WITH_TUNING = [key.name for key in ALL if key.shared_with_tuning]
 
 # The non-contextual baseline of each task that has one.
 BASELINES = {"ud": "ud_lstm", "pos": "ud_lstm", "parse": "ud_lstm", "ner": "ner_lstm"}
@@ -65,22 +67,21 @@ def finetuning(values: Values, treatment: Treatment, tuned: str | None = None) -
     keys = {
         key: value
         for key, value in values.items()
-        if value is not None and key not in (*OWN_KEYS, "train.steps", "train.epochs")
+        if value is not None and key not in (*_OWN_KEYS, *settings.LENGTHS)
         if not key.startswith("pretrain.")
     }
     depth = {"drop_layers": treatment.dropped} if treatment.dropped else {}
     if tuned:
-        return {"model": tuned} | {key: value for key, value in keys.items() if key not in _ONCE} | depth
+        return {"model": tuned} | {key: value for key, value in keys.items() if key not in _APPLIED_ONCE} | depth
     return _start(values, treatment) | keys | depth
 
 
 def tuning(values: Values, treatment: Treatment, text: str, defaults: Defaults) -> Values:
     """What differs from `mlm_tune`. A short run gains from a higher rate, and from scoring only the text's pieces."""
-    shared = ("seed", "mesh.fsdp", "mesh.tensor", "train.precision", "train.remat", "train.learning_rate")
     rate = "train.learning_rate" if defaults.of("mlm_tune")["train.learning_rate"] else "auto.learning_rate"
     keys = {rate: 1e-4, "masking.rate": 0.2, "masking.vocabulary": "text"}
     keys |= {"train.eval_every": max(-(-treatment.tuning_steps // 5), 50)}
-    given = {key: values[key] for key in shared} | section_of(values, "pretrain")
+    given = {key: values[key] for key in _SHARED_WITH_TUNING} | section_of(values, "pretrain")
     keys |= {key: value for key, value in given.items() if value is not None}
     length = {"train.steps": treatment.tuning_steps, "train.epochs": None}
     return keys | _start(values, treatment) | {"data.train": text, **length}
@@ -108,4 +109,6 @@ def checked(preset: str, keys: Values, defaults: Defaults) -> Settings:
 
 def _start(values: Values, treatment: Treatment) -> Values:
     keys = {"model": treatment.model, "transliteration": treatment.transliteration, "vocab.add": treatment.added}
-    return {key: value for key, value in (keys | {key: values[key] for key in _ONCE}).items() if value is not None}
+    return {
+        key: value for key, value in (keys | {key: values[key] for key in _APPLIED_ONCE}).items() if value is not None
+    }

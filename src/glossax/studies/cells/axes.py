@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from glossax.configs import keys
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -17,7 +18,6 @@ from glossax.workflows.settings import Values
 Axes = dict[str, Sequence[Any]]
 
 STEP = "step"
-_MAY_BE_ABSENT = ("preset", "random_init", "drop_layers", "freeze", "transliteration", "vocab.trim")
 
 
 def given(values: Values, section: str) -> Axes:
@@ -73,7 +73,7 @@ def _steps(text: str | None, model: str, pretraining: Values | None) -> list[int
 
 
 def _typed(text: str, kind: type, key: str, section: str) -> Any:
-    if text.lower() == "none" and (kind is not str or key.removeprefix("pretrain.") in _MAY_BE_ABSENT):
+    if text.lower() == "none" and (kind is not str or keys.find(key.removeprefix("pretrain.")).none_unsets):
         return None
     try:
         if kind is bool:

@@ -16,8 +16,6 @@ from glossax.text.sources import locate
 from glossax.workflows import settings
 from glossax.workflows.settings import Values, section_of
 
-CROSS_LINGUAL = ("transfer", "random_init")  # the studies that have targets
-
 _SPLIT = re.compile(r"(?:^|[-_.])(?:ud[-_.])?(?:train|dev|test)(?=$|[-_.])", re.IGNORECASE)
 
 

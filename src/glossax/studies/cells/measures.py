@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from glossax.configs import keys
+from glossax.configs.keys.key import Affects
+from glossax.configs.keys.studies import CROSS_LINGUAL
 from glossax.messages import UserError, note, warn
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -24,8 +27,6 @@ from glossax.workflows.settings import Values
 
 FOLDER = "measures"
 
-_OF_TRAINING = ("preset", "task", "seed", "data", "joint", "train", "auto", "head", "grow_head", "freeze", "lora")
-
 
 class Measure(NamedTuple):
     role: str  # "scores", similarity "before" or "after" fine-tuning, or "perplexity"
@@ -40,7 +41,7 @@ class Measure(NamedTuple):
 class Planner:
     def __init__(self, values: Values, checksum: Callable[[Path], str]) -> None:
         self._values, self._checksum = values, checksum
-        self.targets = corpora.targets(values) if values["study"] in corpora.CROSS_LINGUAL else []
+        self.targets = corpora.targets(values) if values["study"] in CROSS_LINGUAL else []
         self._side = functools.cache(lambda path: parallel.read(path, values["similarity.limit"]))
         self._test_files = functools.cache(self._read_test)
         self._translation = functools.cache(self._find_translation)
@@ -96,8 +97,8 @@ def _start(cell: Cell) -> Any:
     run = cell.values
     if run["model"] in SIZES or run["vocab.add"] is not None or run["vocab.trim"]:
         return cell.name  # its tokenizer comes from its data
-    keys = {key: value for key, value in cell.identity.items() if key.partition(".")[0] not in _OF_TRAINING}
-    return [keys, run["data.max_length"], run["random_init"] and run["seed"]]
+    identity = {key: value for key, value in cell.identity.items() if keys.find(key).affects == Affects.INITIAL_MODEL}
+    return [identity, run["data.max_length"], run["random_init"] and run["seed"]]
 
 
 def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from glossax.configs import PRESETS
+from glossax.configs import PRESETS, keys
+from glossax.configs.keys.key import Kind
+from glossax.configs.keys.studies import CROSS_LINGUAL
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -106,21 +108,21 @@ class Planner:
     def _cells_at(self, source: Corpus, task: str, varied: Values, tuned: Values, seed: int) -> Iterator[Cell]:
         corpora.reader(task)
         data = {f"data.{key}": value for key, value in source.data.items()}
-        if self._values["study"] in corpora.CROSS_LINGUAL:
+        if self._values["study"] in CROSS_LINGUAL:
             data["data.test"] = None  # targets are scored afterwards, so that more can be added
-        keys: Values = {**self._fixed(), **data, **varied, **tuned, "seed": seed}
-        pretraining = self._pretraining(keys, varied | tuned) if keys.get("pretrain.preset") else None
-        start = pretraining.values["model"] if pretraining else keys.get("model") or self._defaults.of(task)["model"]
+        given: Values = {**self._fixed(), **data, **varied, **tuned, "seed": seed}
+        pretraining = self._pretraining(given, varied | tuned) if given.get("pretrain.preset") else None
+        start = pretraining.values["model"] if pretraining else given.get("model") or self._defaults.of(task)["model"]
 
         own_axes = axes.of_kind(
             self._values, start, self._layer_count(start), pretraining.values if pretraining else None
         )
-        if twice := [key for key in own_axes if key in keys]:
+        if twice := [key for key in own_axes if key in given]:
             raise UserError(f"{twice[0]} is what this study varies; choose its values with layers")
         for own in _product(own_axes):
             at = f"@{own[axes.STEP]}" if axes.STEP in own else ""
             model = str(self._folder.absolute() / CELLS / pretraining.name) if pretraining else start
-            run = self._resolved(task, keys | own | {"model": model + at}, "finetune")
+            run = self._resolved(task, given | own | {"model": model + at}, "finetune")
             changes.check_keys(run, self._layer_count(start))
             identity = self._identity(run, pretraining.name + at if pretraining else None)
             where = (
@@ -128,8 +130,8 @@ class Planner:
             )
             yield Cell(values=run, identity=identity, where=where, tuned=tuned, source=source, pretraining=pretraining)
 
-    def _pretraining(self, keys: Values, place: Values) -> Cell:
-        own = section_of(keys, "pretrain") | ({"model": keys["model"]} if keys.get("model") else {})
+    def _pretraining(self, given: Values, place: Values) -> Cell:
+        own = section_of(given, "pretrain") | ({"model": given["model"]} if given.get("model") else {})
         if PRESETS.get(own["preset"]) != "pretrain":
             raise UserError(f"pretrain.preset must be a preset of `glossax pretrain`, not {own['preset']}")
         try:
@@ -146,15 +148,16 @@ class Planner:
     def _fixed(self) -> Values:
         """The keys of a run that the user has set, apart from its data."""
         sections = {*settings.preset("ud"), "pretrain"} - {"preset", "task", "model", "seed"}
+        of_study = {key.name for key in keys.STUDY}
         return {
             key: value
             for key, value in self._values.items()
-            if value is not None and key.partition(".")[0] in sections and key not in ("data.language", "data.parallel")
+            if value is not None and key.partition(".")[0] in sections and key not in of_study
         }
 
-    def _resolved(self, preset: str, keys: Values, command: str) -> Values:
+    def _resolved(self, preset: str, given: Values, command: str) -> Values:
         known = self._defaults.of(preset)
-        own = {key: value for key, value in keys.items() if key in known or key.startswith("joint.")}
+        own = {key: value for key, value in given.items() if key in known or key.startswith("joint.")}
         if own.get("train.steps") and own.get("train.epochs"):
             raise UserError("give either train.steps or train.epochs")
         run = settings.read_settings(settings.config_of(self._defaults.with_keys(preset, own)), command)
@@ -183,18 +186,18 @@ class Planner:
         return bool(sets[0].dev)
 
     def _needs_dev(self, run: Values) -> bool:
-        has_test = run["data.test"] or run["data.folds"] or self._values["study"] in corpora.CROSS_LINGUAL
+        has_test = run["data.test"] or run["data.folds"] or self._values["study"] in CROSS_LINGUAL
         return bool(self._tune) or not has_test
 
     def _identity(self, run: Values, pretrained: str | None = None) -> Values:
         """`pretrained` names the model, if another cell makes it."""
         defaults = self._defaults.of(run["preset"])
-        identity = {k: v for k, v in run.items() if k not in resuming.FREE_KEYS and v != defaults.get(k)}
-        for key, value in identity.items():
-            if key.rpartition(".")[2] in SPLITS and data_source(run, key):
+        identity = {k: v for k, v in run.items() if resuming.affects_result(k) and v != defaults.get(k)}
+        for key in keys.of_kind(identity, Kind.SPLIT):
+            if data_source(run, key):
                 identity[key] = digest([self.checksum(path) for path in self._paths(run, key)])
-            elif key in ("model", "tokenizer"):
-                identity[key] = pretrained or self._model_identity(value)
+        for key in keys.of_kind(identity, Kind.MODEL):
+            identity[key] = pretrained if pretrained and key == "model" else self._model_identity(run[key])
         others = {key: digest(list(map(self.checksum, paths))) for key, paths in other_files(run).items()}
         return identity | others | {"preset": run["preset"]}
 
@@ -204,8 +207,8 @@ class Planner:
         if not run.results.exists() or (record := run.read_record()) is None:
             return
         stored = resuming.stored_values(record) | dict.fromkeys(record.get("chosen", ()))
-        keys = [key for key in cell.values if key not in cell.identity and key not in ("model", "tokenizer")]
-        before, now = ({key: values.get(key) for key in keys} for values in (stored, cell.values))
+        compared = [key for key in cell.values if key not in cell.identity and keys.find(key).kind != Kind.MODEL]
+        before, now = ({key: values.get(key) for key in compared} for values in (stored, cell.values))
         if differences := resuming.differences(before, now, {}, {}):
             start = f"{self._folder} holds a different study; in its finished run {cell.name}:"
             raise UserError("\n  ".join([start, *differences]) + "\nUse a new --workdir")

@@ -10,6 +10,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from glossax.configs import keys
+from glossax.configs.keys.key import Kind
 from glossax.devices import discovery
 from glossax.messages import UserError, note, plural, warn
 from glossax.report.blocks import Page, Table
@@ -183,7 +185,7 @@ def _check_extends(stored: dict[str, Any] | None, record: dict[str, Any], folder
 def _differences(old: settings.Values, new: settings.Values) -> Iterator[str]:
     for key in old | new:
         if (was := old.get(key, "the default")) != (now := new.get(key, "the default")):
-            is_data = key.endswith((".train", ".dev", ".test")) or (plan.is_digest(was) and plan.is_digest(now))
+            is_data = keys.find(key).kind == Kind.SPLIT or (plan.is_digest(was) and plan.is_digest(now))
             yield f"\n  {key}: " + ("its files have changed" if is_data else f"was {was}, now {now}")
 
 

@@ -14,7 +14,8 @@ from typing import IO, NamedTuple
 
 from ml_collections import ConfigDict
 
-from glossax.configs import PRESETS
+from glossax.configs import PRESETS, keys
+from glossax.configs.keys.key import Kind
 from glossax.devices import hosts, out_of_memory
 from glossax.messages import UserError, note
 from glossax.report.pages import run_page
@@ -25,6 +26,7 @@ from glossax.studies.cells.measures import Measure
 from glossax.studies.cells.plan import CELLS
 from glossax.train.folder.run_folder import FINGERPRINTS, RunFolder
 from glossax.workflows import settings
+from glossax.workflows.training import resuming
 from glossax.workflows.training.finetune import finetune
 from glossax.workflows.training.pretrain import pretrain
 
@@ -143,8 +145,8 @@ def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
 def _config(job: Job, run: RunFolder) -> ConfigDict:
     """A cell's name vouches for its model, so one that has begun keeps the path that it began with."""
     record = run.read_record() if run.initial.exists() else None
-    begun = {key: record["config"][key] for key in ("model", "tokenizer")} if record else {}
-    return settings.config_of(job.values | begun)
+    begun = resuming.stored_values(record) if record else job.values
+    return settings.config_of(job.values | {key: begun[key] for key in keys.of_kind(job.values, Kind.MODEL)})
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from glossax.analysis import random_init
+from glossax.configs import keys
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.editing import adapters, surgery
@@ -35,9 +36,6 @@ from glossax.workflows.model_sources import Source
 from glossax.workflows.settings import Settings, Values, layer_numbers, preset, read_settings, section_of
 from glossax.workflows.training import fast
 
-_OF_TRAINING = ("adapter.width", "lora.rank", "freeze", "fast")
-_OF_PRETRAINED = ("vocab.add", "vocab.trim", "adapter.width", "lora.rank")
-
 
 def checked_settings(config: ConfigDict, command: str) -> Settings:
     """As far as they can be checked without a file or a model."""
@@ -49,14 +47,17 @@ def checked_settings(config: ConfigDict, command: str) -> Settings:
 def check_keys(values: Values, layers: int | None = None) -> None:
     """Refuse the keys that do not suit the model, or, once that is known, its number of layers."""
     model = values["model"]
-    for key in ("tokenizer", "architecture"):
-        if values[key] not in (None, "", CAMEMBERT) and model not in SIZES:
-            raise UserError(f"the key {key} is for a new model ({', '.join(SIZES)}); {model} has its own")
-    unfit = {NO_ENCODER: (*_OF_PRETRAINED, "transliteration")} | dict.fromkeys(SIZES, _OF_PRETRAINED)
-    for key in filter(values.get, unfit.get(model, ())):
-        raise UserError(f"{key} is for a pretrained encoder, not for model={model}")
-    if (given := [key for key in _OF_TRAINING if values.get(key)]) and _freezes_encoder(values):
-        raise UserError(f"{given[0]} is for an encoder that trains, and under this head all of it is frozen")
+    given = [key for key in keys.ALL if values.get(key.name)]
+    for key in given:
+        # Fine-tuning presets name an architecture, whatever their model.
+        if key.needs_new_model and model not in SIZES and values[key.name] != CAMEMBERT:
+            raise UserError(f"the key {key.name} is for a new model ({', '.join(SIZES)}); {model} has its own")
+        lacks_weights = key.needs_pretrained_model and model in (*SIZES, NO_ENCODER)
+        if lacks_weights or (key.needs_encoder and model == NO_ENCODER):
+            raise UserError(f"{key.name} is for a pretrained encoder, not for model={model}")
+    for key in given:
+        if key.needs_trainable_encoder and _freezes_encoder(values):
+            raise UserError(f"{key.name} is for an encoder that trains, and under this head all of it is frozen")
     if layers is None:
         return
 
@@ -64,10 +65,12 @@ def check_keys(values: Values, layers: int | None = None) -> None:
     if (remaining := layers - len(dropped)) == 0 < layers:
         raise UserError("drop_layers must leave a layer")
     if both := set(redrawn) & set(dropped):
-        key = "drop_layers" if values["drop_layers"] else "fast"
-        raise UserError(f"random_init would draw layer {min(both)} afresh, but {key} removes it")
+        cause = "drop_layers" if values["drop_layers"] else "fast"
+        raise UserError(f"random_init would draw layer {min(both)} afresh, but {cause} removes it")
     _layers(values, "freeze", 0, remaining)
-    layer_numbers(str(values.get("head.layer", 0)), "head.layer", 0, remaining)
+    for key in given:
+        if key.picks_hidden_state:
+            layer_numbers(str(values[key.name]), key.name, 0, remaining)
 
 
 def _freezes_encoder(values: Values) -> bool:

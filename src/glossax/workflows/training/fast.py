@@ -3,8 +3,8 @@
 import dataclasses
 import math
 
+from glossax.configs.keys.training import TrainOptions
 from glossax.train.loop import Plan
-from glossax.train.options import TrainOptions
 
 DEEP = 12  # layers; a shallower model has too few to spare
 _EVALUATIONS = 3

@@ -5,11 +5,12 @@ import importlib.metadata
 from pathlib import PurePath
 from typing import Any
 
-from glossax.configs import PRESETS, common
+from glossax.configs import PRESETS, common, keys
+from glossax.configs.keys.key import Kind
 from glossax.models.model import NO_ENCODER, SIZES, Stage
 from glossax.text.sources import locate
 from glossax.workflows.settings import Values, flatten, names, preset
-from glossax.workflows.training.resuming import FREE_KEYS
+from glossax.workflows.training.resuming import affects_result
 
 
 def stage(values: Values, record: dict[str, Any]) -> Stage:
@@ -17,13 +18,12 @@ def stage(values: Values, record: dict[str, Any]) -> Stage:
     defaults = flatten(preset(values["preset"]).to_dict())
     for name in names(values, "joint"):
         defaults |= flatten(common.NAMED["joint"]().to_dict(), f"joint.{name}.")
-    config = {key: value for key, value in values.items() if value not in (None, "") and key not in FREE_KEYS}
+    config = {key: value for key, value in values.items() if value not in (None, "") and affects_result(key)}
     data = {key: list(by_file.values()) for key, by_file in record["data_checksums"].items() if by_file}
     config |= {key: ",".join(map(_short, locate.entries(config[key]))) for key in data}
     if not record["model_revision"] and config["model"] not in (*SIZES, NO_ENCODER):
         config["model"] = f"./{_short(config['model'])}"
-    if "tokenizer" in config:
-        config["tokenizer"] = _short(config["tokenizer"])
+    config |= {key: _short(config[key]) for key in keys.of_kind(config, Kind.MODEL) if key != "model"}
     return {
         "command": PRESETS[values["preset"]],
         "preset": values["preset"],

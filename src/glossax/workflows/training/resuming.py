@@ -5,7 +5,8 @@ import os
 import shlex
 from typing import Any
 
-from glossax.configs import PRESETS
+from glossax.configs import PRESETS, keys
+from glossax.configs.keys.key import Affects, Kind
 from glossax.messages import UserError, note
 from glossax.storage import buckets
 from glossax.train.folder.run_folder import RunFolder
@@ -14,21 +15,6 @@ from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values, flatten
 
 Checksums = dict[str, dict[str, str]]  # by key, and then by file
-
-# These leave the result alone. So do the data's paths: files are compared by their contents.
-FREE_KEYS = {
-    "preset",
-    "data.cache",
-    "mesh.fsdp",
-    "mesh.tensor",
-    "train.accumulation",
-    "train.remat",
-    "train.fused_attention",
-    "train.checkpoint_every",
-    "train.checkpoint_minutes",
-    "train.keep_every",
-    "train.log_every",
-}
 
 
 def as_begun(settings: Settings, run: RunFolder) -> Settings:
@@ -65,11 +51,16 @@ def check_same_run(run: RunFolder, record: dict[str, Any], settings: Settings, c
         raise UserError(f"{run} holds a different run:{lines}\nUse a new folder; {advice}:\n  {command}")
 
 
+def affects_result(key: str) -> bool:
+    return keys.find(key).affects != Affects.NOTHING
+
+
 def differences(stored: Values, values: Values, stored_checksums: Checksums, checksums: Checksums) -> list[str]:
+    """A line for each change that affects the result. Files are compared by their contents, not by their paths."""
     found = [
         f"{key}: was {stored.get(key)}, now {values.get(key)}"
         for key in values | stored
-        if key not in FREE_KEYS and key not in checksums and not _same(key, stored.get(key), values.get(key))
+        if affects_result(key) and key not in checksums and not _same(key, stored.get(key), values.get(key))
     ]
     for key, now in checksums.items():
         before = stored_checksums.get(key, {})
@@ -83,7 +74,7 @@ def differences(stored: Values, values: Values, stored_checksums: Checksums, che
 
 
 def _same(key: str, stored: Any, value: Any) -> bool:
-    if key in ("model", "tokenizer") and stored and value:
+    if keys.find(key).kind == Kind.MODEL and stored and value:
         return os.path.realpath(stored) == os.path.realpath(value)
     return bool(stored == value)
 

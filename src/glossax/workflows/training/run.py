@@ -11,6 +11,8 @@ import numpy as np
 from flax import traverse_util
 from jax.sharding import Mesh
 
+from glossax.configs import keys
+from glossax.configs.keys.key import Kind
 from glossax.devices import allocator, hardware, hosts, placement, sharding
 from glossax.devices.hardware import default_dtype
 from glossax.messages import UserError, note, warn
@@ -334,8 +336,9 @@ def data_paths(values: Values, suffixes: Mapping[str, str | tuple[str, ...]]) ->
 
 def other_files(values: Values) -> dict[str, list[Path]]:
     """By key, the files apart from its data sets that decide a run's result."""
-    sources = filter(values.get, ("vocab.trim", "parallel.source", "parallel.target"))
-    named = {key: locate.resolve(values[key]) for key in sources}
-    if values["transliteration"] and (table := transliteration.table_file(values["transliteration"])):
-        named["transliteration"] = [table]
-    return named
+    given = [key.name for key in keys.ALL if values.get(key.name)]
+    paths = {key: locate.resolve(values[key]) for key in keys.of_kind(given, Kind.DATA)}
+    for key in keys.of_kind(given, Kind.SCHEME):
+        if table := transliteration.table_file(values[key]):
+            paths[key] = [table]
+    return paths

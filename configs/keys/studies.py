@@ -1,0 +1,91 @@
+"""The keys that `study` and `adapt` have besides those of a run."""
+
+from glossax.configs.keys.key import POSITIVE, Check, Key, Kind, one_of
+
+CROSS_LINGUAL = ("transfer", "random_init")  # the kinds of study that have targets
+_KINDS = ("grid", *CROSS_LINGUAL, "checkpoints", "probe")
+
+STUDY = (
+    Key(
+        "study",
+        str,
+        None,
+        "The kind of study. Set by the preset.",
+        check=Check(lambda value: value in _KINDS, "as its preset has it"),
+    ),
+    Key("seeds", int, 1, "How many seeds, counting from `seed`.", check=POSITIVE),
+    Key("keep_weights", bool, False, "Keep each cell's model and checkpoints."),
+    Key(
+        "data.language",
+        str,
+        None,
+        "The language of `data.train`.",
+        if_unset="from the file's name",
+        only_for=CROSS_LINGUAL,
+    ),
+    Key(
+        "data.parallel",
+        str,
+        None,
+        "That language's side of a parallel corpus. It turns CKA on.",
+        kind=Kind.DATA,
+        only_for=CROSS_LINGUAL,
+    ),
+    Key("limit", int, None, "Score only this many examples of each target.", check=POSITIVE, only_for=CROSS_LINGUAL),
+    Key(
+        "similarity.kernel",
+        str,
+        "linear",
+        "The kernel of CKA; or `rbf`.",
+        check=one_of("linear", "rbf"),
+        only_for=CROSS_LINGUAL,
+    ),
+    Key("similarity.limit", int, 1000, "The most sentences that CKA compares.", only_for=CROSS_LINGUAL),
+    Key(
+        "layers",
+        str,
+        None,
+        "The groups of layers, or the hidden states, with commas between.",
+        only_for=("random_init", "probe"),
+    ),
+    Key(
+        "steps",
+        str,
+        None,
+        "Steps to fine-tune from, with commas between.",
+        if_unset="0 and every kept step",
+        only_for=("checkpoints",),
+    ),
+    Key("held_out", str, None, "Text to measure perplexity on.", kind=Kind.DATA, only_for=("checkpoints",)),
+)
+
+SOURCES = (
+    Key("sources.NAME.task", str, None, "The presets that this set is for.", if_unset="`task`"),
+    Key("sources.NAME.train", str, None, "As `data.train`.", kind=Kind.SPLIT),
+    Key("sources.NAME.dev", str, None, "As `data.dev`.", kind=Kind.SPLIT),
+    Key("sources.NAME.test", str, None, "As `data.test`.", kind=Kind.SPLIT),
+    Key("sources.NAME.columns", str, None, "As `data.columns`."),
+    Key("sources.NAME.language", str, None, "As `data.language`."),
+    Key("sources.NAME.parallel", str, None, "As `data.parallel`.", kind=Kind.DATA),
+)
+
+TARGETS = (
+    Key("targets.NAME.task", str, None, "The task whose format this set has.", if_unset="any"),
+    Key("targets.NAME.test", str, None, "The data to score.", kind=Kind.SPLIT),
+    Key("targets.NAME.columns", str, None, "As `data.columns`."),
+    Key("targets.NAME.language", str, None, "As `data.language`."),
+    Key(
+        "targets.NAME.parallel",
+        str,
+        None,
+        "This language's side of the parallel corpus.",
+        kind=Kind.DATA,
+        if_unset="its test file, if that is parallel",
+    ),
+)
+
+ADAPT = (
+    Key("data.raw", str, None, "Text in the language.", kind=Kind.DATA),
+    Key("hours", float, 3.0, "The most time that it may take.", check=POSITIVE),
+    Key("compare", bool, False, "Also run the full comparison."),
+)
