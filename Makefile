@@ -2,16 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
-.PHONY: install demo test test-peers lint format bench
+.PHONY: install demo quick test test-peers lint format bench
 
 install: $(VENV)/.installed
 
 demo: $(VENV)/.installed
 	$(BIN)/glossax demo
 
+# Compiled programs are kept in build/, so a second check is faster.
+quick: lint
+	JAX_COMPILATION_CACHE_DIR="$(CURDIR)/build/compiled" $(PYTEST) --ignore=tests/peers -m "not slow"
+
 test: lint
-	$(BIN)/pytest --ignore=tests/peers --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+	$(PYTEST) --ignore=tests/peers
 
 # Against transformers, torch, the official UD scorer and real hub models.
 test-peers: $(VENV)/.peers

@@ -17,6 +17,7 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 from glossax.cli import main  # noqa: E402
 from glossax.studies.cells import worker  # noqa: E402
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
+from glossax.train import loop  # noqa: E402
 from tests import made_up, samples  # noqa: E402
 
 
@@ -26,16 +27,49 @@ class Outcome(NamedTuple):
     err: str
 
 
+# A test that uses one of these is slow, unless it is marked `quick`. `make quick` leaves the slow ones out.
+_TRAINING_FIXTURES = {"pretrained", "past_the_plateau", "study"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share runs go to the same process, so that each run is made once."""
     for item in items:
+        if _TRAINING_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("quick"):
+            item.add_marker(pytest.mark.slow)
+        # Tests that share runs go to the same process, so that each run is made once.
         item.add_marker(pytest.mark.xdist_group("trained" if "trained" in item.fixturenames else item.path.stem))
 
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture(autouse=True)
+def only_marked_tests_train(request, monkeypatch):
+    if not any(map(request.node.get_closest_marker, ("slow", "quick"))):
+        monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("a test that trains must be marked slow"))
+
+
+_FIGURES = {}
+
+
+@pytest.fixture(autouse=True)
+def each_figure_drawn_once(request, monkeypatch):
+    """Drawing is a fifth of a tiny run. Unless a test is marked `draws`, figures with the same title are drawn once."""
+    if request.node.get_closest_marker("draws"):
+        return
+    from glossax.report.render import figures
+
+    render = figures.render
+
+    def render_once(block, formats):
+        key = (type(block), block.title, *formats)
+        if key not in _FIGURES:
+            _FIGURES[key] = render(block, formats)
+        return _FIGURES[key]
+
+    monkeypatch.setattr(figures, "render", render_once)
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from glossax.cli import main
 from glossax.models import huggingface
 from tests.samples import INPUTS, SAMPLE, awkward, finetune_command, pretrain_command, snapshot
 
+pytestmark = pytest.mark.quick
+
 DEV = SAMPLE / "dev.conllu"
 
 

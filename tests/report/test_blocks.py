@@ -9,6 +9,8 @@ from glossax.report import bootstrap
 from glossax.report.blocks import Chart, Number, Series, Table
 from glossax.report.render import figures, samples, tables
 
+pytestmark = pytest.mark.draws
+
 TABLE = Table("t", ["label", "gain"], [["=1+1", Number(-1.5, 0.5, (-2, -1))], ["[a]_$\\x{&", None], [" @b", 3]])
 
 

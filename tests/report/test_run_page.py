@@ -8,6 +8,8 @@ from glossax.text import conllu
 from tests import made_up
 from tests.samples import SAMPLE, finetune_command, pretrain_command, results
 
+pytestmark = pytest.mark.draws
+
 
 def table(run, name):
     with (run / "report" / f"{name}.csv").open(encoding="utf-8-sig") as file:

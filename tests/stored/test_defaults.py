@@ -13,6 +13,8 @@ from glossax.workflows.defaults import Defaults
 from tests.samples import losses, results, snapshot
 from tests.stored.make_defaults import FOLDER, HUB_CACHE, interrupted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def expected(tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ def expected(request, tmp_path, monkeypatch):
     return json.loads(Path("expected.json").read_text())
 
 
+@pytest.mark.quick
 def test_an_unfinished_run_ends_as_the_unbroken_one_did(expected, cli):
     assert "resuming from step 100" in cli(*expected["commands"]["unfinished"]).err
     np.testing.assert_allclose(losses(Path("unfinished")), expected["losses"], rtol=1e-2, atol=1e-3)

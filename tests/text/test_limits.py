@@ -47,6 +47,7 @@ def write_repeated(path, piece, times):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+@pytest.mark.slow
 def test_huge_inputs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     expected = {}
     for suffix in COMPRESS:

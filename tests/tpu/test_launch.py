@@ -15,7 +15,7 @@ from glossax.tpu import bundle, launch
 from glossax.tpu.gcloud import Slice
 from tests.samples import PACKAGE
 
-pytestmark = pytest.mark.skipif(not shutil.which("flock"), reason="the workers' script needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("flock"), reason="the workers' script needs Linux")]
 
 WHERE = ["--name=slice", "--zone=zone-a", "--project=p"]
 NEW = ["--type=v6e-8", "--spot"]

@@ -99,6 +99,7 @@ def test_a_mesh_that_cannot_be_made_is_refused_before_any_download(cli, tmp_path
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses a step by itself")
+@pytest.mark.slow
 def test_a_step_that_the_machine_cannot_hold_is_not_begun(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "_host_memory", lambda: 1000)
     assert "memory ran out (a step needs" in cli(*pretrain_command(tmp_path), status=1).err

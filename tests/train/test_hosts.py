@@ -14,6 +14,7 @@ import pytest
 from glossax.devices import compilation_cache, hosts
 from glossax.messages import UserError
 from glossax.train.folder import access
+from tests import made_up
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results
 from tests.train.following import assert_close_losses
 
@@ -77,9 +78,12 @@ def test_two_hosts_fine_tune_evaluate_and_analyse_as_one_does(pretrained, two, c
     assert results(run)["dev"] == pytest.approx(results(one)["dev"], abs=0.7)
 
     dev = SAMPLE / "dev.conllu"
-    arguments = ["similarity", f"--model={run}@12", f"--source={dev}", f"--target={dev}", "--json"]
+    other = made_up.in_georgian(dev, tmp_path)
+    arguments = ["similarity", f"--model={run}@12", f"--source={dev}", f"--target={other}", "--json"]
     (out, _), _ = finish(two(*arguments))
-    assert json.loads(out.splitlines()[-1]) == {str(dev): pytest.approx([1, 1, 1], abs=1e-4)}
+    on_one_host = json.loads(cli(*arguments).out)[str(other)]
+    assert max(on_one_host) < 0.99
+    assert json.loads(out.splitlines()[-1]) == {str(other): pytest.approx(on_one_host, abs=1e-4)}
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,7 @@ def test_ctrl_c_saves_and_the_same_command_goes_on(pretrained, tmp_path, cli, mo
     assert_same_run(run, pretrained)
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_an_evaluation_takes_no_further_step(tmp_path, cli, monkeypatch):
     monkeypatch.setattr(Log, "write", lambda log, step, values, dev: dev and signal.raise_signal(signal.SIGINT))
     assert "saved step 20;" in cli(*pretrain_command(tmp_path), status=130).err
@@ -110,7 +111,7 @@ def test_an_evaluation_saves_unless_little_would_be_lost(seconds, steps, pretrai
 
 @pytest.mark.parametrize("stop", [None, 25])
 def test_dev_results_are_those_of_the_best_model_and_not_the_last(stop, pretrained, tmp_path, cli, monkeypatch):
-    train, scores = loop.train, iter([3.0, 3.0, 1.0])
+    train, scores = loop.train, iter([3.0, 2.0, 1.0])
 
     def train_with_scores(job, *rest):
         train(dataclasses.replace(job, evaluate=lambda model: job.evaluate(model) | {"las": next(scores)}), *rest)
@@ -168,6 +169,7 @@ def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, tmp_path, c
     assert metrics(run)[0]["state_bytes_per_device"] < most_bytes * metrics(one)[0]["state_bytes_per_device"]
 
 
+@pytest.mark.slow
 def test_a_log_leaves_an_installed_torch_unimported_and_importable(tmp_path):
     (tmp_path / "torch.py").write_text("print('imported'); Tensor = None")
     program = (

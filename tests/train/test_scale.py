@@ -9,6 +9,8 @@ import pytest
 
 from tests.samples import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def program(devices, *arguments):
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}

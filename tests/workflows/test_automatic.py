@@ -79,6 +79,7 @@ def test_the_rate_follows_from_the_models_size(preset, changes, layers, width, r
     assert (values | automatic.learning_rate(values, encoder(layers, width)))["train.learning_rate"] == rate
 
 
+@pytest.mark.slow
 def test_a_new_small_model_is_pretrained_by_the_modern_recipe_with_no_dev_set_if_asked(cli, tmp_path):
     keys = {"architecture": None, "masking.rate": None, "train.steps": 2, "data.dev": "None"}
     cli(*pretrain_command(tmp_path, keys))

@@ -93,6 +93,7 @@ def test_a_reshaped_run_resumes_exactly(pretrained, cli, tmp_path):
     assert (losses(run), (run / "model" / "model.safetensors").read_bytes()) == (expected, weights)
 
 
+@pytest.mark.slow
 def test_modernbert_is_pretrained_on_several_languages_and_their_translations(cli, tmp_path):
     lines = [" ".join(sentence.words) for sentence in conllu.read(SAMPLE / "dev.conllu")]
     (source := tmp_path / "source.txt").write_text("\n".join(lines))

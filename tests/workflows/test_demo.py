@@ -1,8 +1,12 @@
 import re
 
+import pytest
+
 from glossax.text import conllu
 from glossax.workflows.demo import NEW_SENTENCE
 from tests.samples import SAMPLE
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli, tmp_path):

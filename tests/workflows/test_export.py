@@ -4,6 +4,8 @@ import json
 import shutil
 import tarfile
 
+import pytest
+
 import glossax
 from tests.samples import ROOT, finetune_command
 
@@ -14,6 +16,7 @@ def found_in(folder, texts):
     return {(path.name, text) for path in folder.iterdir() for text in texts if text.encode() in path.read_bytes()}
 
 
+@pytest.mark.slow
 def test_a_model_of_posts_is_exported_without_their_addresses_sentences_or_folder(tmp_path, cli):
     (home := tmp_path / "mallory").mkdir()
     posts = [f"u\tyou\ncan\tcan\nreach\treach\nme\tme\nat\tat\n{secret}\t{secret}\n\n" for secret in SECRETS]

@@ -69,7 +69,9 @@ def test_step_zero_is_the_source_with_a_new_head(pretrained, finetuned):
 
 def test_unseen_labels_are_reported_and_count_as_errors(finetuned, tmp_path, cli):
     keys = {"data.train": awkward("08a"), "data.dev": None, "data.test": f"{awkward('08b')},{awkward('05')}"}
-    error = cli(*finetune_command(finetuned, run := tmp_path / "run", keys | {"train.steps": 20})).err
+    error = cli(
+        *finetune_command(finetuned, run := tmp_path / "run", keys | {"train.steps": 20, "grow_head": False})
+    ).err
     for label, line in (("INTJ", 7), ("discourse", 7), ("nsubj:pass", 8)):
         assert f"{label} ({awkward('08b')}:{line})" in error
     assert "the head starts afresh" in error
@@ -80,6 +82,7 @@ def test_unseen_labels_are_reported_and_count_as_errors(finetuned, tmp_path, cli
 
 
 @pytest.mark.parametrize(("preset", "names", "kept"), [("pos", {"upos"}, "deprel"), ("parse", {"uas", "las"}, "upos")])
+@pytest.mark.slow
 def test_one_task_on_a_capped_fold_from_scratch(preset, names, kept, tmp_path, cli):
     keys = SHORT | {"data.dev": None, "data.folds": 4, "data.fold": 1, "data.max_examples": 50, "vocab.size": 300}
     error = cli(*finetune_command("tiny", run := tmp_path / "run", keys, preset)).err
@@ -139,7 +142,7 @@ def test_a_config_file_takes_overrides(tmp_path):
 
 def test_folds_test_each_example_once_and_caps_nest():
     examples = list(range(23))
-    folds = [splits.take_fold(examples, 5, fold) for fold in range(5)]
+    folds = [splits.take_fold(examples, examples, 5, fold) for fold in range(5)]
     assert [example for _, tested in folds for example in tested] == examples
     assert all(sorted(rest + tested) == examples for rest, tested in folds)
     assert set(splits.cap(examples, 5, seed=1)) < set(splits.cap(examples, 9, seed=1))

@@ -187,6 +187,7 @@ def test_the_training_text_is_not_read_again_on_resuming(split, scrapes, tokeniz
     assert load_texts(tokenizer, keys).shared[split].files == {str(other): (200 - held_out, 201)}
 
 
+@pytest.mark.slow
 def test_pretraining_counts_shared_paragraphs_and_scores_the_others_apart(cli, tmp_path):
     lines = list(dict.fromkeys(filter(None, (SAMPLE / "raw.txt").read_text().splitlines())))
     (train := tmp_path / "train.txt").write_text("\n".join(lines[:100]))

@@ -2,7 +2,8 @@
 
 import io
 import json
-import shutil
+import re
+import signal
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from glossax.text.formats import entities, lexnorm, spans
 from glossax.workflows.inference import predict
 from tests import made_up
 from tests.samples import SAMPLE, awkward, is_tree, results
+from tests.train.following import assert_same_run, at_step
 
 # Guessing gets under 60 on each, or 0.
 LEAST = {
@@ -42,6 +44,8 @@ def test_a_task_is_learned_and_its_export_scores_the_same_in_every_way(preset, t
     assert all(scores[name] > least for name, least in LEAST[preset].items()), scores
 
     cli("export", f"--model={run}", f"--output={(model := tmp_path / 'model')}")
+    if preset == "normalize_thesis":  # its export holds no list of the words that it has seen
+        scores = {name: value for name, value in scores.items() if not name.endswith("seen")}
     assert json.loads(cli("evaluate", f"--model={model}", f"--input={dev}", "--json").out) == {str(dev): scores}
     (saved,) = (run / "predictions").iterdir()
     assert cli("predict", f"--model={model}", f"--input={dev}").out == saved.read_text()
@@ -85,7 +89,15 @@ def test_awkward_words_get_a_prediction_each(preset, trained):
 @pytest.mark.parametrize("preset", ["classify", "nli", "qa"])
 def test_empty_and_long_texts_get_a_prediction_each(preset, trained):
     long = "the boat and " * 100
-    assert len(glossax.load(trained(preset)).predict([("", ""), (long, "\u200b"), ("a", long), (long, long)])) == 4
+    pairs = [("", ""), (long, "\u200b"), ("a", long), (long, long)]
+    labels = {"classify": {"praise", "blame"}, "nli": {"entailment", "contradiction", "neutral"}}
+    for (_, context), found in zip(pairs, glossax.load(trained(preset)).predict(pairs), strict=True):
+        if preset != "qa":
+            assert found["label"] in labels[preset]
+        elif found["answer"]:
+            assert context[found["start"] : found["end"]] == found["answer"]
+        else:
+            assert (found["start"], found["end"]) == (None, None)
 
 
 def test_an_answer_at_the_end_of_a_long_context_is_found(trained):
@@ -179,11 +191,14 @@ def test_a_frozen_encoder_stays_as_it_was(pretrained, trained):
     np.testing.assert_equal(before, after)
 
 
-def test_a_run_with_no_encoder_resumes_exactly(trained, data, tmp_path, cli):
-    run = shutil.copytree(trained("ud_lstm"), tmp_path / "run")
-    (run / "results.json").unlink()
-    assert "resuming from step 40" in cli(*made_up.command("ud_lstm", "none", data, run)).err
-    assert results(run) == results(trained("ud_lstm"))
+def test_a_run_with_no_encoder_resumes_exactly(trained, data, tmp_path, cli, monkeypatch):
+    unbroken = trained("ud_lstm")
+    command = made_up.command("ud_lstm", "none", data, run := tmp_path / "run")
+    with monkeypatch.context() as patch:
+        at_step(patch, 30, lambda state: signal.raise_signal(signal.SIGINT))
+        cli(*command, status=130)
+    assert re.search(r"resuming from step 3\d", cli(*command).err)
+    assert_same_run(run, unbroken)
 
 
 def test_two_tasks_and_two_treebanks_share_an_encoder(pretrained, data, tmp_path, cli):

@@ -26,6 +26,7 @@ def in_bucket(tmp_path, monkeypatch):
     return {"data.train": "bucket://b/text/*.gz", "data.columns": "page", "train.steps": 4}, written
 
 
+@pytest.mark.slow
 def test_a_run_finds_what_was_tokenised_ahead_of_it(in_bucket, cli, tmp_path, monkeypatch):
     keys, written = in_bucket
     cli(*pretrain_command("bucket://b/run", keys))
