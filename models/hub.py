@@ -6,7 +6,7 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub import errors, utils
 
-from glossax.messages import UserError, note
+from glossax.messages import UserError, note, shows_progress
 from glossax.models import huggingface
 from glossax.text.subwords import tokenizer
 
@@ -17,6 +17,8 @@ class _LateBar(utils.tqdm):
     """A progress bar that a model already in the cache never shows."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if not shows_progress():
+            kwargs["disable"] = True
         super().__init__(*args, **kwargs | {"delay": 2})
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from glossax.messages import format_scores, note
+from glossax.messages import format_scores, note, progress_bar
 from glossax.storage import files
 from glossax.train.folder.run_folder import RunFolder
 
@@ -29,11 +29,9 @@ class Log:
             )
         self._file = run.metrics.open("a", buffering=1)
         self._events = _tensorboard().SummaryWriter(str(run.tensorboard), purge_step=done + 1)
-        self._bar = tqdm(
+        self._bar = progress_bar(
             total=steps,
             initial=done,
-            disable=None,
-            leave=False,
             smoothing=0,
             dynamic_ncols=True,
             bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}, {remaining} left{postfix}",

@@ -1,33 +1,71 @@
-"""How glossax speaks to its user: one error type, and notes on standard error."""
+"""Messages to the user: the error for their mistakes, and the logger `glossax` for notes, warnings and errors."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from typing import Any
 
 from tqdm import tqdm
-
-_warned: ContextVar[set[str]] = ContextVar("warned")
 
 
 class UserError(Exception):
     """A mistake that the user can mend. The message names the cause, with file and line where there is one."""
 
 
+class _StandardErrorHandler(logging.Handler):
+    """Prints each message to standard error, above the progress bar if there is one."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + self.format(record), file=sys.stderr)
+
+
+LOGGER = logging.getLogger("glossax")
+LOGGER.addHandler(_StandardErrorHandler())
+# Libraries that use absl give the root logger a handler, which would print each message a second time.
+LOGGER.propagate = False
+if LOGGER.level == logging.NOTSET:  # a program may have set a level before it imported glossax
+    LOGGER.setLevel(logging.INFO)
+
+_warned: ContextVar[set[str]] = ContextVar("warned")
+
+
 def note(message: str) -> None:
-    """Print to standard error, above the progress bar if there is one."""
-    tqdm.write(message, file=sys.stderr)
+    LOGGER.info(message, stacklevel=2)
 
 
 def warn(message: str) -> None:
-    if message not in (warned := _warned.get(set())):
+    warned = _warned.get(set())
+    if LOGGER.isEnabledFor(logging.WARNING) and message not in warned:
         warned.add(message)
-        note(f"warning: {message}")
+        LOGGER.warning(message, stacklevel=2)
+
+
+def shows_progress() -> bool:
+    return LOGGER.isEnabledFor(logging.INFO)
+
+
+def progress_bar(**options: Any) -> tqdm:
+    """A tqdm bar that is drawn only on a terminal, and only if notes are shown. It disappears when it is closed."""
+    return tqdm(disable=None if shows_progress() else True, leave=False, **options)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Hides notes, warnings and progress bars. A hidden warning does not count as shown for `each_warning_once`."""
+    level = LOGGER.level
+    LOGGER.setLevel(max(level, logging.ERROR))
+    try:
+        yield
+    finally:
+        LOGGER.setLevel(level)
 
 
 @contextlib.contextmanager
 def each_warning_once() -> Iterator[None]:
-    """For work that makes several runs on the same data."""
+    """Drops repeats of a warning, for work that reads the same data several times."""
     token = _warned.set(set())
     try:
         yield

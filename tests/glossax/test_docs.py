@@ -125,7 +125,7 @@ def test_the_python_example_runs(provide, monkeypatch, capsys):
 
     monkeypatch.setattr(glossax, "config", small)
     shutil.copy(SAMPLE / "train.conllu", "train.conllu")
-    exec(*blocks(ROOT / "docs/python.md", "python"), names := {})
+    exec(blocks(ROOT / "docs/python.md", "python")[0], names := {})
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == ["The", "boat", "leaves", "."]
     assert names["vectors"].shape == (2, 128)
 

@@ -1,4 +1,4 @@
-"""The command line's entry point: it runs a command, and turns how that ends into an exit status."""
+"""The command line's entry point: it runs a command and returns its exit status."""
 
 import functools
 import io
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from glossax.cli import arguments
 from glossax.devices import out_of_memory
-from glossax.messages import UserError, note
+from glossax.messages import LOGGER, UserError, note
 
 _TRAINING = ("demo", "pretrain", "finetune", "adapt", "study")
 _INFERENCE = ("predict", "evaluate", "embed", "similarity")
@@ -17,7 +17,7 @@ _ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", *_INFERENCE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0, 1 if the numbers or the machine failed, 2 for a user's mistake, 130 if interrupted."""
+    """Exit status: 0, 1 for divergence or a system error, 2 for a user's mistake, 130 if interrupted."""
     parser = arguments.parser()
     words = list(sys.argv[1:] if argv is None else argv)
     args, rest = parser.parse_known_args(words or ["--help"])
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         advice = "; the command to run goes after --" if "arguments" in args else ""
         parser.error(f"unrecognized arguments: {' '.join(rest)}{advice}")
     args.overrides = rest
-    logging.getLogger("absl").setLevel(logging.ERROR)  # orbax reports its routine as warnings
+    logging.getLogger("absl").setLevel(logging.ERROR)  # orbax logs routine events as warnings
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack the letters of the user's data
 
@@ -42,16 +42,16 @@ def _status(command: Callable[[], None], is_training: bool) -> int:
         command()
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        # The reader, such as `head`, has closed the pipe. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
         if advice := out_of_memory.explain(error, is_training):
-            note(f"error: {advice}")
+            LOGGER.error(advice)
             return 1
         if not isinstance(error, UserError | FloatingPointError | OSError):
             raise
-        note(f"error: {error}")
+        LOGGER.error(str(error))
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt as interrupt:
         note(f"interrupted: {interrupt}" if interrupt.args else "interrupted")

@@ -1,4 +1,4 @@
-"""A command on each of several hosts, which speak with one voice and fail together."""
+"""Runs a command on every host. Only the leader prints, and a failure on one host ends all."""
 
 import contextlib
 import os
@@ -20,10 +20,11 @@ def run(
 ) -> int:
     """The exit status. On a single machine this is just `status_of(command)`."""
 
-    def joined() -> None:
+    def run_on_this_host() -> None:
         if is_inference:
             discovery.allocate_on_demand()  # so that it can share a GPU with a run
-        if is_distributed := hosts.wanted() is not None:
+        is_distributed = hosts.wanted() is not None
+        if is_distributed:
             allocator.keep_freed_memory()
         if is_distributed or is_inference:
             hosts.start()  # a missing device is found before any download
@@ -35,17 +36,17 @@ def run(
         with (
             Path(os.devnull).open("w") as nowhere,
             contextlib.redirect_stdout(nowhere),
-            contextlib.redirect_stderr(sys.stderr if hosts.is_tpu_vm() else nowhere),
+            contextlib.nullcontext() if hosts.is_tpu_vm() else messages.silenced(),
         ):
             return command()
 
     try:
-        status = status_of(joined)
+        status = status_of(run_on_this_host)
     except Exception:
         if not hosts.are_several():
             raise
         traceback.print_exc()
-        messages.note("error: this host has failed, or another has; the same command resumes a run")
+        messages.LOGGER.error("this host has failed, or another has; the same command resumes a run")
         status = 1
     if hosts.are_several() and status not in (0, 130):
         # On a normal exit JAX would wait minutes for the others, which may be waiting for this one.

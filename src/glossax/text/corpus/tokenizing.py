@@ -22,9 +22,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import loky
 import numpy as np
-from tqdm import tqdm
 
-from glossax.messages import note, plural
+from glossax.messages import note, plural, progress_bar
 from glossax.storage import buckets, cache, files
 from glossax.storage.cache import Cache
 from glossax.storage.files import File
@@ -124,7 +123,7 @@ class Tokenizing:
         with (
             ThreadPoolExecutor(2 * cores) as threads,
             _packer(self._tokenizer, self._row_length, self._without, cores) as pack,
-            tqdm(desc="tokenising", unit=" pieces", unit_scale=True, leave=False, disable=None, delay=1) as bar,
+            progress_bar(desc="tokenising", unit=" pieces", unit_scale=True, delay=1) as bar,
         ):
             for count, (name, paragraphs) in enumerate(self._missing(done, host, hosts)):
                 if bar.disable and count and count % 100 == 0:  # there is no progress bar, as when output goes to a log

@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 
 import jax
 import regex
-from tqdm import tqdm
 
 from glossax.devices import sharding
 from glossax.devices.hardware import default_dtype
-from glossax.messages import UserError, each_warning_once, note, warn
+from glossax.messages import UserError, each_warning_once, note, progress_bar, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Model
@@ -107,7 +106,7 @@ def predict_each(
 
 
 def chunks(items: Iterable[Item], characters: Callable[[Item], int], count: int) -> Iterator[list[Item]]:
-    with tqdm(total=count, unit=" examples", leave=False, disable=None, delay=3) as bar:
+    with progress_bar(total=count, unit=" examples", delay=3) as bar:
         chunk: list[Item] = []
         size = 0
         for item in items:
