@@ -18,10 +18,9 @@ from glossax.models.encoder import EncoderConfig, Params, encoder_shapes
 from glossax.models.families import FAMILIES, Family, read_config, write_config
 from glossax.models.model import HeadInfo, Model, amended
 from glossax.models.portable import MLM
-from glossax.storage import files
+from glossax.storage import files, versions
 from glossax.text.subwords.tokenizer import Tokenizer
 
-FORMAT_VERSION = 1
 CONFIG, WEIGHTS, WEIGHTS_INDEX, GLOSSAX_JSON = (
     "config.json",
     "model.safetensors",
@@ -44,10 +43,8 @@ def load_config(folder: Path) -> EncoderConfig:
 
 
 def read_glossax_json(folder: Path) -> dict[str, Any]:
-    ours = files.read_json(folder / GLOSSAX_JSON) if (folder / GLOSSAX_JSON).exists() else {}
-    if ours.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-        raise UserError(f"{folder} was written by a newer glossax; upgrade to read it")
-    return ours
+    path = folder / GLOSSAX_JSON
+    return versions.read_versioned(path, folder) if path.exists() else {}
 
 
 def read_heads(folder: Path) -> dict[str, HeadInfo]:
@@ -122,7 +119,7 @@ def save(model: Model, folder: Path) -> None:
     files.write_json(
         folder / GLOSSAX_JSON,
         {
-            "format_version": FORMAT_VERSION,
+            "format_version": versions.FORMAT_VERSION,
             "trained_length": model.trained_length,
             "history": model.history,
             "adapters": dict(model.config.adapters),

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from glossax.messages import UserError, note, warn
-from glossax.storage import buckets
+from glossax.storage import buckets, run_layout
 from glossax.tpu import bundle, gcloud, manage
 from glossax.tpu.bundle import HOME, SCRIPT
 from glossax.tpu.gcloud import KIND_LABEL, NODE, QUEUE, RUN_LABEL, GcloudError, Slice
@@ -71,7 +71,7 @@ class _Launch:
         self._kind: str | None = None  # of resource, once it is known to be this run's own, which may be deleted
 
     def run(self) -> None:
-        if self._read("results.json"):
+        if self._read(run_layout.RESULTS):
             note(f"{self._command.workdir} has already finished")
             return
         self._bring_up()

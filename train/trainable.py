@@ -16,10 +16,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from glossax.models.editing import adapters
 from glossax.models.editing.surgery import BY_PIECE
 from glossax.models.encoder import Params
-from glossax.storage import files
+from glossax.storage import files, run_layout
 from glossax.text.packing import Arrays
-
-_FILE = "trained.json"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +29,7 @@ class TrainableWeights:
 
     @classmethod
     def load(cls, folder: Path) -> "TrainableWeights":
-        stored = files.read_json(folder / _FILE)
+        stored = files.read_json(folder / run_layout.TRAINED)
         return cls(
             frozen=frozenset(stored["frozen"]),
             rows=stored["rows"] and np.array(stored["rows"]),
@@ -46,7 +44,7 @@ class TrainableWeights:
             "lora_rank": self.lora_rank,
             "lora_kernels": sorted(self.lora_kernels),
         }
-        files.write_json(folder / _FILE, stored)
+        files.write_json(folder / run_layout.TRAINED, stored)
 
     def renumber(self, row: Arrays, piece_arrays: Sequence[str]) -> Arrays:
         """With subword ids that index the rows in use."""

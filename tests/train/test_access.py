@@ -35,7 +35,7 @@ def test_a_living_process_keeps_others_out_and_a_dead_one_does_not(cli, tmp_path
         assert "another process is training" in cli(*pretrain_command(tmp_path), status=2).err
         holder.kill()
     with locks.file_lock(tmp_path):
-        assert [path.name for path in tmp_path.iterdir()] == [locks.NAME]
+        assert [path.name for path in tmp_path.iterdir()] == [".lock"]
     assert not list(tmp_path.iterdir())
 
 
@@ -47,26 +47,26 @@ def test_a_lease_holds_while_it_is_renewed_and_lapses_when_it_is_not(tmp_path, m
         with pytest.raises(UserError, match="another process, on"), locks.lease(store):
             pass
         check()
-    store.write(locks.NAME, b"a-host-that-has-died 3f2504e0-4f89-41d3-9a0c-0305e82c3301 17.5")
+    store.write(".lock", b"a-host-that-has-died 3f2504e0-4f89-41d3-9a0c-0305e82c3301 17.5")
     with locks.lease(store) as check:
-        store.write(locks.NAME, b"another that took over")
+        store.write(".lock", b"another that took over")
         with pytest.raises(OSError, match="taken over"):
             check()
-    assert store.read(locks.NAME) == b"another that took over"
+    assert store.read(".lock") == b"another that took over"
 
 
 @pytest.mark.parametrize("content", [b"", b"mine"])
 def test_a_users_file_with_the_locks_name_stays(content, tmp_path, monkeypatch):
-    (own := tmp_path / locks.NAME).write_bytes(content)
+    (own := tmp_path / ".lock").write_bytes(content)
     with locks.file_lock(tmp_path), pytest.raises(UserError, match="another process"), locks.file_lock(tmp_path):
         pass
     assert own.read_bytes() == content
 
     bucket.install(tmp_path, monkeypatch)
-    (store := Store("bucket://b/run")).write(locks.NAME, content)
+    (store := Store("bucket://b/run")).write(".lock", content)
     with pytest.raises(UserError, match="not written by glossax"), locks.lease(store):
         pass
-    assert store.read(locks.NAME) == content
+    assert store.read(".lock") == content
 
 
 def test_data_in_a_bucket_is_fetched_once_and_again_when_it_changes(tmp_path, monkeypatch, capsys):
@@ -103,7 +103,7 @@ def test_a_run_in_a_bucket_resumes_and_is_a_model_source(pretrained, finetuned, 
     assert "report: bucket://b/run/report.html" in outcome.err
 
     assert_same_run(run := tmp_path / "b" / "run", finetuned)
-    assert [name for name in written if locks.NAME not in name][-1] == "b/run/results.json"
+    assert [name for name in written if ".lock" not in name][-1] == "b/run/results.json"
     assert {path.name for path in run.iterdir()} == {path.name for path in finetuned.iterdir()}
     assert "bucket://b/run has already finished" in cli(*command).err
     assert "--workdir=bucket://b/run-2" in cli(*command, "--config.seed=1", status=2).err

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from glossax.devices import allocator, compilation_cache, hosts
-from glossax.storage import buckets, files
+from glossax.storage import buckets, files, run_layout
 from glossax.storage.buckets import Store
 from glossax.train.folder import locks
 from glossax.train.folder.mirror import Mirror
@@ -43,10 +43,10 @@ def _for_writing(name: str, stack: contextlib.ExitStack) -> RunFolder:
     """A run that has finished is only read, and needs no lock."""
     if buckets.is_remote(name):
         store = Store(name)
-        may_write = None if store.read("results.json") else stack.enter_context(locks.lease(store))
+        may_write = None if store.read(run_layout.RESULTS) else stack.enter_context(locks.lease(store))
         return _mirrored(Mirror(name, may_write), stack)
     run = RunFolder(files.local_path(name))
-    if not run.results.exists():
+    if not run.has_finished:
         files.check_parent(run.config)
         stack.enter_context(locks.file_lock(run.path))
     return run

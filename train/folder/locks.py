@@ -15,8 +15,7 @@ from typing import IO
 
 from glossax.messages import UserError, note, warn
 from glossax.storage.buckets import Store
-
-NAME = ".lock"
+from glossax.storage.run_layout import LOCK
 
 # What glossax writes in a lock, in a folder and in a bucket. A file with anything else is the user's.
 _SIGNATURE = b"glossax is training here\n"
@@ -33,13 +32,13 @@ def file_lock(folder: Path) -> Iterator[None]:
     A user's own file of the lock's name serves as the lock, and stays as it is.
     """
     new = [path for path in (folder, *folder.parents) if not path.exists()]
-    file = _locked(folder / NAME)
+    file = _locked(folder / LOCK)
     try:
         yield
     finally:
         file.seek(0)
         if file.read(len(_SIGNATURE) + 1) == _SIGNATURE:
-            (folder / NAME).unlink(missing_ok=True)
+            (folder / LOCK).unlink(missing_ok=True)
         file.close()
         with contextlib.suppress(OSError):
             for path in new:
@@ -83,14 +82,14 @@ def lease(store: Store) -> Iterator[Callable[[], None]]:
     released = threading.Event()
 
     def is_held() -> bool:
-        return (store.read(NAME) or b"").startswith(holder)
+        return (store.read(LOCK) or b"").startswith(holder)
 
     def renew() -> None:
         while not released.wait(RENEWAL_SECONDS):
             with contextlib.suppress(OSError):
                 if not is_held():
                     return
-                store.write(NAME, holder + f" {time.monotonic()}".encode())
+                store.write(LOCK, holder + f" {time.monotonic()}".encode())
 
     def check() -> None:
         if not is_held():
@@ -104,24 +103,24 @@ def lease(store: Store) -> Iterator[Callable[[], None]]:
         thread.join()
         with contextlib.suppress(OSError):
             if is_held():
-                store.delete(NAME)
+                store.delete(LOCK)
 
 
 def _take(store: Store, holder: bytes) -> None:
-    if (seen := store.read(NAME)) is not None:
+    if (seen := store.read(LOCK)) is not None:
         if not _LEASE.fullmatch(seen):
-            raise UserError(f"{store.url}/{NAME} was not written by glossax; move it, or choose another --workdir")
+            raise UserError(f"{store.url}/{LOCK} was not written by glossax; move it, or choose another --workdir")
         note(f"{store.url} has a lock; waiting {RENEWAL_SECONDS * _RENEWALS_MISSED:.0f} s to see if its holder lives")
         for _ in range(_RENEWALS_MISSED):
             time.sleep(RENEWAL_SECONDS)
-            if store.read(NAME) != seen:
+            if store.read(LOCK) != seen:
                 break
         else:
-            store.delete(NAME)
+            store.delete(LOCK)
     try:
-        store.write(NAME, holder, replace=False)
+        store.write(LOCK, holder, replace=False)
     except FileExistsError:
-        host = (store.read(NAME) or b"").decode(errors="replace").partition(" ")[0]
+        host = (store.read(LOCK) or b"").decode(errors="replace").partition(" ")[0]
         raise UserError(
             f"another process, on {host}, is training in {store.url}; stop it, or choose another --workdir"
         ) from None

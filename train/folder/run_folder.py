@@ -1,4 +1,4 @@
-"""The folder that holds a run."""
+"""Saving and loading the models in a run folder."""
 
 import dataclasses
 import importlib.metadata
@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import Model, amended
-from glossax.storage import buckets, files
+from glossax.storage import buckets, files, run_layout
+from glossax.storage.run_layout import FINGERPRINTS, RunLayout
+from glossax.storage.versions import FORMAT_VERSION
 from glossax.text.subwords import tokenizer
 from glossax.train import checkpoints
 from glossax.train.folder.mirror import Mirror
 from glossax.train.trainable import TrainableWeights
-
-FORMAT_VERSION = 1
 
 # All that glossax puts in `model/` or `checkpoints/initial/`. The first is what makes a folder a model.
 MODEL_FILES = (
@@ -23,12 +23,9 @@ MODEL_FILES = (
     huggingface.GLOSSAX_JSON,
     huggingface.WEIGHTS,
     *tokenizer.FILES,
-    "best.json",
-    "trained.json",
+    run_layout.BEST,
+    run_layout.TRAINED,
 )
-
-# Of what each head trained on. They tell whether a given text was in the data, so they stay out of `model/`.
-FINGERPRINTS = "training_fingerprints.json"
 
 _PACKAGES = ("glossax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers", "sentencepiece")
 
@@ -41,12 +38,11 @@ class Best(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class RunFolder:
-    path: Path
+class RunFolder(RunLayout):
     mirror: Mirror | None = None  # if `path` is only a copy
 
     def __str__(self) -> str:
-        """Where the user has it."""
+        """The name that the user gave, even if `path` is a local copy."""
         return self.mirror.origin if self.mirror else str(self.path)
 
     def publish(self) -> None:
@@ -54,86 +50,33 @@ class RunFolder:
             self.mirror.push()
 
     @property
-    def config(self) -> Path:
-        return self.path / "config.json"
-
-    @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.jsonl"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
-    def results(self) -> Path:
-        """Written last: a run has finished if it exists."""
-        return self.path / "results.json"
-
-    @property
-    def predictions(self) -> Path:
-        return self.path / "predictions"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model"
-
-    @property
     def has_model(self) -> bool:
-        """`model/` may exist for the sake of a user's files alone."""
+        """Whether a model has been saved. `model/` alone does not tell, since the user may have made it."""
         return (self.model / huggingface.CONFIG).exists()
 
     @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
     def steps(self) -> str | Path:
-        """Where orbax has them, which is never in a copy."""
+        """The folder of the checkpoints. orbax reads and writes them in place, never in a local copy."""
         return self.mirror.checkpoints if self.mirror else self.checkpoints
-
-    @property
-    def initial(self) -> Path:
-        """The whole model at step 0. With it, a run needs its source no more, and checkpoints hold only what trains."""
-        return self.checkpoints / "initial"
-
-    @property
-    def is_adaptation(self) -> bool:
-        """Whether `glossax adapt` has chosen, or will choose, what to train here."""
-        return (self.path / "adapt" / "plan.json").is_file()
-
-    def read_record(self) -> dict[str, Any] | None:
-        """The contents of `config.json`, or None if this is not a run folder."""
-        if (record := self.read_any_record()) and "study" in record:
-            raise UserError(f"{self} holds a study; each of its runs is a folder in {self.path / 'cells'}")
-        return record
-
-    def read_any_record(self) -> dict[str, Any] | None:
-        """That of a run or of a study."""
-        record = files.read_json(self.config) if self.config.is_file() else None
-        if not isinstance(record, dict) or "format_version" not in record:
-            return None
-        if record["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{self} was written by a newer glossax; upgrade to read it")
-        return record
 
     def check_unused(self) -> None:
         """Refuse to start a run where it would overwrite something."""
         files.check_parent(self.config)
-        ours = (
-            self.config,
-            self.metrics,
-            self.tensorboard,
-            self.results,
-            self.predictions,
-            self.model,
-            self.checkpoints,
-            self.path / FINGERPRINTS,
-        )
-        # `adapt` may have drawn its trials before the winner starts here.
-        drawn = () if self.is_adaptation else ("report.html", "report")
-        reports = (self.path / name for name in (*drawn, "findings.json"))
-        if taken := [path.name for path in (*ours, *reports) if path.exists()]:
+        names = [
+            run_layout.CONFIG,
+            run_layout.METRICS,
+            run_layout.TENSORBOARD,
+            run_layout.RESULTS,
+            run_layout.PREDICTIONS,
+            run_layout.MODEL,
+            run_layout.CHECKPOINTS,
+            FINGERPRINTS,
+        ]
+        if not self.is_adaptation:  # `adapt` may have drawn a report of its trials before the winner starts here
+            names += [run_layout.REPORT, run_layout.REPORT_FILES]
+        names.append(run_layout.FINDINGS)
+        taken = [name for name in names if (self.path / name).exists()]
+        if taken:
             raise UserError(f"{self} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
 
     def start(self, record: dict[str, Any], initial: Model, trained: TrainableWeights) -> None:
@@ -149,12 +92,12 @@ class RunFolder:
             files.remove_drafts(folder)
 
     def remove_model(self) -> None:
-        """Files that the user has added to `model/` stay."""
+        """Deletes the model. Files that the user has added to `model/` stay."""
         files.remove_drafts(self.model)
         files.remove_from(self.model, MODEL_FILES)
 
     def remove_checkpoints(self) -> None:
-        """Of a run that has ended. Files that the user has added to `checkpoints/` stay."""
+        """Deletes the checkpoints of a run that has ended. Files that the user has added to `checkpoints/` stay."""
         files.remove_drafts(self.checkpoints)
         files.remove_from(self.initial, MODEL_FILES)
         for step in list(self.checkpoints.glob("[0-9]*/")):
@@ -164,15 +107,16 @@ class RunFolder:
 
     def save_fingerprints(self, by_head: Mapping[str, Collection[int]]) -> None:
         """A run's data never changes, so they are written once."""
-        if by_head and not (path := self.path / FINGERPRINTS).exists():
+        path = self.path / FINGERPRINTS
+        if by_head and not path.exists():
             files.write_json(path, {head: sorted(own) for head, own in by_head.items()}, compact=True)
 
     def read_best(self) -> Best | None:
-        path = self.model / "best.json"
+        path = self.model / run_layout.BEST
         return Best(**files.read_json(path)) if path.exists() else None
 
     def save_best(self, model: Model, best: Best) -> None:
-        # After the first time only the weights change, and one file can be swapped with no moment of absence.
+        # After the first time only the weights change, and one file can be replaced atomically.
         if self.has_model:
             with files.replacing(self.model / huggingface.WEIGHTS) as draft:
                 huggingface.save_weights(model, draft)
@@ -184,7 +128,7 @@ class RunFolder:
         else:
             with files.replacing(self.model) as draft:
                 huggingface.save(model, draft)
-        files.write_json(self.model / "best.json", best._asdict())
+        files.write_json(self.model / run_layout.BEST, best._asdict())
 
     def check_step(self, step: int) -> None:
         kept = [0, *checkpoints.kept_steps(self.steps)] if (self.initial / huggingface.CONFIG).exists() else []
@@ -206,7 +150,7 @@ class RunFolder:
 
 
 def read_fingerprints(run: str, head: str) -> set[int]:
-    """Of what a head trained on, for a run in a folder or a bucket. Not every run has stored them."""
+    """The hashes of a head's training data, from a run in a folder or a bucket. Empty if the run stored none."""
     if buckets.is_remote(run):
         url = f"{run.rstrip('/')}/{FINGERPRINTS}"
         return set(files.read_json(files.fetch(url)).get(head, ())) if buckets.Store(url).matches() else set()

@@ -7,7 +7,7 @@ from glossax.messages import UserError, warn
 from glossax.models import hub, huggingface
 from glossax.models.editing import adapters
 from glossax.models.model import SIZES, HeadInfo, Model
-from glossax.storage import buckets, files
+from glossax.storage import buckets, files, run_layout
 from glossax.storage.buckets import Store
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.folder.mirror import Mirror
@@ -58,10 +58,10 @@ def _find_remote(name: str) -> Source:
         (run := RunFolder(mirror.path, mirror)).check_step(int(step))
         return Source(run.initial, checkpoint=(run, int(step)))
     names = (store := Store(name)).listing()
-    if "model/best.json" in names:
-        if "results.json" not in names:
+    if f"{run_layout.MODEL}/{run_layout.BEST}" in names:
+        if run_layout.RESULTS not in names:
             warn(f"the run {name} has not finished; using its best model so far")
-        return Source(files.fetch(f"{store.url}/model"))
+        return Source(files.fetch(f"{store.url}/{run_layout.MODEL}"))
     if not any(file.endswith((".safetensors", "tokenizer.json")) and "/" not in file for file in names):
         raise UserError(f"{name} holds neither a model nor a run that has one yet")
     return Source(files.fetch(name))
@@ -77,11 +77,11 @@ def find_folder(name: str) -> Source | None:
         run = RunFolder(path)
         if run.read_record() is None and not run.is_adaptation:
             return Source(path)
-        if run.results.exists() and not run.has_model:
+        if run.has_finished and not run.has_model:
             raise UserError(f"the weights of the run {name} were not kept; a study keeps them with keep_weights=true")
         if not run.has_model:
             raise UserError(f"the run {name} has no model yet; run its command again to finish it")
-        if not run.results.exists():
+        if not run.has_finished:
             warn(f"the run {name} has not finished; using its best model so far")
         return Source(run.model)
 

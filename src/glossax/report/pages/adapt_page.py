@@ -6,6 +6,7 @@ from typing import Any
 
 from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page, Table
 from glossax.storage import files
+from glossax.storage.run_layout import ADAPT, REPORT, RunLayout
 
 FOLDER, PLAN, OUTCOME = "adapt", "plan.json", "outcome.json"
 
@@ -20,8 +21,9 @@ def build(folder: Path) -> Page:
 
 
 def blocks(folder: Path) -> Iterator[Block]:
-    plan = files.read_json(folder / FOLDER / PLAN)
-    outcome = files.read_json(path) if (path := folder / FOLDER / OUTCOME).exists() else {"rounds": []}
+    run = RunLayout(folder)
+    plan = files.read_json(run.adapt_plan)
+    outcome = files.read_json(run.adapt_outcome) if run.adapt_outcome.exists() else {"rounds": []}
     metric, raw = plan["metric"], plan["raw"]
 
     yield Heading("What was tried")
@@ -56,7 +58,7 @@ def _table(title: str, entries: Sequence[Mapping[str, Any]], metric: str, captio
     has_test = any(entry["test"] is not None for entry in entries)
     rows = []
     for entry in entries:
-        label, gain = Link(entry["label"], f"{FOLDER}/{entry['run']}/report.html"), entry["gain"]
+        label, gain = Link(entry["label"], f"{ADAPT}/{entry['run']}/{REPORT}"), entry["gain"]
         row: list[Cell] = [entry["label"], "diverged"] if entry["dev"] is None else [label, Number(entry["dev"])]
         row.append(gain and Number(gain[0], interval=(gain[1], gain[2]), signed=True))
         rows.append(row + [None if entry["test"] is None else Number(entry["test"])] * has_test)

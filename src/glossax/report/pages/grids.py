@@ -9,6 +9,7 @@ from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Ser
 from glossax.report.pages import outcomes
 from glossax.report.pages.outcomes import Row, difference, draws, score, titled
 from glossax.storage import files
+from glossax.storage.run_layout import RunLayout
 
 INTERVALS = (
     "± is the deviation over seeds. Brackets are 95% bootstrap intervals over the examples, paired for a difference."
@@ -114,11 +115,9 @@ def _perplexity(row: Row, folder: Path) -> float | None:
     if measured := row.measured("perplexity", ""):
         return float(measured[0]["perplexity"])
     cell, step = row.runs[0].cell, row.where["step"]
-    run = folder / "cells" / cell["pretraining"] if cell["pretraining"] else Path(cell["checkpoint_of"])
-    if not (run / "results.json").exists():
+    run = RunLayout(folder).cell(cell["pretraining"]) if cell["pretraining"] else RunLayout(Path(cell["checkpoint_of"]))
+    if not run.has_finished:
         return None
-    logged = {
-        line["step"]: line.get("dev") for line in map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    }
-    logged[0] = files.read_json(run / "results.json").get("dev_at_start")
+    logged = {line["step"]: line.get("dev") for line in map(json.loads, run.metrics.read_text().splitlines())}
+    logged[0] = files.read_json(run.results).get("dev_at_start")
     return (logged.get(step) or {}).get("perplexity")

@@ -11,8 +11,8 @@ import numpy as np
 
 from glossax.report import bootstrap
 from glossax.report.blocks import Number
-from glossax.report.pages.run_page import FINDINGS
 from glossax.storage import files
+from glossax.storage.run_layout import RunLayout
 
 Place = dict[str, Any]
 
@@ -53,8 +53,8 @@ def load(folder: Path, cells: Sequence[dict[str, Any]]) -> list[Outcome]:
 
     outcomes = []
     for cell in cells:
-        run = folder / "cells" / cell["name"]
-        results, failure = read(run / "results.json"), run.with_suffix(".failed")
+        run = RunLayout(folder).cell(cell["name"])
+        results, failure = read(run.results), run.failure
         measures: dict[str, dict[str, Any]] = defaultdict(dict)
         for role, target, name in cell["measures"]:
             measures[role][target] = read(folder / name)
@@ -65,7 +65,7 @@ def load(folder: Path, cells: Sequence[dict[str, Any]]) -> list[Outcome]:
                 status="finished" if is_done else "failed" if failure.exists() else "unfinished",
                 message=failure.read_text() if failure.exists() and not is_done else "",
                 results=results,
-                findings=read(run / FINDINGS),
+                findings=read(run.findings),
                 measures=measures,
             )
         )

@@ -12,9 +12,8 @@ from glossax.report import bootstrap
 from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Page, Samples, Series, Table
 from glossax.report.pages import adapt_page
 from glossax.storage import files
+from glossax.storage.run_layout import FINDINGS, RunLayout
 from glossax.text import copies
-
-FINDINGS = "findings.json"
 
 _CONFUSED_LABELS = 14
 _NOTHING = "(none)"
@@ -22,19 +21,20 @@ _NOTHING = "(none)"
 
 def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
     """`results` is None for a run that has not finished."""
-    record = files.read_json(folder / "config.json")
+    run = RunLayout(folder)
+    record = files.read_json(run.config)
     config = record["config"]
     findings = files.read_json(folder / FINDINGS) if results and (folder / FINDINGS).exists() else {}
 
     blocks: list[Block] = [Note(text, is_warning=True) for text in chance_warnings(results or {}, findings)]
     blocks += [Note(text, is_warning=True) for text in shared_warnings(results or {}, findings)]
-    if (folder / adapt_page.FOLDER / adapt_page.PLAN).is_file():
+    if run.is_adaptation:
         blocks += adapt_page.blocks(folder)
     if results is None:
         blocks.append(Note("This run has not finished.", is_warning=True))
     elif table := _scores(results, findings):
         blocks += [Heading("Scores"), table]
-    if curves := list(_curves(folder / "metrics.jsonl", results or {}, findings)):
+    if curves := list(_curves(run.metrics, results or {}, findings)):
         blocks += [Heading("Learning curves"), *curves]
     for name, found in findings.items():
         # The test set is for scoring. Errors are studied on the dev set, where there is one.

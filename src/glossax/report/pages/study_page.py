@@ -10,11 +10,11 @@ from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page
 from glossax.report.pages import grids, outcomes, run_page, transfer
 from glossax.report.pages.outcomes import Outcome, Row
 from glossax.report.render import page, tables
-from glossax.storage import files
+from glossax.storage import files, run_layout
 
 
 def build(folder: Path) -> tuple[Page, dict[str, Any]]:
-    record = files.read_json(folder / "config.json")
+    record = files.read_json(folder / run_layout.CONFIG)
     cells = outcomes.load(folder, record["cells"])
     trials = outcomes.trials(cells)
     rows = list(map(outcomes.choose, trials))
@@ -96,7 +96,7 @@ def _runs(cells: Sequence[Outcome]) -> Table:
         value = one.results.get("dev", {}).get(metric)
         rows.append(
             [
-                Link(name, f"cells/{name}/{page.NAME}") if one.results else name,
+                Link(name, f"{run_layout.CELLS}/{name}/{run_layout.REPORT}") if one.results else name,
                 *(outcomes.shown(place[key]) if key in place else None for key in axes),
                 "at chance" if _is_at_chance(one) else one.status,
                 *([None, None] if value is None else [metric, Number(value)]),

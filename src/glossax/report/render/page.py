@@ -11,10 +11,10 @@ import jinja2
 from glossax.messages import UserError, warn
 from glossax.report.blocks import Chart, Page, Table
 from glossax.report.render import samples, tables
-from glossax.storage import files, written
+from glossax.storage import files, run_layout, written
 
-NAME = "report.html"
-EXTRAS = "report"  # the folder of CSV, LaTeX and PDF files
+NAME = run_layout.REPORT
+EXTRAS = run_layout.REPORT_FILES
 
 _MANIFEST = ".glossax-report.json"
 _MARK = b'<meta name="generator" content="glossax">'

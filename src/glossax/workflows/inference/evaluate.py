@@ -4,7 +4,7 @@ from pathlib import Path
 
 from glossax.messages import UserError, warn
 from glossax.models.portable import MLM
-from glossax.storage import buckets
+from glossax.storage import buckets, run_layout
 from glossax.tasks import unseen
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
@@ -96,9 +96,9 @@ def _trained_on(source: model_sources.Source, name: str, head: str) -> set[int]:
         run, step = source.checkpoint
         return run_folder.read_fingerprints(str(run), head) if step else set()
     if buckets.is_remote(name):
-        return run_folder.read_fingerprints(name.rstrip("/").removesuffix("/model"), head)
+        return run_folder.read_fingerprints(name.rstrip("/").removesuffix(f"/{run_layout.MODEL}"), head)
     folder = source.folder.resolve()
-    return run_folder.read_fingerprints(str(folder.parent), head) if folder.name == "model" else set()
+    return run_folder.read_fingerprints(str(folder.parent), head) if folder.name == run_layout.MODEL else set()
 
 
 def _unseen_keys(shared: int, scores: Scores) -> Scores:

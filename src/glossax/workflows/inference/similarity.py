@@ -14,7 +14,7 @@ from glossax.models.encoder import Batch
 from glossax.models.inference import Runner
 from glossax.report.pages import similarity_page
 from glossax.report.render import page, tables
-from glossax.storage import files
+from glossax.storage import files, run_layout
 from glossax.text import packing
 from glossax.text.formats import parallel
 from glossax.text.sources import locate
@@ -107,7 +107,7 @@ def _report_folder(name: str, inputs: Sequence[str]) -> Path:
         outputs.check_not_input(folder, named)
         outputs.check_not_input(folder / page.NAME, locate.resolve(source))
     files.check_parent(folder / page.NAME)
-    if (folder / "config.json").exists():
+    if (folder / run_layout.CONFIG).exists():
         raise UserError(f"{folder} holds a run or a model; choose another --output")
     page.check_replaceable(folder)
     return folder

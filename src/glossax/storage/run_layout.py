@@ -1,0 +1,125 @@
+"""The names of the files in the folder of a run, a study or an adaptation, and what state they show it to be in."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from glossax.messages import UserError
+from glossax.storage import versions
+
+CONFIG = "config.json"
+RESULTS = "results.json"  # written last, so a run has finished if it exists
+METRICS = "metrics.jsonl"
+TENSORBOARD = "tensorboard"
+PREDICTIONS = "predictions"
+FINDINGS = "findings.json"  # the errors and the scores of each example, from which the report is drawn
+REPORT = "report.html"
+REPORT_FILES = "report"  # the folder of the report's CSV, LaTeX and PDF files
+LOCK = ".lock"
+
+# Hashes of each head's training data. They reveal whether a given text was in it, so they stay out of `model/`.
+FINGERPRINTS = "training_fingerprints.json"
+
+MODEL = "model"
+BEST = "best.json"  # in MODEL, and written last: the model's step and dev score
+
+CHECKPOINTS = "checkpoints"
+INITIAL = f"{CHECKPOINTS}/initial"
+TRAINED = "trained.json"  # in INITIAL, and written last: which weights are trained
+
+CELLS = "cells"  # in a study: a run folder for each cell
+
+ADAPT = "adapt"  # in an adaptation: a run folder for each trial, and the two files below
+ADAPT_PLAN = f"{ADAPT}/plan.json"
+ADAPT_OUTCOME = f"{ADAPT}/outcome.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class RunLayout:
+    """The paths in one folder. `train.folder.run_folder.RunFolder` adds saving and loading models, which needs JAX."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def config(self) -> Path:
+        return self.path / CONFIG
+
+    @property
+    def results(self) -> Path:
+        return self.path / RESULTS
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / METRICS
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / TENSORBOARD
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / PREDICTIONS
+
+    @property
+    def findings(self) -> Path:
+        return self.path / FINDINGS
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    @property
+    def model(self) -> Path:
+        return self.path / MODEL
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / CHECKPOINTS
+
+    @property
+    def initial(self) -> Path:
+        """The whole model at step 0. With it, a run can resume without its source, and checkpoints stay small."""
+        return self.path / INITIAL
+
+    @property
+    def adapt_plan(self) -> Path:
+        return self.path / ADAPT_PLAN
+
+    @property
+    def adapt_outcome(self) -> Path:
+        return self.path / ADAPT_OUTCOME
+
+    @property
+    def failure(self) -> Path:
+        """The file beside the folder of a cell or a trial that says why it failed."""
+        return self.path.with_suffix(".failed")
+
+    def cell(self, name: str) -> "RunLayout":
+        """The run of one cell of this study."""
+        return RunLayout(self.path / CELLS / name)
+
+    @property
+    def has_finished(self) -> bool:
+        return self.results.exists()
+
+    @property
+    def is_adaptation(self) -> bool:
+        """Whether `glossax adapt` has chosen, or will choose, what to train here."""
+        return self.adapt_plan.is_file()
+
+    def read_record(self) -> dict[str, Any] | None:
+        """The contents of a run's `config.json`, or None if this is not a run folder. A study's folder is refused."""
+        record = self.read_any_record()
+        if record and "study" in record:
+            raise UserError(f"{self} holds a study; each of its runs is a folder in {self.path / CELLS}")
+        return record
+
+    def read_any_record(self) -> dict[str, Any] | None:
+        """The contents of `config.json` if this folder holds a run or a study, and otherwise None."""
+        if not self.config.is_file():
+            return None
+        record = versions.read_versioned(self.config, str(self))
+        return record if isinstance(record, dict) and "format_version" in record else None
