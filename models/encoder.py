@@ -1,4 +1,4 @@
-"""The Transformer encoder. BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT and ModernBERT differ in its configuration."""
+"""The Transformer encoder. BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT and ModernBERT are configurations of it."""
 
 import dataclasses
 import functools
@@ -26,19 +26,19 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": jnp.tanh,
 }
 
-LORA = "lora"  # beside a dense layer's kernel, while it is trained through two thin factors
+LORA = "lora"  # the key beside a dense layer's kernel that holds its two LoRA factors during training
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Modern:
-    """ModernBERT (Warner et al. 2024): norms first, rotary positions, gated MLPs, and no biases."""
+    """The settings of ModernBERT (Warner et al. 2024): pre-norm, rotary positions, gated MLPs and no biases."""
 
-    is_local: tuple[bool, ...]  # for each layer
-    reach: int = 64  # of local attention, to either side
-    global_base: float = 160_000.0  # of the rotary angles
+    is_local: tuple[bool, ...]  # whether each layer's attention is local
+    reach: int = 64  # how many pieces local attention sees to either side
+    global_base: float = 160_000.0  # the base of the rotary angles in global layers
     local_base: float = 10_000.0
     embedding_dropout: float = 0.0
-    pools_mean: bool = True  # to classify a text; otherwise its opening piece stands for it
+    pools_mean: bool = True  # whether a text is classified from the mean of its pieces, or from its first piece
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,27 +52,28 @@ class EncoderConfig:
     position_offset: int = 0  # RoBERTa's first position comes after the padding id
     type_count: int = 0  # DistilBERT has no token types
     activation: str = "gelu"
-    mlm_activation: str | None = None  # RoBERTa's head has GELU whatever its layers have
-    pooler_activation: str = "tanh"  # before a classifier of whole texts
+    mlm_activation: str | None = None  # RoBERTa's MLM head uses GELU, whatever its layers use
+    pooler_activation: str = "tanh"  # of the dense layer before a classifier of whole texts
     norm_epsilon: float = 1e-12
     dropout: float = 0.1
     attention_dropout: float = 0.1
     drops_attention_output: bool = True  # DistilBERT does not
     init_scale: float = 0.02
     modern: Modern | None = None
-    adapters: tuple[tuple[str, int], ...] = ()  # the name and width of each layer's bottlenecks, in order
+    adapters: tuple[tuple[str, int], ...] = ()  # the name and width of each layer's adapters, in order
 
-    # How to compute, as opposed to what. Parameters, norms, softmaxes and the residual stream are always float32.
+    # The fields below choose how the model is computed, and are not part of its architecture. Parameters, norms,
+    # softmaxes and the residual stream are always float32.
     dtype: str = "float32"
     remat: bool = False
-    kernel: str = attention.XLA  # a fused one leaves out attention dropout
+    kernel: str = attention.XLA  # the attention kernel; the fused ones have no attention dropout
 
     @property
     def max_length(self) -> int:
         return self.position_count - self.position_offset
 
     def training_flops(self, row_length: int) -> float:
-        """Floating-point operations for one piece, forwards and backwards (Chowdhery et al. 2022, appendix B)."""
+        """Returns the FLOPs per piece of a forward and backward pass (Chowdhery et al. 2022, appendix B)."""
         weights = 4 * self.width**2 + (3 if self.modern else 2) * self.width * self.mlp_width
         return self.layers * (6 * weights + 12 * self.width * row_length)
 
@@ -104,7 +105,7 @@ def layer_norm(config: EncoderConfig, name: str) -> nn.LayerNorm:
 
 
 def transform(config: EncoderConfig, states: Array) -> Array:
-    """What comes before the logits in a masked language model, and in every head of ModernBERT."""
+    """Applies the dense layer, activation and norm that precede the logits in an MLM head and in ModernBERT's heads."""
     activation = ACTIVATIONS[config.mlm_activation or config.activation]
     return layer_norm(config, "norm")(activation(dense(config, config.width, "transform", not config.modern)(states)))
 
@@ -157,14 +158,15 @@ class Attention(nn.Module):
 
 
 def _rotated(x: Array, positions: Array, base: float) -> Array:
-    """Rotary positions (Su et al. 2021) for `x` [rows, length, heads, size], pairing its two halves."""
+    """Applies rotary positions (Su et al. 2021) to `x` [rows, length, heads, size], pairing the halves of `size`."""
     angles = positions[..., None, None] * base ** -(jnp.arange(0, x.shape[-1], 2) / x.shape[-1])
-    (first, second), cos, sin = jnp.split(x, 2, axis=-1), jnp.cos(angles), jnp.sin(angles)
+    first, second = jnp.split(x, 2, axis=-1)
+    cos, sin = jnp.cos(angles), jnp.sin(angles)
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1).astype(x.dtype)
 
 
 class Adapter(nn.Module):
-    """A bottleneck (Houlsby et al. 2019). A new one adds nothing."""
+    """A bottleneck adapter (Houlsby et al. 2019). Its output starts at zero, so a new one changes nothing."""
 
     config: EncoderConfig
     width: int
@@ -195,7 +197,7 @@ class Layer(nn.Module):
 
     def _modern(self, x: Array, segments: Array, positions: Array, seeds: Array | None, is_local: bool) -> Array:
         config = self.config
-        normed = x if self.number == 1 else layer_norm(config, "attention_norm")(x)  # embeddings have had theirs
+        normed = x if self.number == 1 else layer_norm(config, "attention_norm")(x)  # the embeddings are already normed
         update = Attention(config, is_local, name="attention")(normed, segments, positions, seeds)
         x += Dropout(config.attention_dropout)(update, seeds)
 
@@ -205,7 +207,7 @@ class Layer(nn.Module):
         return self._adapted(x + dense(config, config.width, "mlp_out", has_bias=False)(update), norm)
 
     def _adapted(self, x: Array, norm: nn.LayerNorm) -> Array:
-        """Each adapter reads the sum so far through the MLP's norm, and adds to it (Pfeiffer et al. 2020)."""
+        """Adds each adapter's output to `x` in turn. Its input goes through the MLP's norm (Pfeiffer et al. 2020)."""
         for name, width in self.config.adapters:
             x += Adapter(self.config, width, name=name)(norm(x))
         return x
@@ -216,12 +218,13 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> list[Array]:
-        """Every hidden state [rows, length, width], from 0 (the embeddings) to the last layer.
+        """Returns every hidden state [rows, length, width], from 0 (the embeddings) to the last layer.
 
         `batch` has `ids`, `segments` and `positions` [rows, length], and `types` if it holds pairs of texts.
         If it has `seeds` [rows], dropout is on.
         """
-        config, segments, positions, seeds = self.config, batch["segments"], batch["positions"], batch.get("seeds")
+        config = self.config
+        segments, positions, seeds = batch["segments"], batch["positions"], batch.get("seeds")
         layer = nn.remat(Layer) if config.remat else Layer
 
         # The dense layers run faster on a CPU when rows and length are one axis.

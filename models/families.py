@@ -1,4 +1,4 @@
-"""What each family of transformers models calls our configuration fields and our weights."""
+"""Maps glossax's configuration fields and weight names to those of each family of transformers models."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Family:
     embedding_modules: Mapping[str, str] = dataclasses.field(default_factory=_EMBEDDINGS.copy)
 
     def module_name(self, path: tuple[str, ...]) -> str:
-        """The transformers name of an encoder module such as `("layer_1", "attention", "query")`."""
+        """Returns the transformers name of an encoder module such as `("layer_1", "attention", "query")`."""
         if path[0] == "embeddings":
             return f"{self.prefix}.embeddings.{self.embedding_modules[path[1]]}"
         if path[0] == "final_norm":
@@ -39,7 +39,7 @@ class Family:
         return f"{self.prefix}.{self.layers}.{index}.{self.layer_modules['/'.join(path[1:])]}"
 
 
-# What transformers assumes where a config is silent.
+# The defaults of transformers for keys that a config leaves out.
 _DEFAULTS = {"type_vocab_size": 2, "max_position_embeddings": 512}
 
 _BERT = Family(
@@ -171,7 +171,7 @@ FAMILIES = {
 
 
 def read_config(hf_config: Any, place: str) -> EncoderConfig:
-    """Our configuration for the contents of a `config.json`, which `place` names in messages."""
+    """Converts the contents of a `config.json` to an `EncoderConfig`. `place` names the file in messages."""
     model_type = hf_config.get("model_type") if isinstance(hf_config, dict) else None
     if model_type not in FAMILIES:
         raise UserError(f"{place}: model type {model_type!r} is not one of {', '.join(FAMILIES)}")
@@ -207,10 +207,11 @@ def write_config(config: EncoderConfig, hf_config: dict[str, Any]) -> dict[str, 
 
 
 def _modern_keys(modern: Modern) -> dict[str, Any]:
-    """For transformers 5, and for 4, which ignores `layer_types` and `rope_parameters`.
+    """Returns ModernBERT's config keys for both transformers 5 and 4.
 
-    Version 4 can only make every nth layer global. Where no n gives these layers, as after some have been dropped, the
-    key is null, so that it fails to load the model and does not silently build another.
+    Version 4 ignores `layer_types` and `rope_parameters`, and can only make every nth layer global. If no n gives this
+    model's layers, as after some have been dropped, that key is null. Version 4 then fails to load the model, instead
+    of silently building a different one.
     """
     layers = len(modern.is_local)
     periods = [n for n in (3, *range(1, layers + 1)) if modern.is_local == tuple(i % n > 0 for i in range(layers))]
@@ -223,9 +224,10 @@ def _modern_keys(modern: Modern) -> dict[str, Any]:
 
 
 def _read_modern(given: dict[str, Any], place: str) -> Modern:
-    """In the keys of transformers 4 or 5."""
+    """Reads ModernBERT's settings from a config that either transformers 4 or 5 wrote."""
     for key in ("norm_bias", "attention_bias", "mlp_bias", "classifier_bias", "decoder_bias"):
-        if given.get(key, usual := key == "decoder_bias") != usual:
+        usual = key == "decoder_bias"
+        if given.get(key, usual) != usual:
             raise UserError(f"{place}: ModernBERT is supported only with {key}={str(usual).lower()}")
     full, sliding = ((given.get("rope_parameters") or {}).get(kind) or {} for kind in _LAYER_TYPES)
     if given.get("rope_scaling") or any(rope.get("rope_type", "default") != "default" for rope in (full, sliding)):

@@ -14,7 +14,7 @@ _BOT = "SFconvertbot"
 
 
 class _LateBar(utils.tqdm):
-    """A progress bar that a model already in the cache never shows."""
+    """A progress bar that appears only after a delay, so that loading a cached model shows none."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if not shows_progress():
@@ -23,9 +23,9 @@ class _LateBar(utils.tqdm):
 
 
 def download(source: str, *, weights: bool = True) -> Path:
-    """The cached folder of `REPO` or `REPO@REVISION`. The folder's name is the commit.
+    """Downloads `REPO` or `REPO@REVISION`, and returns its folder in the cache, which is named after the commit.
 
-    Where a repository has only pickled weights, the hub's bot keeps them as safetensors in a pull request.
+    If a repository has only pickled weights, this uses the safetensors that the hub's bot keeps in a pull request.
     """
     folder = _snapshot(source, weights)
     if not weights or huggingface.has_weights(folder):
@@ -37,7 +37,10 @@ def download(source: str, *, weights: bool = True) -> Path:
 
 
 def _conversion(repo: str, commit: str) -> str:
-    """The revision of the bot's pull request on top of `commit`. Anyone may open one, so the author is checked."""
+    """Returns the revision of the bot's pull request that is based on `commit`.
+
+    Anyone may open a pull request, so its author is checked.
+    """
     api = huggingface_hub.HfApi()
     try:
         for request in api.get_repo_discussions(repo, author=_BOT, discussion_type="pull_request"):
@@ -68,7 +71,7 @@ def _snapshot(source: str, weights: bool) -> Path:
         )
         return Path(folder)
     except errors.HFValidationError:
-        reason = "it is no hub id"
+        reason = "it is not a valid hub id"
     except errors.RevisionNotFoundError:
         reason = f"the hub has no revision {revision!r} of it"
     except errors.GatedRepoError:

@@ -1,4 +1,4 @@
-"""Models as Hugging Face folders. `glossax.json` adds what transformers has no place for, such as tasks."""
+"""Loads and saves models as Hugging Face folders. `glossax.json` holds what transformers lacks, such as tasks."""
 
 import contextlib
 import dataclasses
@@ -48,8 +48,12 @@ def read_glossax_json(folder: Path) -> dict[str, Any]:
 
 
 def read_heads(folder: Path) -> dict[str, HeadInfo]:
-    """Without opening the weights, and so without a language model head that only they would reveal."""
-    if "heads" in (ours := read_glossax_json(folder)):
+    """Returns the heads that a folder's JSON files describe, without opening the weights.
+
+    It therefore misses a masked language model head that only the weights would reveal.
+    """
+    ours = read_glossax_json(folder)
+    if "heads" in ours:
         return {name: portable.read_head(info) for name, info in ours["heads"].items()}
     head = portable.recognize(files.read_json(folder / CONFIG))
     return {head.task: head} if head else {}
@@ -76,9 +80,9 @@ def load(folder: Path) -> Model:
 
     with _open_tensors(folder, family) as unread:
         heads = read_heads(folder)
-        # Every head of ModernBERT has the transform.
-        sign = "decoder.bias" if family.is_modern else f"{family.mlm_modules['transform']}.weight"
-        has_mlm = sign in unread and hf_config.get("tie_word_embeddings", True)
+        # Every ModernBERT head has the transform, so there only the decoder's bias shows that the head is an MLM.
+        mlm_tensor = "decoder.bias" if family.is_modern else f"{family.mlm_modules['transform']}.weight"
+        has_mlm = mlm_tensor in unread and hf_config.get("tie_word_embeddings", True)
         if has_mlm and not heads:
             heads = {MLM: HeadInfo(task=MLM)}
         head_paths = ours.get("head") or [path for one in heads.values() for path in portable.weight_paths(one, family)]
@@ -135,7 +139,7 @@ def save_weights(model: Model, path: Path) -> None:
         _tensor_name(path, family, model.heads): _transposed(path, np.asarray(value))
         for path, value in traverse_util.flatten_dict(model.params).items()
     }
-    # safetensors creates its files for their owner alone; a model is meant to be handed on.
+    # safetensors makes its files readable by their owner alone. Models are shared, so keep the usual permissions.
     path.touch()
     mode = path.stat().st_mode
     safetensors.numpy.save_file(model.other_tensors | tensors, path, metadata={"format": "pt"})
@@ -148,7 +152,7 @@ def amend_history(folder: Path, **facts: Any) -> None:
 
 
 def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:
-    """The model with these heads, and with nothing left of those that it had."""
+    """Returns the model with these heads, and with no weights or config keys left from its old ones."""
     prefix = FAMILIES[model.hf_config["model_type"]].prefix
     stale = (
         "architectures",
@@ -169,7 +173,7 @@ def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:
 
 
 def pretrained_pooler(model: Model) -> Params | None:
-    """BERT's, which next-sentence prediction has trained."""
+    """Returns the weights of BERT's pooler, which next-sentence prediction trained, or None if there is none."""
     name = FAMILIES[model.hf_config["model_type"]].text_modules.get(portable.POOLER)
     if f"{name}.weight" not in model.other_tensors:
         return None
@@ -178,7 +182,7 @@ def pretrained_pooler(model: Model) -> Params | None:
 
 
 def foreign_modules(model: Model) -> list[str]:
-    """The heads, and parts of heads, that transformers will not apply."""
+    """Returns the names of the heads, and parts of heads, that transformers will not apply."""
     family = FAMILIES[model.hf_config["model_type"]]
     paths = traverse_util.flatten_dict({"head": model.params.get("head", {})})
     foreign = [path[1:] for path in paths if _tensor_name(path, family, model.heads).startswith(_OUR_TENSOR)]
@@ -188,7 +192,10 @@ def foreign_modules(model: Model) -> list[str]:
 
 
 def _tensor_name(path: _Path, family: Family, heads: dict[str, HeadInfo]) -> str:
-    """transformers has room for one head, which goes to the first of ours."""
+    """Returns a parameter's name in the safetensors file.
+
+    transformers supports one head, so only the first head gets its names. What it has no name for gets our prefix.
+    """
     part, module, leaf = path[0], path[1:-1], path[-1]
     if part == "encoder" and (LANGUAGE in module or TASK in module):
         return _OUR_TENSOR + ".".join(path)
@@ -205,10 +212,10 @@ def _tensor_name(path: _Path, family: Family, heads: dict[str, HeadInfo]) -> str
 
 
 def _transposed(path: _Path, value: np.ndarray) -> np.ndarray:
-    """Flax stores a dense layer as [in, out], and torch as [out, in]."""
+    """Returns the value in float32, transposed if it is a kernel: Flax stores [in, out], and torch [out, in]."""
     if path[-1] != "kernel":
         return np.ascontiguousarray(value, np.float32)
-    # A few rows at a time stay in the processor's cache, which halves the time.
+    # Transposing a few rows at a time keeps them in the processor's cache, which halves the time.
     strips = [value[first : first + 16].T for first in range(0, len(value), 16)]
     return np.concatenate(strips, axis=-1, out=np.empty(value.shape[::-1], np.float32))
 
@@ -229,7 +236,7 @@ def _hf_config(model: Model) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
-    """A reader for each tensor, under the name that today's transformers would give it."""
+    """Yields a function that reads each tensor, keyed by the name that current transformers would give the tensor."""
     check_weights(folder)
     if (folder / WEIGHTS).exists():
         shards = [WEIGHTS]
@@ -246,7 +253,7 @@ def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[
             for name in file.keys():  # noqa: SIM118 (not a dict)
                 readers[_modern_name(name, family)] = functools.partial(file.get_tensor, name)
 
-        # Of a tied pair of biases, a file may keep either name.
+        # The MLM head's two biases are tied, and a file may store them under either name.
         owner = family.mlm_modules[""]
         if f"{owner}.decoder.bias" in readers:
             readers.setdefault(f"{owner}.bias", readers[f"{owner}.decoder.bias"])

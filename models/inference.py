@@ -1,4 +1,4 @@
-"""Running a model on sentences of any length, with few shapes and so few compilations."""
+"""Runs a model on sentences of any length. Batches have few distinct shapes, so there are few compilations."""
 
 import dataclasses
 import functools
@@ -31,16 +31,20 @@ class Runner:
     def word_vectors(
         self, sentences: Sequence[Sequence[str]], layers: Sequence[int] = (-1,), pooling: str = "first"
     ) -> list[np.ndarray]:
-        """For each sentence [1 + words, width]: the vector of its opening piece, then those of its words.
+        """Returns [1 + words, width] for each sentence: the vector of its opening piece, then those of its words.
 
-        A vector is the mean of the hidden states `layers`, at a word's `first` piece or as the `mean` of its pieces.
+        The hidden states `layers` are averaged. With `pooling`, a word is its `first` piece or the `mean` of its
+        pieces.
         """
         encoded = self.model.tokenizer.encode_words(sentences)
         vectors = self.piece_vectors([pieces.ids for pieces in encoded], layers)
         return [_pool(states, pieces.word_starts, pooling) for states, pieces in zip(vectors, encoded, strict=True)]
 
     def piece_vectors(self, texts: Sequence[np.ndarray], layers: Sequence[int] = (-1,)) -> list[np.ndarray]:
-        """For the ids of each text [1 + pieces, width], each vector from the window that owns its piece."""
+        """Returns [1 + pieces, width] for the ids of each text: the opening piece's vector, then those of its pieces.
+
+        A long text is cut into windows, and each vector comes from the window that owns its piece.
+        """
         tokenizer, limit = self.model.tokenizer, self.model.max_length
         cuts = [(i, window) for i, ids in enumerate(texts) for window in packing.windows(len(ids), limit - 2)]
         segments = [
@@ -51,7 +55,8 @@ class Runner:
         vectors = [np.zeros((1 + len(ids), self.model.config.width), np.float32) for ids in texts]
         encode = functools.partial(_mean_state, self.model.config, tuple(layers), self.model.params["encoder"])
         for index, row, span in self.run_packed(encode, segments, limit):
-            (i, window), states = cuts[index], row[span]
+            i, window = cuts[index]
+            states = row[span]
             owned = slice(window.own_start - window.start, window.own_end - window.start)
             vectors[i][1 + window.own_start : 1 + window.own_end] = states[1:][owned]
             if window.start == 0:
@@ -99,7 +104,7 @@ class Runner:
         return outputs
 
     def batch_size(self, rows: int, row_length: int) -> int:
-        """Rows to run at once: enough to keep the devices busy, and not many more than there are."""
+        """Returns how many rows to run at once: enough to keep the devices busy, but not many more than `rows`."""
         devices = self.row_sharding.num_devices
         pieces = 1024 if jax.default_backend() == "cpu" else 16384
         wanted = min(max(pieces // row_length, 1) * devices, 1 << (rows - 1).bit_length())
@@ -107,7 +112,7 @@ class Runner:
 
 
 def _pool(states: np.ndarray, word_starts: np.ndarray, pooling: str) -> np.ndarray:
-    """From [1 + pieces, width] to [1 + words, width]."""
+    """Pools piece vectors [1 + pieces, width] into word vectors [1 + words, width]."""
     starts = np.concatenate([[0], 1 + word_starts])
     if pooling == "first":
         return states[starts]

@@ -18,26 +18,26 @@ SIZES = {"tiny": (2, 128, 4), "small": (4, 256, 4), "base": (12, 768, 12), "larg
 NO_ENCODER = "none"
 CAMEMBERT, MODERNBERT = ARCHITECTURES = ("camembert", "modernbert")
 
-# Attention takes memory in the square of a row's length. Unless training had longer rows, longer texts go as windows.
+# Attention's memory is quadratic in the row length. Longer texts are cut into windows, unless training had longer rows.
 _LONGEST_ROW = 2048
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HeadInfo:
-    """All that a head consists of, apart from its weights."""
+    """Everything that defines a head, apart from its weights."""
 
     task: str
-    labels: Labels = dataclasses.field(default_factory=dict)  # whatever indexes its weights
+    labels: Labels = dataclasses.field(default_factory=dict)  # the label lists that index its weights
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # the config's `head.*`
-    tables: dict[str, Any] = dataclasses.field(default_factory=dict)  # what it has counted in its training data
-    exports_as: str | None = None  # the kind of head in transformers that computes the same, if there is one
+    tables: dict[str, Any] = dataclasses.field(default_factory=dict)  # statistics of its training data
+    exports_as: str | None = None  # the equivalent kind of head in transformers, if there is one
 
     def has_weights_like(self, other: "HeadInfo") -> bool:
         return (self.task, self.labels, self.layers) == (other.task, other.labels, other.layers)
 
     @property
     def layers(self) -> set[str]:
-        """The optional layers that it has."""
+        """The names of the optional layers that this head has."""
         return {name for name in ("crf", "lstm") if self.options.get(name)}
 
 
@@ -50,7 +50,7 @@ class Model:
     trained_length: int = 0  # the longest row that training has seen: later positions are still random
     history: tuple[Stage, ...] = ()  # the runs that made it, oldest first
 
-    # What transformers needs and glossax only passes on: its config, and tensors such as BERT's pooler.
+    # What transformers needs and glossax only passes through: its config, and tensors such as BERT's pooler.
     hf_config: dict[str, Any]
     other_tensors: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
@@ -61,11 +61,11 @@ class Model:
 
     @property
     def task(self) -> str | None:
-        """That of its first head."""
+        """The task of the first head, or None if the model has no head."""
         return next((head.task for head in self.heads.values()), None)
 
     def only(self, name: str) -> "Model":
-        """The model with just this one of its heads."""
+        """Returns the model with only the head called `name`."""
         if len(self.heads) == 1:
             return self
         params = self.params | {"head": self.params["head"][name]}
@@ -73,12 +73,12 @@ class Model:
 
 
 def amended(history: Sequence[Stage], **facts: Any) -> tuple[Stage, ...]:
-    """With more about its last run."""
+    """Returns the history with `facts` added to its last run."""
     return (*history[:-1], *(stage | facts for stage in history[-1:]))
 
 
 def new_config(size: str, tokenizer: Tokenizer, row_length: int) -> EncoderConfig:
-    """The size `none` has no layers, and only holds the place of an encoder."""
+    """Returns the configuration of a new encoder. The size `none` is a placeholder with no layers."""
     layers, width, heads = (0, 2, 1) if size == NO_ENCODER else SIZES[size]
     return EncoderConfig(
         vocab_size=tokenizer.size,
@@ -88,13 +88,13 @@ def new_config(size: str, tokenizer: Tokenizer, row_length: int) -> EncoderConfi
         mlp_width=4 * width,
         position_count=max(512, row_length),
         norm_epsilon=1e-5,
-        # BERT's 0.02 is for a width of 768. This gives a narrower model's layers outputs of the same size.
+        # BERT's 0.02 suits a width of 768. A narrower model is scaled up, so that its layers' outputs are as large.
         init_scale=0.02 * max(768 / width, 1) ** 0.5,
     )
 
 
 def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array, architecture: str = CAMEMBERT) -> Model:
-    """One with random weights."""
+    """Returns a model with random weights and no head."""
     config = new_config(size, tokenizer, row_length)
     ids = {"pad_token_id": tokenizer.pad_id, "bos_token_id": tokenizer.cls_id, "eos_token_id": tokenizer.sep_id}
     hf_config: dict[str, Any] = {"model_type": architecture, **ids}
@@ -118,7 +118,10 @@ def _camembert(config: EncoderConfig, offset: int, key: Array) -> tuple[EncoderC
 
 
 def _modernbert(config: EncoderConfig, key: Array) -> tuple[EncoderConfig, Params]:
-    """With as many weights as a CamemBERT of its size, global attention in every third layer, and no dropout."""
+    """Returns the configuration and random weights of a ModernBERT with as many weights as this CamemBERT `config`.
+
+    Every third layer has global attention, and there is no dropout.
+    """
     config = dataclasses.replace(
         config,
         mlp_width=64 * round(config.mlp_width * 2 / 3 / 64),
@@ -129,7 +132,7 @@ def _modernbert(config: EncoderConfig, key: Array) -> tuple[EncoderConfig, Param
         modern=Modern(is_local=tuple(index % 3 > 0 for index in range(config.layers))),
     )
     params = init_encoder(config, key)
-    # Nothing norms the residual stream, so what is added to it starts small (Radford et al. 2019).
+    # The residual stream is never normalised, so the layers that write to it start small (Radford et al. 2019).
     for layer in (params[f"layer_{index + 1}"] for index in range(config.layers)):
         for module in (layer["attention"]["output"], layer["mlp_out"]):
             module["kernel"] = module["kernel"] * (2 * config.layers) ** -0.5
@@ -137,6 +140,6 @@ def _modernbert(config: EncoderConfig, key: Array) -> tuple[EncoderConfig, Param
 
 
 def _sinusoids(count: int, width: int) -> np.ndarray:
-    """A start for learned positions [count, width], of unit variance, in which neighbours are already alike."""
+    """Returns initial position embeddings [count, width] with unit variance, in which nearby positions are similar."""
     angles = np.arange(count)[:, None] * np.geomspace(1.5, 0.01, width // 2)
     return (2**0.5 * np.concatenate([np.sin(angles), np.cos(angles)], axis=1)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""The heads that transformers has too, and how they correspond to ours."""
+"""The kinds of head that transformers also has, and how their modules and labels correspond to glossax's."""
 
 import dataclasses
 from typing import Any
@@ -9,13 +9,13 @@ from glossax.text.formats import spans
 
 MLM, QA = "mlm", "qa"
 
-# Our modules, and the labels that index them: a tagger of words, a classifier of texts, and the ends of an answer.
+# The names of our head modules and of their label lists: for tagging words, classifying texts, and finding an answer.
 TAGGER, TAGS = "tagger", "tags"
 POOLER, CLASSIFIER, CLASSES = "pooler", "classifier", "classes"
 ENDS = "ends"
-TRANSFORM = ("transform", "norm")  # those of `encoder.transform`
+TRANSFORM = ("transform", "norm")  # the modules of `encoder.transform`
 
-# The kinds of head, as transformers ends the names of its classes.
+# The kinds of head, named by the endings of the class names in transformers.
 _MASKED, FOR_WORDS, FOR_TEXTS = "MaskedLM", "TokenClassification", "SequenceClassification"
 FOR_ANSWERS = "QuestionAnswering"
 
@@ -29,7 +29,10 @@ _PIPELINES = {
 
 
 def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
-    """The head of a model that was fine-tuned elsewhere, unless it is for regression or for several labels at once."""
+    """Returns the head of a model that was fine-tuned elsewhere, or None.
+
+    Heads for regression or for multi-label classification are not recognised.
+    """
     kind = (hf_config.get("architectures") or [""])[0].partition("For")[2]
     by_id = hf_config.get("id2label") or {id_: f"LABEL_{id_}" for id_ in range(hf_config.get("num_labels", 2))}
     labels = [str(label) for _, label in sorted((int(id_), label) for id_, label in by_id.items())]
@@ -45,7 +48,10 @@ def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
 
 
 def read_head(stored: dict[str, Any]) -> HeadInfo:
-    """One from `glossax.json`. Release 0.1.0 did not store `exports_as`, and named the head's tensors by this rule."""
+    """Returns a head from its entry in `glossax.json`.
+
+    Release 0.1.0 did not store `exports_as`, so for its heads this applies the rule by which it named their tensors.
+    """
     head = HeadInfo(**stored)
     if "exports_as" in stored or "lstm" in head.layers or "layer" in head.options:
         return head
@@ -57,7 +63,7 @@ def read_head(stored: dict[str, Any]) -> HeadInfo:
 
 
 def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
-    """What `config.json` says of the head."""
+    """Returns the keys of `config.json` that describe the head."""
     if (kind := _kind(head)) is None:
         return {}
     config: dict[str, Any] = {"architectures": [f"{class_name}For{kind}"]}
@@ -67,12 +73,12 @@ def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
 
 
 def pipeline(head: HeadInfo) -> str | None:
-    """The hub's name for what the head does."""
+    """Returns the hub's pipeline tag for the head, or None if transformers has no such head."""
     return _PIPELINES.get(_kind(head) or "")
 
 
 def module_names(head: HeadInfo, family: Family) -> dict[tuple[str, ...], str]:
-    """The transformers name of each of the head's modules that has one."""
+    """Returns the transformers name of each of the head's modules that has one."""
     kind = _kind(head)
     if kind == _MASKED:
         return {(ours,) if ours else (): theirs for ours, theirs in family.mlm_modules.items()}
@@ -83,10 +89,12 @@ def module_names(head: HeadInfo, family: Family) -> dict[tuple[str, ...], str]:
 
 
 def weight_paths(head: HeadInfo, family: Family) -> list[str]:
-    paths = ["bias"] if (kind := _kind(head)) == _MASKED else []
+    kind = _kind(head)
+    paths = ["bias"] if kind == _MASKED else []
     for module in _modules(kind, family):
         paths.append(f"{module}/{'scale' if module == 'norm' else 'kernel'}")
-        paths += [] if family.is_modern and module in TRANSFORM else [f"{module}/bias"]
+        if not (family.is_modern and module in TRANSFORM):
+            paths.append(f"{module}/bias")
     return paths
 
 

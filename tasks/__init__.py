@@ -1,1 +1,1 @@
-"""A module per task: encode, head, loss, decode, score. `tasks.table` names them."""
+"""The tasks. Each one encodes examples, and defines a head, a loss, decoding and scores. `registry` lists them."""

@@ -1,4 +1,4 @@
-"""A label for a text or a pair of texts, read from the opening piece. Natural language inference is a case of it."""
+"""Classifies a text or a pair of texts from the vector of its opening piece. Natural language inference is one case."""
 
 import dataclasses
 import functools
@@ -101,7 +101,8 @@ class Classification(Task[Row]):
 
     def from_python(self, item: Any, number: int, request: Request) -> Row:
         texts = [item] if isinstance(item, str) else item
-        if not isinstance(texts, list | tuple) or not 1 + self.is_nli <= len(texts) <= 2:
+        min_texts = 2 if self.is_nli else 1
+        if not isinstance(texts, list | tuple) or not min_texts <= len(texts) <= 2:
             raise UserError(f"example {number} must be {'' if self.is_nli else 'a string or '}a pair of strings")
         return Row.from_texts(texts, f"example {number}")
 
@@ -112,7 +113,7 @@ class Classification(Task[Row]):
         return " ".join(example.texts)
 
     def group(self, example: Row) -> str:
-        """A premise usually comes with several hypotheses."""
+        """Groups NLI examples by premise, because a premise usually comes with several hypotheses."""
         return example.texts[0] if self.is_nli else self.text(example)
 
     # Training
@@ -128,7 +129,8 @@ class Classification(Task[Row]):
             )
         plain: dict[str, str] = {}
         for label in classes:
-            if (like := plain.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            like = plain.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+            if like != label:
                 warn(f"{like!r} and {label!r} are taken as two labels")
         return {CLASSES: classes}
 
@@ -137,8 +139,10 @@ class Classification(Task[Row]):
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Row]) -> Self | None:
         grown = super().grow(earlier, examples)
+        if grown is None:
+            return None
         columns = self.tables["columns"] or earlier.tables.get("columns", [])
-        return grown and grown.but(tables=grown.tables | {"columns": columns})
+        return grown.but(tables=grown.tables | {"columns": columns})
 
     def label_key(self, label: str) -> str:
         return folded(label)
@@ -156,7 +160,10 @@ class Classification(Task[Row]):
         return [segment for segments in windows for segment in segments]
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        """The head runs only where a segment can open, and a segment has two pieces or more."""
+        """Adds the positions of the opening pieces, so that the head runs only there.
+
+        A segment has at least two pieces, so there are at most half as many openings as the row has positions.
+        """
         openings = np.flatnonzero(row["gold_classes"] != IGNORE).astype(np.int32)
         picked = {"openings": openings, "gold_classes": row["gold_classes"][openings]}
         return row | packing.pad(picked, len(row["ids"]) // 2)
@@ -176,7 +183,7 @@ class Classification(Task[Row]):
     # Prediction and scores
 
     def logits(self, runner: Runner, examples: Sequence[Row]) -> np.ndarray:
-        """[examples, classes]: the mean over each example's windows."""
+        """Returns logits [examples, classes], averaged over each example's windows."""
         model = runner.model
         windows = _windows(examples, model.tokenizer, model.max_length)
         owners = [index for index, segments in enumerate(windows) for _ in segments]
@@ -188,8 +195,8 @@ class Classification(Task[Row]):
 
     def predict(self, runner: Runner, examples: Sequence[Row], request: Request) -> list[Row]:
         predicted = []
-        for row, shares in zip(examples, softmax(self.logits(runner, examples)), strict=True):
-            label, confidence = self.labels[CLASSES][shares.argmax()], float(shares.max())
+        for row, probabilities in zip(examples, softmax(self.logits(runner, examples)), strict=True):
+            label, confidence = self.labels[CLASSES][probabilities.argmax()], float(probabilities.max())
             if request.complete and row.label is not None:
                 label, confidence = row.label, 1.0
             predicted.append(
@@ -211,7 +218,7 @@ class Classification(Task[Row]):
             warn_of_unseen("labels", map(folded, self.labels[CLASSES]), found)
 
     def score(self, gold: Sequence[Row], system: Sequence[Row]) -> Scores:
-        """Accuracy, and the mean of the labels' F1."""
+        """Returns accuracy and macro-averaged F1."""
         for answer, guess in zip(gold, system, strict=False):
             if list(map(composed, answer.texts)) != list(map(composed, guess.texts)):
                 raise UserError(
@@ -260,7 +267,10 @@ class Classification(Task[Row]):
 
 
 def _rows_of_split(rows: list[Row], split: str | None, path: Path) -> list[Row]:
-    """Of a file that holds several splits. With no `split` they are for scoring, which never takes training rows."""
+    """Returns the rows of `split` from a file that holds several splits.
+
+    With no `split` the rows are for scoring, so it takes the test rows or else the dev rows, and never training rows.
+    """
     for wanted in [split] if split else ["test", "dev"]:
         if chosen := [row for row in rows if row.split in _SPLIT_NAMES[wanted]]:
             note(f"{path} holds several splits: taking its {plural(len(chosen), 'row')} of {chosen[0].split}")
@@ -274,7 +284,7 @@ def _rows_of_split(rows: list[Row], split: str | None, path: Path) -> list[Row]:
 
 
 def _windows(examples: Sequence[Row], tokenizer: Tokenizer, row_length: int) -> list[list[Arrays]]:
-    """The segments of each example."""
+    """Returns the segments of each example: one, or one for each window of an example that is longer than a row."""
     encoded = iter(tokenizer.encode_text([text for row in examples for text in row.texts]))
     windows = []
     for row in examples:
@@ -296,7 +306,7 @@ def _logits(head: Classifier, params: Params, batch: Batch) -> Array:
 
 
 def _text_states(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """[rows, length, width], in which the state of an opening piece stands for its segment."""
+    """Returns states [rows, length, width] in which each opening piece represents its whole segment."""
     states = encoder.hidden_states(config, params["encoder"], batch)[-1]
     if not (config.modern and config.modern.pools_mean):
         return states

@@ -1,4 +1,4 @@
-"""What scorers share: checking that two files hold the same text, and precision and recall."""
+"""Code that the scorers share: checking that two files hold the same text, and computing precision and recall."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -47,7 +47,7 @@ def precision_recall_f1(right: int, predicted: int, expected: int) -> dict[str, 
 
 
 def usual_spellings(labels: Iterable[str]) -> list[str]:
-    """Labels that differ only in letter case or composition are one label, spelled as it most often is."""
+    """Returns the distinct labels, sorted. Those that differ only in case or composition get their commonest form."""
     spellings: dict[str, str] = {}
     for label, _ in Counter(map(composed, labels)).most_common():
         spellings.setdefault(folded(label), label)
@@ -55,6 +55,9 @@ def usual_spellings(labels: Iterable[str]) -> list[str]:
 
 
 def shortened(text: str, around: int = 0) -> str:
-    """As much of a text as a report shows."""
+    """Returns the excerpt of a text that a report shows, which includes the offset `around`."""
     start = max(around - 300, 0)
-    return "… " * (start > 0) + text[start : start + 700] + " …" * (start + 700 < len(text))
+    end = start + 700
+    before = "… " if start > 0 else ""
+    after = " …" if end < len(text) else ""
+    return before + text[start:end] + after

@@ -1,4 +1,4 @@
-"""What a report shows of a system's predictions, gathered an example at a time into plain data."""
+"""Compares predictions with gold examples one by one, and collects the results as plain data for reports."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -11,11 +11,11 @@ from glossax.tasks.task import Comparison, Task
 from glossax.text.composing import composed
 
 _SAMPLES = 4
-_SAMPLE_CHARACTERS = 110  # a longer sentence is drawn only if there are no others
+_SAMPLE_CHARACTERS = 110  # a longer example is shown only if there are too few short ones
 
 
 def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[str, Any]:
-    """`docs/reports.md` describes the keys."""
+    """Returns the scores, confusion counts, sample examples and baseline. `docs/reports.md` describes the keys."""
     compared = list(map(task.compare, task.answers(gold), system))
     texts = [composed(task.text(example)) for example in gold]
     confusions: dict[str, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
@@ -46,7 +46,7 @@ def _tallies(compared: Sequence[Comparison]) -> dict[str, list[tuple[float, floa
 
 
 def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) -> list[dict[str, Any]]:
-    """Examples of a readable size, spread evenly from the better to the worse."""
+    """Returns the views of a few examples of readable size, spread evenly from the best scored to the worst."""
     usable = [
         (one, len(text)) for one, text in zip(compared, texts, strict=True) if one.view and one.tallies[metric][1]
     ]
@@ -59,7 +59,7 @@ def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) 
 
 
 def _mixing(languages: Sequence[Sequence[str]]) -> dict[str, Any] | None:
-    """For each example, the share of its words that are not in the data's main language.
+    """Returns the data's main language and each example's share of words in other languages, or None if none mix.
 
     Some treebanks mark only foreign words, and then the main language is that of the unmarked ones.
     """

@@ -1,4 +1,4 @@
-"""Growing a trained head for more data. Its labels keep their places, and new ones come after them."""
+"""Extends a trained head to the labels of new data. Old labels keep their indices, and new ones come after them."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -10,12 +10,12 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from glossax.models.encoder import Params
 from glossax.models.model import HeadInfo, Labels
 
-# In a head's own embedding table, the row that stands for whatever the table lacks.
+# The row of a head's own embedding table that represents any unknown word or letter.
 UNKNOWN_ROW = 1
 
 
 def find_earlier(name: str, wanted: HeadInfo, heads: Mapping[str, HeadInfo]) -> str | None:
-    """Which of a model's heads a new one can grow from. Of several, that of the same name."""
+    """Returns the name of the head in `heads` that a new head can grow from, or None. The same name is preferred."""
     fitting = [
         other
         for other, info in heads.items()
@@ -25,8 +25,12 @@ def find_earlier(name: str, wanted: HeadInfo, heads: Mapping[str, HeadInfo]) -> 
 
 
 def joined_labels(earlier: Labels, new: Labels, key: Callable[[str], str]) -> Labels | None:
-    """None if the two have no label in common. Labels with the same `key` are one, which keeps its earlier spelling."""
-    joined, shared = dict(earlier), 0
+    """Returns the earlier labels followed by the new ones, or None if they have no label in common.
+
+    Labels with the same `key` are one label, which keeps its earlier spelling.
+    """
+    joined = dict(earlier)
+    shared = 0
     for name, labels in new.items():
         known = set(map(key, earlier.get(name, ())))
         added = [label for label in labels if key(label) not in known]
@@ -36,12 +40,12 @@ def joined_labels(earlier: Labels, new: Labels, key: Callable[[str], str]) -> La
 
 
 def added_counts(earlier: Mapping[str, Mapping[str, int]], new: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
-    """The sum of two tables that count labels by word."""
+    """Returns the sum of two tables that count labels by word."""
     return {word: dict(Counter(earlier.get(word)) + Counter(new.get(word))) for word in sorted({*earlier, *new})}
 
 
 def weights(earlier: Params, fresh: Params, earlier_labels: Labels, labels: Labels) -> Params | None:
-    """The `earlier` weights in the shapes of `fresh`, or None if they differ in more than their labels.
+    """Returns the `earlier` weights grown to the shapes of `fresh`, or None if they differ in more than labels.
 
     The grown head predicts as the earlier one did. A new class scores the mean of the old ones, and so never wins
     before it is trained. A new word or letter has the embedding of an unknown one. A new layer stays as in `fresh`.
@@ -62,7 +66,10 @@ def weights(earlier: Params, fresh: Params, earlier_labels: Labels, labels: Labe
 
 
 def _label_width(old_size: int, size: int, counts: Sequence[tuple[int, int]]) -> int | None:
-    """How many places each label has along an axis that has grown, given the old and new length of each list."""
+    """Returns how many entries each label has along an axis that has grown, or None if no label list explains it.
+
+    `counts` holds the old and the new length of each label list.
+    """
     if any(size - old_size == new - old for old, new in counts):
         return 1
     for old, new in counts:

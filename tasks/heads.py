@@ -1,4 +1,4 @@
-"""One or several heads on an encoder. A batch is for one head, which an array in it names."""
+"""One or several heads on an encoder. Each batch is for one head, and holds a marker array that names it."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ class Heads:
     objectives: Mapping[str, Objective]
     headless: Mapping[str, Loss] = dataclasses.field(default_factory=dict)  # losses on the encoder alone
     grown_from: Mapping[str, str] = dataclasses.field(default_factory=dict)  # which head of the source each continues
-    trains_on: bool = False  # whether all of them continue, on data like that which they have learned
+    trains_on: bool = False  # whether every head continues an earlier one, on data like its earlier data
 
     @property
     def infos(self) -> dict[str, HeadInfo]:
@@ -37,7 +37,10 @@ class Heads:
         return self.objectives[name].piece_arrays if name in self.objectives else ("ids",)
 
     def initial_params(self, model: Model, key: Array, source: str | None) -> Params:
-        """The model's own heads where it has them, and otherwise new ones. `source` names the model."""
+        """Returns the heads' initial parameters: the model's own where it has a matching head, and otherwise new ones.
+
+        `source` names the model in messages.
+        """
         params = {}
         for index, (name, objective) in enumerate(self.objectives.items()):
             fresh = jax.device_get(objective.init_head(model.config, jax.random.fold_in(key, index) if index else key))
@@ -50,7 +53,10 @@ class Heads:
         return params if len(params) > 1 else params.popitem()[1]
 
     def _kept_params(self, name: str, model: Model, fresh: Params) -> Params | None:
-        """None also if the head depends on a vocabulary that has changed since."""
+        """Returns the parameters of the model's matching head, grown to the new labels.
+
+        Returns None if there is no such head, or if it depends on a vocabulary that has since changed.
+        """
         info = self.objectives[name].info
         alike = {other: own for other, own in model.heads.items() if own.has_weights_like(info)}
         earlier = self.grown_from.get(name) or growing.find_earlier(name, info, alike)
@@ -59,9 +65,8 @@ class Heads:
         return growing.weights(model.only(earlier).params["head"], fresh, model.heads[earlier].labels, info.labels)
 
     def finish_row(self, name: str, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        return {**self.objectives, **self.headless}[name].finish_row(row, rng, step_info) | {
-            _MARK + name: np.zeros((), np.int32)
-        }
+        loss = self.headless[name] if name in self.headless else self.objectives[name]
+        return loss.finish_row(row, rng, step_info) | {_MARK + name: np.zeros((), np.int32)}
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         (name,) = (name for name in (*self.objectives, *self.headless) if _MARK + name in batch)

@@ -1,4 +1,4 @@
-"""The words of its training data that a model holds, and removing the private ones from a model that is handed on.
+"""Lists the training words that a model stores, and removes the private ones before the model is shared.
 
 Tasks leave private words out when they fit their tables. Models that glossax 0.1.0 trained still have them.
 """
@@ -19,7 +19,7 @@ from glossax.text.subwords.tokenizer import Tokenizer
 
 
 def for_export(model: Model) -> Model:
-    """The model without any e-mail address, URL, handle or long number, and without tables that prediction ignores."""
+    """Returns the model without any e-mail address, URL, handle or long number, or tables that prediction ignores."""
     return with_public_heads(dataclasses.replace(model, tokenizer=_public_tokenizer(model)))
 
 
@@ -34,7 +34,7 @@ def with_public_heads(model: Model) -> Model:
 
 
 def remaining_words(model: Model) -> list[str]:
-    """A phrase for each kind of training words that the model's files hold in plain text."""
+    """Returns a description of each kind of training word that the model's files hold in plain text."""
     kinds = []
     if _learned_ids(model):
         kinds.append("frequent words and parts of words, as pieces of the vocabulary")
@@ -74,7 +74,7 @@ def _public_head(info: HeadInfo, weights: Params) -> tuple[HeadInfo, Params]:
     if info.task == "normalize":
         tables["seen"] = normalization.public_replacements(tables["seen"])
     elif info.task == "normalize_thesis":
-        tables.pop("seen", None)  # it only divides recall into that of seen and unseen words
+        tables.pop("seen", None)  # it serves only to split recall into seen and unseen words
     return dataclasses.replace(info, labels=labels, tables=tables), weights
 
 
@@ -86,7 +86,7 @@ def _public_tokenizer(model: Model) -> Tokenizer:
 
 
 def _learned_ids(model: Model) -> range:
-    """The pieces that may have come from the user's text. Those that a run adds to a vocabulary are its last."""
+    """Returns the ids of the pieces that may have come from the user's text. Pieces that a run adds come last."""
     size = model.tokenizer.size
     if vocabulary.is_learned(model.tokenizer):
         return range(size)

@@ -1,4 +1,4 @@
-"""What the rest of glossax asks of a task. `docs/extending.md` says how to add one."""
+"""The interface that every task implements. `docs/extending.md` says how to add a task."""
 
 import abc
 import dataclasses
@@ -29,10 +29,10 @@ Example = TypeVar("Example")
 
 
 class TrainingScope(enum.IntEnum):
-    """How much of the model learns."""
+    """Which of a model's parameters are trained."""
 
     HEAD = 0
-    USED_ROWS = 1  # the encoder too, but of its word table only the rows in its `piece_arrays`
+    USED_ROWS = 1  # also the encoder, but only the word embeddings whose ids occur in the `piece_arrays`
     ALL = 2
 
 
@@ -47,7 +47,7 @@ class Metric(NamedTuple):
 
 
 class StepInfo(NamedTuple):
-    """What the rows of one step have in common."""
+    """Values that are the same for all the rows of one training step."""
 
     progress: float  # the share of the run that is done
     draw: float  # a random number from 0 to 1
@@ -55,7 +55,7 @@ class StepInfo(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Request:
-    """What the user asks of a prediction."""
+    """The user's options for a prediction."""
 
     confidence: bool = False
     complete: bool = False  # keep the annotation that the input has
@@ -64,29 +64,30 @@ class Request:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """How a system did on one example, for reports."""
+    """A system's result on one example, for reports."""
 
-    # What it adds to the numerator and the denominator of each score that can be resampled.
+    # What the example adds to the numerator and the denominator of each score that can be resampled.
     tallies: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     # For each kind of label, pairs of gold and predicted ones. None is no label.
     labels: dict[str, Sequence[tuple[str | None, str | None]]] = dataclasses.field(default_factory=dict)
     # What to draw: `fields`, or `words` with their `spans`, or with their `tags` and perhaps `arcs`.
     view: dict[str, Any] = dataclasses.field(default_factory=dict)
-    languages: Sequence[str] = ()  # of its words, where the data says
+    languages: Sequence[str] = ()  # the language of each word, if the data gives it
 
 
 class Loss(Protocol):
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        """A packed row as the model sees it, after whatever is drawn afresh each time."""
+        """Returns a packed row as the model sees it, after any random changes such as masking, drawn anew each time."""
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        """For each `gold_...` array of the batch, the sum of its targets' losses. The loop divides by their number."""
+        """Returns the summed loss for each `gold_...` array of the batch. The loop divides by the number of targets."""
 
 
 class Objective(Loss, Protocol):
     """A loss with a head of its own."""
 
-    # The arrays of a segment or a row that hold subword ids. Training renumbers them when it narrows the word table.
+    # The arrays of a segment or a row that hold subword ids. Training renumbers those ids when it keeps only the word
+    # embeddings that the data uses.
     piece_arrays: ClassVar[tuple[str, ...]]
 
     @property
@@ -98,10 +99,10 @@ class Objective(Loss, Protocol):
     def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
 
     def start_from(self, model: Model, head: Params) -> Params:
-        """A new head, with whatever the pretrained model can lend it."""
+        """Returns the new `head` with any weights that it can take from the pretrained model."""
 
     def head_flops(self, config: EncoderConfig, row_length: int) -> float:
-        """What the head costs in training, for each piece of a row."""
+        """Returns the head's training FLOPs for each piece of a row."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,13 +113,13 @@ class Task(abc.ABC, Generic[Example]):
     labels: Labels = dataclasses.field(default_factory=dict)
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     tables: dict[str, Any] = dataclasses.field(default_factory=dict)
-    columns: Sequence[str] = ()  # of its files, if the user has named them
+    columns: Sequence[str] = ()  # the columns of its files, if the user has named them
     dropout: float = 0.0
 
     suffixes: ClassVar[tuple[str, ...]]  # which files of a folder are data
     has_columns: ClassVar[bool] = False  # whether its files have columns to name
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids",)  # which arrays of a segment hold subword ids
-    higher_is_better: ClassVar[bool] = True  # of `metric`
+    higher_is_better: ClassVar[bool] = True  # whether a higher value of `metric` is better
 
     @property
     @abc.abstractmethod
@@ -133,7 +134,7 @@ class Task(abc.ABC, Generic[Example]):
 
     @property
     def exports_as(self) -> str | None:
-        """The kind of head in transformers that computes just what this one does, from `models/portable.py`."""
+        """The equivalent kind of head in transformers, from `models/portable.py`, or None if there is none."""
         return None
 
     @property
@@ -141,20 +142,21 @@ class Task(abc.ABC, Generic[Example]):
         return TrainingScope.USED_ROWS
 
     def but(self, **changes: Any) -> Self:
+        """Returns a copy of the task with these fields changed."""
         return dataclasses.replace(self, **changes)
 
     # Files
 
     @abc.abstractmethod
     def read(self, path: Path, split: str | None = None) -> list[Example]:
-        """Annotated examples. `split` matters only to a file that holds train, dev and test together."""
+        """Returns a file's annotated examples. `split` matters only if it holds train, dev and test together."""
 
     def read_system(self, path: Path) -> list[Example]:
         return self.read(path)
 
     @abc.abstractmethod
     def read_input(self, path: Path, request: Request) -> Iterator[Example]:
-        """Examples to predict on, read as they are needed."""
+        """Yields a file's examples to predict on, reading them lazily."""
 
     @abc.abstractmethod
     def write(self, examples: Iterable[Example]) -> Iterator[str]: ...
@@ -170,45 +172,48 @@ class Task(abc.ABC, Generic[Example]):
 
     @abc.abstractmethod
     def text(self, example: Example) -> str:
-        """An example's running text, to train a tokenizer on and to judge its size by."""
+        """Returns an example's running text, which is used to train a tokenizer and to measure the example's size."""
 
     def group(self, example: Example) -> str:
-        """Examples for which this text is the same stay on one side when data is held out."""
+        """Returns a key for the example. Examples with the same key stay on the same side when data is held out."""
         return self.text(example)
 
     # Training
 
     @abc.abstractmethod
     def learn_labels(self, examples: Sequence[Example]) -> Labels:
-        """From all of `data.train`, so that every fold and every cap has the same head."""
+        """Returns the head's labels. It is given all of `data.train`, so every fold and subset has the same head."""
 
     def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
-        """The task with its `tables`, from only the examples that it will train on."""
+        """Returns the task with its `tables`, which are computed only from the examples that it will train on."""
         return self
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Example]) -> Self | None:
-        """The fitted task, with the labels and tables of a head that it trains on from.
+        """Returns the fitted task merged with the labels and tables of the `earlier` head that it continues.
 
-        None starts a new head, as where the two have no label in common.
+        Returns None to start a new head instead, for example if the two have no label in common.
         """
         labels = growing.joined_labels(earlier.labels, self.labels, self.label_key)
         return None if labels is None else self.but(labels=labels, tables=earlier.tables | self.tables)
 
     def label_key(self, label: str) -> str:
-        """Labels with the same key are one label."""
+        """Returns the form in which labels are compared. Labels with the same key are one label."""
         return composed(label)
 
     def is_known_to(self, earlier: HeadInfo, examples: Sequence[Example]) -> bool:
-        """False if the head has evidently learned another language, so that long training has nothing to spoil."""
+        """Returns False if the `earlier` head was evidently trained on another language than these examples.
+
+        In that case the head knows nothing that long training could spoil.
+        """
         return True
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
-        """The task, holding whatever the initial model says of these examples and training will not change."""
+        """Returns the task with the frozen encoder's outputs for these examples cached. `load` gives the model."""
         return self
 
     @abc.abstractmethod
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
-        """Training segments, none longer than a row."""
+        """Returns the training segments, none longer than a row."""
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         return row
@@ -217,8 +222,8 @@ class Task(abc.ABC, Generic[Example]):
     def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
 
     def start_from(self, model: Model, head: Params) -> Params:
-        lent = model.params["head"] if model.task == MLM else {}
-        return head | {name: lent[name] for name in TRANSFORM if name in head and name in lent}
+        pretrained_head = model.params["head"] if model.task == MLM else {}
+        return head | {name: pretrained_head[name] for name in TRANSFORM if name in head and name in pretrained_head}
 
     def head_flops(self, config: EncoderConfig, row_length: int) -> float:
         shapes = jax.eval_shape(lambda: self.init_head(config, jax.random.key(0)))
@@ -234,10 +239,10 @@ class Task(abc.ABC, Generic[Example]):
 
     @abc.abstractmethod
     def can_score(self, examples: Sequence[Example]) -> bool:
-        """Whether the examples have any of the annotation that `metric` needs."""
+        """Returns whether the examples have any of the annotation that `metric` needs."""
 
     def review(self, examples: Sequence[Example], name: str) -> None:
-        """Before gold examples are scored, warn of what the scores will hide."""
+        """Checks gold examples before they are scored, and warns of anything that would make the scores misleading."""
         return None
 
     @abc.abstractmethod
@@ -246,33 +251,34 @@ class Task(abc.ABC, Generic[Example]):
     # Reports
 
     def answers(self, examples: Sequence[Example]) -> Sequence[Example]:
-        """The examples with the annotation that counts as right."""
+        """Returns the examples with the annotation that counts as correct, which a control task replaces."""
         return examples
 
     def compare(self, gold: Example, system: Example) -> Comparison:
         return Comparison()
 
     def baseline(self, gold: Sequence[Example]) -> tuple[str, list[Example]] | None:
-        """The name and the predictions of a system that has learned nothing."""
+        """Returns the name and the predictions of a trivial baseline, or None if the task has none."""
         return None
 
 
 def summed_cross_entropy(logits: Array, targets: Array) -> Array:
-    """The loss of `logits` [..., classes], summed over the `targets` [...] that are not `IGNORE`."""
+    """Returns the cross-entropy of `logits` [..., classes], summed over the `targets` [...] that are not `IGNORE`."""
     logits = logits.astype(jnp.float32)
-    # A comparison, unlike a gather, needs no scatter on the way back and shards along the classes.
+    # The gold logit is selected by comparison. Unlike a gather, that needs no scatter in the backward pass, and it can
+    # be sharded along the classes.
     gold = jnp.sum(jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0), axis=-1)
     return jnp.sum(jnp.where(targets != IGNORE, jax.nn.logsumexp(logits, axis=-1) - gold, 0))
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    """On the host, over the last axis."""
+    """Returns the softmax over the last axis, computed with NumPy on the host."""
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def in_row(batch: Batch, positions: Array | int) -> Array:
-    """Positions within each piece's segment [rows, length], as indices into the row."""
+    """Converts `positions` [rows, length], counted from the start of each piece's segment, to indices in the row."""
     return jnp.arange(batch["positions"].shape[1]) - batch["positions"] + positions
 
 
@@ -286,7 +292,7 @@ def apply(module: nn.Module, params: Params, *inputs: Any) -> dict[str, Array]:
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
 def outputs(module: nn.Module, params: Params, wanted: tuple[str, ...], batch: Batch) -> dict[str, Array]:
-    """Some of a head's outputs. The compiler removes what only the others need."""
+    """Returns the `wanted` outputs of a head. The compiler removes the work that only the other outputs need."""
     computed = apply(module, params, batch)
     return {name: computed[name] for name in wanted}
 
@@ -297,7 +303,7 @@ def note_unannotated(name: str, blanks: int, total: int, what: str) -> None:
 
 
 def warn_of_unseen(what: str, known: Iterable[str], found: Iterable[tuple[str, str]]) -> None:
-    """`found` has each gold label with its place."""
+    """Warns of gold labels that are not in `known`. `found` holds each gold label with its location."""
     known = set(known)
     unseen: dict[str, str] = {}
     for label, place in found:

@@ -1,4 +1,4 @@
-"""Which scored examples a model has also trained on, and its scores on the others."""
+"""Finds the scored examples that also occur in the training data, and scores a model on the others."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ def fingerprints(task: Task[Any], examples: Iterable[Any]) -> list[int]:
 def describe(
     task: Task[Any], gold: Sequence[Any], system: Sequence[Any], trained_on: Collection[int]
 ) -> dict[str, Any]:
-    """How many examples are `shared` with training, and the `scores` on the rest. It is empty if none is shared."""
+    """Returns how many examples are `shared` with training, and the `scores` on the rest; or {} if none is shared."""
     unseen = [index for index, mark in enumerate(fingerprints(task, gold)) if mark not in trained_on]
     if len(unseen) == len(gold):
         return {}
@@ -28,6 +28,6 @@ def describe(
 def count_by_file(
     task: Task[Any], gold: Mapping[Any, Sequence[Any]], trained_on: Collection[int]
 ) -> dict[str, list[int]]:
-    """For each file that has examples of the training data: how many, and how many examples it has in all."""
+    """Returns [shared examples, all examples] for each file that shares examples with the training data."""
     counts = {name: sum(mark in trained_on for mark in fingerprints(task, own)) for name, own in gold.items()}
     return {str(name): [count, len(gold[name])] for name, count in counts.items() if count}

@@ -1,7 +1,7 @@
-"""What tasks that annotate words share: from words to states, by the encoder itself or by a BiLSTM over it.
+"""The base of tasks that annotate words. A word's state comes from the encoder itself, or from a BiLSTM over it.
 
-In a segment a word is its first piece, and the opening piece stands for the sentence. Over a frozen encoder every word
-is one piece.
+In a segment, a word is represented by its first piece, and the sentence by the opening piece. With a frozen encoder,
+each word takes exactly one position.
 """
 
 import abc
@@ -37,7 +37,7 @@ from glossax.text.subwords.tokenizer import Tokenizer
 
 Example = TypeVar("Example", bound=Words)
 
-# The BiLSTM's words and letters come after these.
+# The reserved ids in the BiLSTM's word and letter tables. Known words and letters start at `FIRST_KNOWN`.
 _PADDING, _UNKNOWN, _OPENING, _CLOSING, FIRST_KNOWN = 0, growing.UNKNOWN_ROW, 2, 3, 4
 _WORD_DROPOUT = 0.2
 
@@ -46,7 +46,7 @@ class Cut(NamedTuple):
     """A window of a sentence."""
 
     segment: Arrays
-    places: np.ndarray  # [words] where in the segment each word is, or IGNORE
+    places: np.ndarray  # [words] each word's position in the segment, or IGNORE if it is outside the window
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,17 +56,17 @@ class WordTask(Task[Example]):
 
     @abc.abstractmethod
     def top(self, config: EncoderConfig) -> nn.Module:
-        """The head, less any BiLSTM. It takes a batch that has `states`, and returns a dict of logits."""
+        """Returns the head without any BiLSTM: a module that maps a batch with `states` to a dict of logits."""
 
     def top_inputs(self, config: EncoderConfig) -> Arrays:
-        """What `top` reads besides `states`, for one row of one piece."""
+        """Returns dummy values, for one row of one piece, of the arrays that `top` reads besides `states`."""
         return {}
 
     def tokens(self, example: Example) -> Sequence[Token]:
         return [Token(word, [word]) for word in example.words]
 
     def words(self, example: Example) -> Sequence[str]:
-        """What the encoder reads."""
+        """Returns the example's words as the encoder reads them."""
         return [composed(word) for word in example.words]
 
     @property
@@ -78,11 +78,11 @@ class WordTask(Task[Example]):
         return self._has_lstm
 
     def transforms(self, config: EncoderConfig) -> bool:
-        """Whether `top` begins with `encoder.transform`, as a tagger of ModernBERT does in transformers."""
+        """Returns whether `top` begins with `encoder.transform`, as ModernBERT's tagger does in transformers."""
         return bool(config.modern) and not self.is_frozen
 
     def frozen_vectors(self, runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """The mean of the last four layers, and then of a word's pieces."""
+        """Returns each sentence's word vectors, averaged over the last four layers and over each word's pieces."""
         return runner.word_vectors(sentences, range(1, runner.model.config.layers + 1)[-4:], "mean")
 
     def text(self, example: Example) -> str:
@@ -116,7 +116,10 @@ class WordTask(Task[Example]):
         return grown.but(tables=grown.tables | {"splitting": rules})
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
-        if not self.is_frozen or not (runner := load()).model.config.layers:
+        if not self.is_frozen:
+            return self
+        runner = load()
+        if not runner.model.config.layers:
             return self
         sentences = sorted({tuple(self.words(example)) for example in examples})
         note(f"computing the frozen encoder's vectors for {plural(len(sentences), 'sentence')}")
@@ -129,7 +132,7 @@ class WordTask(Task[Example]):
     def cuts(
         self, examples: Sequence[Example], by_word: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
     ) -> Iterator[Cut]:
-        """Each window of each sentence, with the arrays of `by_word` at the words' places."""
+        """Yields each window of each sentence, with the values of the `by_word` arrays at its words' positions."""
         sentences = [self.words(example) for example in examples]
         if self._has_lstm:
             inputs = [
@@ -172,7 +175,7 @@ class WordTask(Task[Example]):
         return head
 
     def logits(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        """For a training batch."""
+        """Returns the head's logits for a training batch."""
         if self._has_lstm:
             states = _lstm_states(self._lstm, params["head"]["lstm"], batch)
         elif self.is_frozen:
@@ -184,7 +187,7 @@ class WordTask(Task[Example]):
     # Prediction
 
     def nodes(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
-        """For each sentence, a segment whose `states` are those of its opening piece and its words."""
+        """Returns a segment for each sentence, whose `states` are those of its opening piece and of its words."""
         sentences = [tuple(self.words(example)) for example in examples]
         if not self.is_frozen:
             return [{"states": states} for states in runner.word_vectors(sentences)]
@@ -201,6 +204,7 @@ class WordTask(Task[Example]):
         return nodes
 
     def run_top(self, runner: Runner, nodes: Sequence[Arrays], *wanted: str) -> Iterator[tuple[int, Any, slice]]:
+        """Runs the head on `nodes` for the `wanted` outputs. Yields (node's index, its row's outputs, its span)."""
         top = self.top(runner.model.config)
         return runner.run_packed(functools.partial(task.outputs, top, runner.model.params["head"], wanted), nodes)
 
@@ -215,7 +219,7 @@ class WordTask(Task[Example]):
 
     @functools.cached_property
     def indices(self) -> dict[str, dict[str, int]]:
-        """Each label's place in its list. A label that is stored decomposed is also found by its composed form."""
+        """Each label's index in its list. A label that is stored decomposed can also be looked up in NFC."""
         return {
             name: {composed(label): index for index, label in enumerate(labels)}
             | {label: index for index, label in enumerate(labels)}
@@ -227,7 +231,10 @@ class WordTask(Task[Example]):
         return splitting.composed_rules(self.tables.get("splitting", {}))
 
     def _letters(self, word: str) -> str:
-        """The word composed. glossax 0.1.0 may have learned a letter only as its parts, which then stand for it."""
+        """Returns the word in NFC, except for letters that the BiLSTM knows only as their decomposed parts.
+
+        A model that glossax 0.1.0 trained may have such letters.
+        """
         known = self.indices["letters"]
         return "".join(
             letter if letter in known or not all(part in known for part in decomposed(letter)) else decomposed(letter)
@@ -235,10 +242,11 @@ class WordTask(Task[Example]):
         )
 
     def _spelled(self, words: Sequence[str], vectors: np.ndarray | None) -> Arrays:
-        """The BiLSTM's segment for a sentence, given its frozen `vectors` [1 + words, width] if there are any."""
+        """Returns the BiLSTM's segment for a sentence, with its frozen `vectors` [1 + words, width] if it has any."""
 
         def number(item: str, inventory: str) -> int:
-            return FIRST_KNOWN + self.indices[inventory].get(item, _UNKNOWN - FIRST_KNOWN)
+            index = self.indices[inventory].get(item)
+            return _UNKNOWN if index is None else FIRST_KNOWN + index
 
         letters = np.full((len(words) + 2, 2, lstm.LETTERS), _PADDING, np.int32)
         for index, word in enumerate(map(self._letters, words), start=1):
@@ -250,7 +258,7 @@ class WordTask(Task[Example]):
 
 
 def python_words(item: Any, number: int) -> list[str]:
-    """The words of a sentence that a program has given as a list, or as a string with spaces between them."""
+    """Returns the checked words of a sentence that a program gave as a list, or as a string with spaces."""
     if not isinstance(item, str | Sequence | np.ndarray):
         raise UserError(f"sentence {number} must be a string or a list of words, not {item!r:.40}")
     words = item.split() if isinstance(item, str) else list(item)

@@ -1,4 +1,4 @@
-"""Learning through few weights: bottleneck adapters that can be stacked and swapped (MAD-X), and LoRA."""
+"""Parameter-efficient training: bottleneck adapters that can be stacked and swapped (MAD-X), and LoRA."""
 
 import dataclasses
 from typing import Any
@@ -21,8 +21,9 @@ Flat = dict[str, Any]  # parameters by path
 
 
 def add(model: Model, name: str, width: int, key: Array) -> Model:
-    """The model with a new adapter in each layer, unless it has that one already."""
-    config, widths = model.config, dict(model.config.adapters)
+    """Returns the model with a new adapter called `name` in each layer, unless it already has that adapter."""
+    config = model.config
+    widths = dict(model.config.adapters)
     if name in widths:
         if widths[name] != width:
             raise UserError(f"adapter.width is {width}, but the model's {name.replace('_', ' ')} has {widths[name]}")
@@ -37,8 +38,12 @@ def add(model: Model, name: str, width: int, key: Array) -> Model:
 
 
 def swap_language(model: Model, language: Model, name: str) -> Model:
-    """The heads and task adapter of `model`, on the language adapter, tokenizer and word table of `language`."""
-    if LANGUAGE not in (widths := dict(language.config.adapters)):
+    """Returns `model` with the language adapter, tokenizer and word embeddings of the model `language`.
+
+    The heads and the task adapter stay. `name` names `language` in messages.
+    """
+    widths = dict(language.config.adapters)
+    if LANGUAGE not in widths:
         raise UserError(f"{name} has no language adapter; `glossax pretrain` makes one if adapter.width is set")
     own, other = (flatten_dict(one.params["encoder"], sep="/") for one in (model, language))
     bases = [
@@ -63,16 +68,22 @@ def swap_language(model: Model, language: Model, name: str) -> Model:
 
 
 def new_lora(kernels: Flat, rank: int, seed: int) -> Flat:
-    """Two factors for each kernel (Hu et al. 2022). Their product starts at zero, and is added with a scale of one."""
-    rng, factors = np.random.default_rng(seed), {}
+    """Returns two low-rank factors for each kernel (Hu et al. 2022).
+
+    Their product starts at zero, and is added to the kernel with a scale of one.
+    """
+    rng = np.random.default_rng(seed)
+    factors = {}
     for path, kernel in kernels.items():
-        (inputs, outputs), module = kernel.shape, path.removesuffix("kernel") + LORA
+        inputs, outputs = kernel.shape
+        module = path.removesuffix("kernel") + LORA
         factors[f"{module}/down"] = rng.normal(0, inputs**-0.5, (inputs, rank)).astype(np.float32)
         factors[f"{module}/up"] = np.zeros((rank, outputs), np.float32)
     return factors
 
 
 def merge_lora(flat: Flat) -> Flat:
+    """Returns the parameters with each pair of LoRA factors multiplied and added into its kernel."""
     merged = dict(flat)
     for module in (path.removesuffix(f"/{LORA}/up") for path in flat if path.endswith(f"/{LORA}/up")):
         down, up = (np.asarray(merged.pop(f"{module}/{LORA}/{factor}")) for factor in ("down", "up"))

@@ -9,15 +9,22 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from glossax.models.model import Model
 from glossax.text.subwords.resizing import Resized
 
-# What has a row for each piece: the word table, and the output bias of a masked language model.
+# The parameters that have a row for each piece: the word embeddings, and the output bias of a masked language model.
 BY_PIECE = ("encoder/embeddings/words/embedding", "head/bias")
 
 
 def with_vocabulary(model: Model, resized: Resized, seed: int) -> Model:
-    """A new piece starts at the mean of the old ones that spell it, or else is drawn from their distribution."""
-    old_size, rng = model.tokenizer.size, np.random.default_rng(seed)
+    """Returns the model with the resized tokenizer, and with embeddings to match.
+
+    A new piece starts as the mean of the old pieces that spell it. If none do, it is drawn from a normal distribution
+    fitted to the old embeddings.
+    """
+    old_size = model.tokenizer.size
+    rng = np.random.default_rng(seed)
     flat = flatten_dict(model.params, sep="/")
-    for path in filter(flat.__contains__, BY_PIECE):
+    for path in BY_PIECE:
+        if path not in flat:
+            continue
         old = flat[path][:old_size]
         mean, deviation = old.mean(axis=0), old.std(axis=0)
         flat[path] = rows = old[[ids[0] if ids else 0 for ids in resized.origins]]
@@ -37,12 +44,13 @@ def with_vocabulary(model: Model, resized: Resized, seed: int) -> Model:
 
 
 def without_layers(model: Model, dropped: Collection[int]) -> Model:
-    """The layers that remain are numbered from 1 again."""
+    """Returns the model without the layers `dropped`, which count from 1. The remaining layers are renumbered."""
     config, encoder = model.config, model.params["encoder"]
     kept = [number for number in range(1, config.layers + 1) if number not in dropped]
     others = {name: params for name, params in encoder.items() if not name.startswith("layer_")}
     layers = {f"layer_{new}": encoder[f"layer_{old}"] for new, old in enumerate(kept, start=1)}
-    if modern := config.modern:
+    modern = config.modern
+    if modern:
         modern = dataclasses.replace(modern, is_local=tuple(modern.is_local[number - 1] for number in kept))
     config = dataclasses.replace(config, layers=len(kept), modern=modern)
     return dataclasses.replace(model, config=config, params=model.params | {"encoder": others | layers})

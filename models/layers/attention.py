@@ -18,12 +18,12 @@ from glossax.models.layers.products import precision
 
 XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"
 
-# Added in place of minus infinity, which would make NaN of a softmax over nothing.
+# Used in place of minus infinity, with which a softmax over only masked positions would give NaN.
 MASKED_LOGIT = -1e9
 
 
 def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int) -> str | None:
-    """The one that suits the device and these shapes. None of them has dropout."""
+    """Returns the fused attention kernel that suits the device and these shapes, or None. None of them has dropout."""
     if device.platform == "tpu" and row_length % 128 == 0 and head_size % 64 == 0:
         return SPLASH
     is_ampere = (cuda_capability(device) or 0) >= AMPERE
@@ -67,9 +67,10 @@ def splash(
 
 
 def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, value: Array, segments: Array) -> Array:
-    """Under a mesh, each device calls a kernel for its own rows and heads. Heads that do not divide stay together.
+    """Runs the kernel `on_device` on each device's own rows and heads, if there is a mesh.
 
-    Splash attention cannot be partitioned by XLA. cuDNN's can, but only evenly, and never from the compilation cache.
+    The heads are not sharded unless the tensor axis divides their number. XLA cannot partition splash attention. It can
+    partition cuDNN's, but only evenly, and never in a program from the compilation cache.
     """
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.empty:
@@ -80,7 +81,7 @@ def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, v
 
 
 def _visible(segments: Array, reach: int | None) -> Array:
-    """[rows, 1, length, length]"""
+    """Returns the attention mask [rows, 1, length, length]: the same segment, and within `reach` if that is given."""
     visible = segments[:, None, :, None] == segments[:, None, None, :]
     places = jnp.arange(segments.shape[1])
     return visible & (jnp.abs(places[:, None] - places) <= reach) if reach else visible

@@ -1,4 +1,4 @@
-"""Dropout that is a pure function of a row's seed and of the place in the model.
+"""Dropout whose mask is a pure function of a row's seed and of the module's path in the model.
 
 A row therefore gets the same mask however the batch is sharded or accumulated. The bits come from an integer hash that
 fuses into the operations around it; threefry costs several times as much on a CPU.
@@ -22,7 +22,10 @@ class Dropout(nn.Module):
     rate: float
 
     def __call__(self, values: Array, seeds: Array | None) -> Array:
-        """Drop from `values` [rows, ...] or [rows * length, width], given uint32 `seeds` [rows]. None drops nothing."""
+        """Applies dropout to `values` [rows, ...] or [rows * length, width].
+
+        `seeds` is uint32 [rows], or None to turn dropout off.
+        """
         if seeds is None or self.rate == 0:
             return values
         by_row = values.reshape(len(seeds), -1, values.shape[-1])

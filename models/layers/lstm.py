@@ -11,8 +11,8 @@ from glossax.models.encoder import Batch, Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.products import product
 
-WIDTH = 512  # of the output, half of it from each direction
-LETTERS = 10  # read from each end of a word
+WIDTH = 512  # the width of the output, half of it from each direction
+LETTERS = 10  # how many letters are read from each end of a word
 
 _LAYERS = 2
 _WORD_WIDTH, _LETTER_WIDTH, _SPELLING_WIDTH = 128, 32, 96
@@ -24,7 +24,7 @@ class Lstm(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Array, carries: Array) -> Array:
-        """States [time, rows, width] for `inputs` [time, rows, ...]. Where `carries` is 0, the state starts afresh."""
+        """Returns states [time, rows, width] for `inputs` [time, rows, ...]. The state resets where `carries` is 0."""
         gates = Dense(4 * self.width, _DTYPE, nn.initializers.glorot_uniform(), name="input")(inputs)
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (self.width, 4 * self.width))
         return _recur(gates, kernel, carries.astype(jnp.float32)[..., None])
@@ -37,9 +37,10 @@ class BiLstm(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> Array:
-        """States [rows, length, WIDTH] for a batch that has a word at each position.
+        """Returns states [rows, length, WIDTH] for a batch that has one word at each position.
 
-        It has `words` [rows, length], `letters` [rows, length, 2, LETTERS], and perhaps `vectors` [rows, length, ...].
+        The batch has `words` [rows, length], `letters` [rows, length, 2, LETTERS], and optionally `vectors` [rows,
+        length, ...].
         """
         segments, seeds = batch["segments"], batch.get("seeds")
         parts = [nn.Embed(self.word_count, _WORD_WIDTH, name="known")(batch["words"])]
@@ -49,7 +50,7 @@ class BiLstm(nn.Module):
         )
         for side, name in enumerate(("ending", "beginning")):
             letters = batch["letters"][:, :, side].reshape(-1, LETTERS).T
-            # Padding comes first, so the state is dropped until the first real letter has been read.
+            # Padding comes first, so the state is reset until the first real letter has been read.
             carries = jnp.roll(letters, 1, axis=0) > 0
             spelled = Lstm(_SPELLING_WIDTH, name=name)(letter_table(letters), carries)[-1]
             parts.append(spelled.reshape(*segments.shape, -1))
@@ -66,13 +67,15 @@ class BiLstm(nn.Module):
 
 
 def _along(lstm: Lstm, x: Array, segments: Array) -> Array:
+    """Runs the LSTM along the rows of `x` [rows, length, ...], resetting its state at the start of each segment."""
     return lstm(x.swapaxes(0, 1), (segments == jnp.roll(segments, 1, axis=1)).T).swapaxes(0, 1)
 
 
 def _scan(gates: Array, kernel: Array, carries: Array) -> Array:
     def step(state: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
-        hidden, cell = (part * now[1] for part in state)
-        write, forget, read, update = jnp.split(now[0] + product(hidden, kernel, _DTYPE), 4, axis=-1)
+        input_gates, carry = now
+        hidden, cell = (part * carry for part in state)
+        write, forget, read, update = jnp.split(input_gates + product(hidden, kernel, _DTYPE), 4, axis=-1)
         cell = nn.sigmoid(forget + 1) * cell + nn.sigmoid(write) * jnp.tanh(update)
         hidden = nn.sigmoid(read) * jnp.tanh(cell)
         return (hidden, cell), hidden
@@ -81,7 +84,7 @@ def _scan(gates: Array, kernel: Array, carries: Array) -> Array:
     return jax.lax.scan(step, (zeros, zeros), (gates, carries))[1]
 
 
-# JAX would add up the kernel's gradient step by step. One large product after the loop is much faster.
+# JAX would accumulate the kernel's gradient at each time step. One large product after the loop is much faster.
 @jax.custom_vjp
 def _recur(gates: Array, kernel: Array, carries: Array) -> Array:
     return _scan(gates, kernel, carries)

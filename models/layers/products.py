@@ -7,12 +7,12 @@ from jax.experimental.layout import Layout, with_layout_constraint
 
 
 def precision(dtype: str) -> lax.Precision | None:
-    """Accelerators round the inputs of float32 products unless they are told not to."""
+    """Returns the precision for products in `dtype`. Without it, accelerators round the inputs of float32 products."""
     return lax.Precision.HIGHEST if dtype == "float32" else None
 
 
 def product(x: Array, kernel: Array, dtype: str) -> Array:
-    """`x` [..., inputs] times `kernel` [inputs, outputs], both rounded to `dtype`. On a CPU the result is float32."""
+    """Returns `x` [..., inputs] times `kernel` [inputs, outputs], both rounded to `dtype`. A CPU returns float32."""
     if dtype == "bfloat16" and jax.default_backend() == "cpu":
         flat = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
         return _cpu_product(flat, kernel).reshape(*x.shape[:-1], -1)
@@ -20,7 +20,7 @@ def product(x: Array, kernel: Array, dtype: str) -> Array:
 
 
 def vocabulary_scores(x: Array, table: Array, dtype: str) -> Array:
-    """The float32 products [count, pieces] of `x` [count, width] with each row of `table` [pieces, width]."""
+    """Returns the float32 products [count, pieces] of `x` [count, width] with each row of `table` [pieces, width]."""
     if dtype == "bfloat16" and jax.default_backend() == "cpu":
         return _cpu_scores(x, table)
     return jnp.einsum(

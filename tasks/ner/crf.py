@@ -7,23 +7,25 @@ from jax import Array
 
 
 def log_partition(emissions: Array, transitions: Array, is_node: Array) -> Array:
-    """[rows]: the log of the summed weights of all paths through the nodes of each row.
+    """Returns [rows]: the log of the summed weights of all tag paths through the nodes of each row.
 
     `emissions` is [rows, length, tags], `transitions` [previous, next], and `is_node` [rows, length]. A row's first
     place starts the path whether it is a node or not.
     """
 
     def step(totals: Array, now: tuple[Array, Array]) -> tuple[Array, None]:
-        extended = jax.nn.logsumexp(totals[:, :, None] + transitions, axis=1) + now[0]
-        return jnp.where(now[1][:, None], extended, totals), None
+        scores, at_node = now
+        extended = jax.nn.logsumexp(totals[:, :, None] + transitions, axis=1) + scores
+        return jnp.where(at_node[:, None], extended, totals), None
 
     totals, _ = jax.lax.scan(step, emissions[:, 0], (emissions[:, 1:].swapaxes(0, 1), is_node[:, 1:].T))
     return jax.nn.logsumexp(totals, axis=-1)
 
 
 def best_path(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """Viterbi's path [length] for `emissions` [length, tags]. Minus infinity forbids a tag or a transition."""
-    totals, previous = emissions[0], []
+    """Returns the Viterbi path [length] for `emissions` [length, tags]. Minus infinity forbids a tag or transition."""
+    totals = emissions[0]
+    previous = []
     for scores in emissions[1:]:
         extended = totals[:, None] + transitions
         previous.append(extended.argmax(axis=0))
@@ -35,7 +37,7 @@ def best_path(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
 
 
 def marginals(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """The probability [length, tags] that a path has each tag at each place."""
+    """Returns the marginal probability [length, tags] of each tag at each position, by forward-backward."""
     before, after = np.zeros((2, *emissions.shape))
     for index in range(1, len(emissions)):
         before[index] = np.logaddexp.reduce((before[index - 1] + emissions[index - 1])[:, None] + transitions, axis=0)

@@ -1,4 +1,4 @@
-"""Named entities, by a linear layer or a CRF (thesis 5.3). A sentence lies between two words tagged `O`."""
+"""Named entity recognition with a linear layer or a CRF (thesis 5.3). A sentence's two boundaries are tagged `O`."""
 
 import dataclasses
 from collections import Counter
@@ -73,9 +73,7 @@ class Entities(WordTask[Tagged]):
         return entities.read(path, self.columns)
 
     def read_input(self, path: Path, request: Request) -> Iterator[Tagged]:
-        layout = None if request.raw else entities.find_layout(path, self.columns)
-        if layout is None or layout.width == len(conllu.COLUMNS):
-            layout = None if request.raw or conllu.is_conllu(path) else layout or entities.untagged_layout(path)
+        layout = None if request.raw else self._input_layout(path)
         if layout:
             return entities.iterate(path, layout, gold=False)
         sentences = plain.read_sentences(path, self.splitting_rules(request))
@@ -107,12 +105,12 @@ class Entities(WordTask[Tagged]):
         return fitted.but(tables=fitted.tables | {"scheme": "IOB2"})
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Tagged]) -> Self | None:
-        """Training is in IOB2, so a head from elsewhere that follows another scheme starts afresh."""
+        """Returns None, for a new head, if the earlier head's tags are not IOB2, the scheme that training uses."""
         is_iob2 = all(tag == OUTSIDE or tag[:2] in ("B-", "I-") for tag in earlier.labels[TAGS])
         return super().grow(earlier, examples) if is_iob2 else None
 
     def label_key(self, label: str) -> str:
-        # The BiLSTM's letters are labels too, and their case counts.
+        # Only tags ignore case. The BiLSTM's letters are stored as labels too, and their case matters.
         return folded(label) if label[1:2] == "-" else composed(label)
 
     def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
@@ -127,13 +125,15 @@ class Entities(WordTask[Tagged]):
         return Top(config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config))
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        logits, gold = self.logits(config, params, batch), batch["gold_tags"]
+        logits = self.logits(config, params, batch)
+        gold = batch["gold_tags"]
         if "transitions" not in logits:
             return {"gold_tags": summed_cross_entropy(logits[TAGS], gold)}
 
-        # A row is one chain, whose sentences are independent because their edges are fixed. A word with no gold tag may
-        # take any, in the gold paths too.
-        tags, is_edge = jnp.arange(len(self.labels[TAGS])), batch["is_edge"] == 1
+        # A whole row is one CRF chain. Its sentences are independent because their boundaries are fixed to O. A word
+        # with no gold tag may take any tag, even in the gold paths.
+        tags = jnp.arange(len(self.labels[TAGS]))
+        is_edge = batch["is_edge"] == 1
         free = jnp.where(
             is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, MASKED_LOGIT), logits[TAGS]
         )
@@ -149,7 +149,8 @@ class Entities(WordTask[Tagged]):
         transitions = np.zeros((len(labels), len(labels)))
         if "crf" in runner.model.params["head"]:
             transitions += np.asarray(runner.model.params["head"]["crf"]["transitions"])
-        # A model from elsewhere may follow any scheme, so its tags are read as conlleval would read them.
+        # Forbid invalid IOB2 transitions only in a model that glossax trained. Another may follow any scheme, so its
+        # tags are read as conlleval would read them.
         if self.tables.get("scheme") == "IOB2":
             transitions[np.array([[b[0] == "I" and a[2:] != b[2:] for b in labels] for a in labels])] = -np.inf
         edge = np.where([label == OUTSIDE or OUTSIDE not in labels for label in labels], 0, -np.inf)
@@ -166,8 +167,8 @@ class Entities(WordTask[Tagged]):
             tags = [labels[tag] if kept == BLANK else kept for tag, kept in zip(path, given, strict=True)]
             confidences = []
             if request.confidence:
-                shares = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
-                confidences = np.where(np.array(given) == BLANK, shares, 1).tolist()
+                probabilities = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
+                confidences = np.where(np.array(given) == BLANK, probabilities, 1).tolist()
             predicted[index] = dataclasses.replace(sentence, tags=spans.to_iob2(tags), confidences=confidences)
         return predicted
 
@@ -186,7 +187,7 @@ class Entities(WordTask[Tagged]):
             warn_of_unseen("entity types", ["", *(composed(tag[2:]).upper() for tag in self.labels[TAGS])], found)
 
     def score(self, gold: Sequence[Tagged], system: Sequence[Tagged]) -> Scores:
-        """Micro-averaged over spans, and then F1 for each type."""
+        """Returns precision, recall and F1 micro-averaged over spans, and the F1 of each entity type."""
         check_same_words(gold, system)
         right, predicted, expected = Counter[str](), Counter[str](), Counter[str]()
         for answer, guess in zip(gold, system, strict=True):
@@ -210,13 +211,21 @@ class Entities(WordTask[Tagged]):
     def baseline(self, gold: Sequence[Tagged]) -> tuple[str, list[Tagged]]:
         return "finding no entity", [dataclasses.replace(one, tags=[OUTSIDE] * len(one.words)) for one in gold]
 
+    def _input_layout(self, path: Path) -> entities.Layout | None:
+        """Returns the layout of a file with a word on each line, or None for CoNLL-U or running text."""
+        layout = entities.find_layout(path, self.columns)
+        could_be_conllu = layout is None or layout.width == len(conllu.COLUMNS)
+        if could_be_conllu and conllu.is_conllu(path):
+            return None
+        return layout or entities.untagged_layout(path)
+
     def _targets(self, sentence: Tagged) -> np.ndarray:
         indices = {folded(label): index for index, label in enumerate(self.labels[TAGS])}
         return np.array([indices.get(folded(tag), IGNORE) for tag in sentence.tags], np.int32)
 
 
 def _spans(gold: Tagged, system: Tagged) -> tuple[set[spans.Span], set[spans.Span]]:
-    """Those of each, over the words that have a gold tag."""
+    """Returns the gold spans and the system's spans, ignoring words that have no gold tag."""
     guessed = [BLANK if tag == BLANK else other for tag, other in zip(gold.tags, system.tags, strict=True)]
     wanted, found = (set(spans.find([composed(tag).upper() for tag in tags])) for tags in (gold.tags, guessed))
     return wanted, found

@@ -1,10 +1,9 @@
-"""The normal forms that a word might have, each with features for a ranker (after Jin 2015, and MoNoise)."""
+"""Proposes candidate normal forms for a word, each with features for a ranker (after Jin 2015, and MoNoise)."""
 
 import difflib
 import functools
 import itertools
 import math
-import operator
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,12 +14,13 @@ import numpy as np
 from glossax.tasks.normalize.normalization import Seen
 from glossax.text.subwords.tokenizer import Tokenizer
 
-COUNT = 8  # for a word, the first of which is the word itself
+COUNT = 8  # candidates for each word, of which the first is the word itself
 FEATURES = 32
 
-_LONGEST_WORD = 40  # a longer one gets no guesses from its spelling
-_COMMON_WORDS = 15_000  # of the vocabulary, among which near misses are looked for
-_RUN = re.compile(r"(.)\1+")
+_LONGEST_WORD = 40  # a longer word gets no candidates from its spelling
+_COMMON_WORDS = 15_000  # similar spellings are searched for among this many of the vocabulary's words
+_RUN = re.compile(r"(.)\1+")  # a repeated letter
+# The ways in which a candidate can be found.
 _WAYS = ("seen", "rule", "shortened", "near", "split", "skeleton")
 
 
@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
 
 
 class Vocabulary:
-    """The words that are one piece. A tokenizer lists frequent pieces first, so it serves as a word list with ranks."""
+    """The words that are a single piece. A tokenizer lists frequent pieces first, so they form a ranked word list."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
@@ -41,12 +41,12 @@ class Vocabulary:
         self.neighbours = _Neighbours(list(self.ranks)[:_COMMON_WORDS])
 
     def commonness(self, word: str) -> float:
-        """From 0 for a word that it lacks to 1 for its first."""
+        """Returns a score from 0 to 1 that falls with the log of the word's rank. An unlisted word scores 0."""
         return 1 - math.log(self.ranks[word] + 10) / math.log(4 * len(self.ranks) + 40) if word in self.ranks else 0
 
 
 class _Neighbours:
-    """An index of words by what is left of them when a letter, their repetitions or their vowels are taken out."""
+    """Finds similar words by indexing each with one letter deleted, with repeats collapsed, and without vowels."""
 
     def __init__(self, words: list[str]) -> None:
         self._words: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -55,6 +55,7 @@ class _Neighbours:
                 self._words[key].append(word)
 
     def of(self, word: str) -> Iterator[tuple[str, str]]:
+        """Yields each indexed word that shares a key with `word`, and the kind of that key."""
         for key in self._keys(word):
             yield from ((other, key[0]) for other in self._words.get(key, ()))
 
@@ -72,18 +73,20 @@ class _Neighbours:
 class Proposer:
     def __init__(self, seen: Seen, vocabulary: Vocabulary) -> None:
         self._seen, self._vocabulary = seen, vocabulary
-        self._as_normal, self._as_mended, self._misspellings = Counter[str](), Counter[str](), Counter[str]()
+        self._as_normal = Counter[str]()  # how often each form was a normal form
+        self._as_correction = Counter[str]()  # how often it was the normal form of a different word
+        self._misspellings = Counter[str]()  # how many different words had it as their normal form
         self._rules: dict[str, Counter[str]] = defaultdict(Counter)
         for source, targets in seen.items():
             for target, count in targets.items():
                 self._as_normal[target] += count
                 if target and target != source:
-                    self._as_mended[target] += count
+                    self._as_correction[target] += count
                     self._misspellings[target] += 1
                     for old, new in _rules(source, target):
                         self._rules[old][new] += 1
         self._neighbours = _Neighbours([word for word in self._as_normal if word and word[0].isalpha()])
-        self._uses = Counter(
+        self._words_with_part = Counter(
             old for source in seen for old in {part for _, part in _parts(source) if part in self._rules}
         )
         self.candidates = functools.lru_cache(2**16)(self._candidates)
@@ -104,47 +107,66 @@ class Proposer:
                 ways[form].add("rule")
                 rules[form] = max(strength, rules.get(form, strength))
 
-        def promise(form: str) -> float:
+        def priority(form: str) -> float:
             share, support = rules.get(form, (0, 0))
-            found_by = len(ways[form]) + 2 * ("shortened" in ways[form] and len(form) < len(word))
+            found_by = len(ways[form])
+            if "shortened" in ways[form] and len(form) < len(word):
+                found_by += 2
             known = self._commonness(form) + math.log1p(self._misspellings[form]) / 2
             return 100 * seen.get(form, 0) + found_by + known + 3 * share + math.log1p(support) / 2
 
-        forms = [word, *sorted(ways.keys() - {word}, key=lambda form: (-promise(form), form))[: COUNT - 1]]
+        forms = [word, *sorted(ways.keys() - {word}, key=lambda form: (-priority(form), form))[: COUNT - 1]]
         features = [self._features(word, form, ways[form], rules.get(form, (0, 0))) for form in forms]
         return Candidates(forms, np.array(features, np.float32))
 
     def _features(self, word: str, form: str, ways: set[str], rule: tuple[float, int]) -> list[float]:
+        """Returns the `FEATURES` numbers that describe `form` as a candidate for `word`, scaled to be near 1.
+
+        Trained weights depend on their order.
+        """
         seen = self._seen.get(word) or {}
-        count, total, is_same = seen.get(form, 0), sum(seen.values()), form == word
+        count = seen.get(form, 0)
+        total = sum(seen.values())
+        is_same = form == word
+        rule_share, rule_support = rule
         likeness = difflib.SequenceMatcher(None, word[:_LONGEST_WORD], form[:_LONGEST_WORD]).ratio()
-        return [
-            math.log((count + (0.5 if is_same else 0.01)) / (total + 0.5)),
-            is_same,
-            count / (total + 0.5),
-            *(math.log1p(number) / 2 for number in (count, total, seen.get(word, 0), self._as_normal[word])),
-            total == 0,
-            *(math.log1p(counts[form]) / 2 for counts in (self._as_normal, self._as_mended, self._misspellings)),
-            word in self._vocabulary.ranks,
-            2 * self._vocabulary.commonness(word),
-            2 * self._commonness(form),
-            self._is_known(form),
-            2 * rule[0],
-            math.log1p(rule[1]) / 2,
-            *(way in ways and not is_same for way in _WAYS),
-            4 * likeness - 3,
-            min(len(word), 12) / 4 - 1,
-            max(-2, min((len(form) - len(word)) / 2, 2)),
-            sorted(word) == sorted(form) and not is_same,
-            word[:1] == form[:1],
-            word[-1:] == form[-1:],
-            bool(re.search(r"(.)\1\1", word)),
-            bool(re.search(r"(.)\1$", word)),
-            word.isalpha(),
-        ]
+        features = {
+            # What the training data says of the word and the form.
+            "prior_log_probability": math.log((count + (0.5 if is_same else 0.01)) / (total + 0.5)),
+            "is_unchanged": is_same,
+            "pair_share": count / (total + 0.5),
+            "pair_count": _scaled_count(count),
+            "word_count": _scaled_count(total),
+            "word_unchanged_count": _scaled_count(seen.get(word, 0)),
+            "word_as_normal_count": _scaled_count(self._as_normal[word]),
+            "word_is_unseen": total == 0,
+            "form_as_normal_count": _scaled_count(self._as_normal[form]),
+            "form_as_correction_count": _scaled_count(self._as_correction[form]),
+            "form_misspellings": _scaled_count(self._misspellings[form]),
+            # What the tokenizer's vocabulary says of them.
+            "word_is_in_vocabulary": word in self._vocabulary.ranks,
+            "word_commonness": 2 * self._vocabulary.commonness(word),
+            "form_commonness": 2 * self._commonness(form),
+            "form_is_known": self._is_known(form),
+            # How the form was found.
+            "rule_share": 2 * rule_share,
+            "rule_support": _scaled_count(rule_support),
+            **{f"found_by_{way}": way in ways and not is_same for way in _WAYS},
+            # Spelling.
+            "likeness": 4 * likeness - 3,
+            "word_length": min(len(word), 12) / 4 - 1,
+            "length_difference": max(-2, min((len(form) - len(word)) / 2, 2)),
+            "is_anagram": sorted(word) == sorted(form) and not is_same,
+            "same_first_letter": word[:1] == form[:1],
+            "same_last_letter": word[-1:] == form[-1:],
+            "word_has_tripled_letter": bool(re.search(r"(.)\1\1", word)),
+            "word_ends_in_doubled_letter": bool(re.search(r"(.)\1$", word)),
+            "word_is_alphabetic": word.isalpha(),
+        }
+        return list(features.values())
 
     def _commonness(self, form: str) -> float:
-        """That of its rarest word."""
+        """Returns the commonness of the rarest word in a form."""
         return min((self._vocabulary.commonness(word) for word in form.split()), default=0)
 
     def _is_known(self, form: str) -> bool:
@@ -157,25 +179,32 @@ class Proposer:
                 yield " ".join(parts)
 
     def _rewritings(self, word: str) -> Iterator[tuple[str, tuple[float, int]]]:
-        """What each rule makes of the word, with how reliable the rule is and how many words it was learned from."""
+        """Yields each form that a rule makes of the word, with the rule's reliability and its count in training."""
         marked = f"\n{word}\n"
         for start, old in _parts(word):
             for new, support in self._rules.get(old, {}).items():
                 form = (marked[:start] + new + marked[start + len(old) :]).strip()
-                share = support / (self._uses[old] + 2)
+                share = support / (self._words_with_part[old] + 2)
                 if form and (self._is_known(form) or (support > 4 and share > 0.2)):
                     yield form, (share, support)
 
 
+def _scaled_count(count: int) -> float:
+    return math.log1p(count) / 2
+
+
 def _parts(word: str) -> Iterator[tuple[int, str]]:
-    """Each short stretch of a word, in which a newline marks either end."""
+    """Yields each substring of up to six characters with its offset. A newline marks each end of the word."""
     marked = f"\n{word[:_LONGEST_WORD]}\n"
     for start in range(len(marked)):
         yield from ((start, marked[start:end]) for end in range(start + 1, min(start + 6, len(marked)) + 1))
 
 
 def _rules(source: str, target: str) -> set[tuple[str, str]]:
-    """What changed, with one letter around it, and with two before it: `n` to `ng` at the end of a word, say."""
+    """Returns rewrite rules (old, new) for the part that differs, each with a different amount of context around it.
+
+    An example is `n` to `ng` at the end of a word.
+    """
     source, target = f"\n{source}\n", f"\n{target}\n"
     start = _shared_start(source, target)
     end = _shared_start(source[start:][::-1], target[start:][::-1])
@@ -188,4 +217,8 @@ def _rules(source: str, target: str) -> set[tuple[str, str]]:
 
 
 def _shared_start(first: str, second: str) -> int:
-    return len(list(itertools.takewhile(bool, map(operator.eq, first, second))))
+    """Returns the length of the longest common prefix."""
+    length = 0
+    while length < min(len(first), len(second)) and first[length] == second[length]:
+        length += 1
+    return length

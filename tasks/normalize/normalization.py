@@ -1,4 +1,4 @@
-"""What the two lexical normalisers share: their files, the words that they leave alone, and their scores."""
+"""The base of the two lexical normalisers: their files, the words that they copy unchanged, and their scores."""
 
 import dataclasses
 import functools
@@ -27,7 +27,7 @@ Seen = dict[str, dict[str, int]]  # how often each word had each normal form
 
 
 def is_copied(word: str) -> bool:
-    """Whether it is a mention, a hashtag or a URL."""
+    """Returns whether the word is a mention, a hashtag or a URL, which are never normalised."""
     return bool(_COPIED.match(composed(word)))
 
 
@@ -41,12 +41,17 @@ def count_replacements(posts: Iterable[Post]) -> Seen:
 
 
 def public_replacements(seen: Mapping[str, Mapping[str, int]]) -> Seen:
-    """Without private words or normal forms. It is sorted, since the data's order spells posts."""
-    return {
-        source: kept
-        for source, counts in sorted(seen.items())
-        if not is_private(source) and (kept := {to: count for to, count in counts.items() if not is_private(to)})
-    }
+    """Returns the counts without private words or normal forms.
+
+    The result is sorted, because in the data's order the words would spell out the training posts.
+    """
+    public = {}
+    for source, counts in sorted(seen.items()):
+        if is_private(source):
+            continue
+        if kept := {target: count for target, count in counts.items() if not is_private(target)}:
+            public[source] = kept
+    return public
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,7 +94,10 @@ class Normalization(WordTask[Post]):
         return words
 
     def words(self, example: Post) -> Sequence[str]:
-        """A word that is only ever copied would take many pieces, and its first few letters say enough."""
+        """Returns the words for the encoder, with each mention, hashtag or URL cut to its first few characters.
+
+        Such a word is always copied, and in full it would take many pieces.
+        """
         words = super().words(example)
         return [match[0].lower() if (match := _COPIED.match(word)) else word for word in words]
 
@@ -99,19 +107,22 @@ class Normalization(WordTask[Post]):
         return {}
 
     def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
-        fitted, seen = super().fit(examples, tokenizer), count_replacements(examples)
+        fitted = super().fit(examples, tokenizer)
+        seen = count_replacements(examples)
         ignores_case = all(source == source.lower() for source in seen)
         return fitted.but(tables=fitted.tables | {"seen": seen, "ignores_case": ignores_case})
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Post]) -> Self | None:
         grown = super().grow(earlier, examples)
+        if grown is None:
+            return None
         seen = growing.added_counts(earlier.tables.get("seen", {}), self.tables["seen"])
         ignores_case = self.tables["ignores_case"] and earlier.tables["ignores_case"]
-        return grown and grown.but(tables=grown.tables | {"seen": seen, "ignores_case": ignores_case})
+        return grown.but(tables=grown.tables | {"seen": seen, "ignores_case": ignores_case})
 
     @functools.cached_property
     def seen(self) -> Seen:
-        """The table of that name, composed. glossax 0.1.0 stored words as its training data had them."""
+        """The table `seen` in NFC. glossax 0.1.0 stored words without composing them."""
         seen: dict[str, Counter[str]] = defaultdict(Counter)
         for source, counts in self.tables.get("seen", {}).items():
             for target, count in counts.items():
@@ -119,19 +130,21 @@ class Normalization(WordTask[Post]):
         return {source: dict(counts) for source, counts in seen.items()}
 
     def keys(self, post: Post) -> Sequence[str]:
-        """The words as the training data would have them."""
+        """Returns the post's words in the form in which they are looked up in `seen`."""
         return list(map(lowered, post.words) if self.tables["ignores_case"] else map(composed, post.sources))
 
-    def answered(self, post: Post, changes: Sequence[str | None], shares: Sequence[float], request: Request) -> Post:
-        """The post with a prediction for each word, where None is no change and keeps the word's characters."""
+    def answered(
+        self, post: Post, changes: Sequence[str | None], probabilities: Sequence[float], request: Request
+    ) -> Post:
+        """Returns the post with `changes` as its targets. A change of None keeps the word exactly as it is written."""
         targets, confidences = [], []
-        for source, given, change, share in zip(post.sources, post.targets, changes, shares, strict=True):
+        for source, given, change, probability in zip(post.sources, post.targets, changes, probabilities, strict=True):
             is_kept = request.complete and given is not None
             if change is None or composed(change) == composed(source):
                 targets.append(given if is_kept else source)
             else:
                 targets.append(given if is_kept else composed(change))
-            confidences.append(1.0 if is_kept else float(share))
+            confidences.append(1.0 if is_kept else float(probability))
         return dataclasses.replace(post, targets=targets, confidences=confidences if request.confidence else ())
 
     def can_score(self, examples: Sequence[Post]) -> bool:
@@ -145,7 +158,10 @@ class Normalization(WordTask[Post]):
             warn(f"{name}: no word differs from its normal form, so F1 says nothing; are its answers hidden?")
 
     def score(self, gold: Sequence[Post], system: Sequence[Post]) -> Scores:
-        """Thesis 3.3.4, and MultiLexNorm's error reduction rate. Only a model knows which words it has seen."""
+        """Returns the scores of thesis 3.3.4, and MultiLexNorm's error reduction rate.
+
+        Recall on seen and on unseen words needs a model, which knows the words that it was trained on.
+        """
         check_same_words(gold, system)
         counts = Counter[str]()
         for post, predicted in zip(gold, system, strict=True):
@@ -156,7 +172,8 @@ class Normalization(WordTask[Post]):
                     kind = "seen" if key in self.seen else "unseen"
                     counts.update({kind: 1, f"mended_{kind}": guess == answer})
 
-        noisy, mended = counts["seen"] + counts["unseen"], counts["mended_seen"] + counts["mended_unseen"]
+        noisy = counts["seen"] + counts["unseen"]
+        mended = counts["mended_seen"] + counts["mended_unseen"]
         scores = precision_recall_f1(mended, counts["changed"], noisy)
         scores["accuracy"] = percent(counts["right"], counts["words"])
         scores["err"] = percent(counts["right"] - (counts["words"] - noisy), noisy)
@@ -183,7 +200,7 @@ class Normalization(WordTask[Post]):
 
 
 def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
-    """Each annotated word, its normal form, and the system's, all composed."""
+    """Yields each annotated word with its gold normal form and the system's, all in NFC."""
     comparable = composed if gold.record is None else lowered
     for (source, answer), guess in zip(gold.composed_pairs(), system.targets, strict=True):
         if answer is not None:
@@ -191,4 +208,8 @@ def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
 
 
 def _edit(source: str, target: str) -> str:
-    return "kept" if target == source else "merged" if not target else "split" if " " in target else "replaced"
+    if target == source:
+        return "kept"
+    if not target:
+        return "merged"
+    return "split" if " " in target else "replaced"

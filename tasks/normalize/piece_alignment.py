@@ -1,4 +1,4 @@
-"""Aligning the pieces of a noisy word with those of its normal form (thesis 6.2.2), and spelling pieces back."""
+"""Aligns the pieces of a noisy word with those of its normal form (thesis 6.2.2), and joins pieces back into text."""
 
 import itertools
 import string
@@ -20,9 +20,9 @@ class Speller:
         self._longest = max(map(len, self._ids))
 
     def align(self, noisy: Sequence[int], gold: str, parallel: bool) -> list[list[int]] | None:
-        """For each noisy piece, the gold pieces that it becomes: none is `[SPACE]`, and each past the first a `[MASK]`.
+        """Returns the gold pieces that each noisy piece becomes, or None if the vocabulary cannot spell `gold`.
 
-        None if the vocabulary cannot spell the gold.
+        In the thesis's terms, an empty list is `[SPACE]`, and each gold piece after the first needs a `[MASK]`.
         """
         text = self._marked(self._tokenizer.normalize(gold))
         if not parallel:
@@ -48,13 +48,13 @@ class Speller:
         return all(id_ in self._surfaces for id_ in ids)
 
     def _marked(self, text: str) -> str:
-        """With a space before each word, as the tokenizer sees words."""
+        """Returns the text with a space before each word, where words are split as the tokenizer splits them."""
         if self._tokenizer.is_wordpiece:
             text = _STANDS_ALONE.sub(r" \g<0> ", text)
         return "".join(f" {word}" for word in text.split())
 
     def _greedy(self, text: str) -> list[int] | None:
-        """The longest piece that fits, again and again (algorithm 3)."""
+        """Splits text by repeatedly taking the longest matching piece (algorithm 3). Returns None if that fails."""
         ids, start = [], 0
         while start < len(text):
             ends = range(min(len(text), start + self._longest), start, -1)

@@ -1,4 +1,4 @@
-"""Lexical normalisation by ranking: the encoder's view of a word in context chooses among its candidates."""
+"""Lexical normalisation by ranking each word's candidates, using the encoder's vector of the word in context."""
 
 import dataclasses
 import functools
@@ -28,11 +28,12 @@ from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
-_PIECES = 3  # of a candidate, whose embeddings stand for it
+_PIECES = 3  # a candidate is represented by the mean embedding of its first pieces, up to this many
 _FEATURES = candidates.FEATURES + 5
 _WIDTH, _MEANING_WIDTH = 128, 32
 
-# A training word's features come from the other folds, so that as many words are new to the ranker as will be in use.
+# A training word's features are counted on the other folds, so that the ranker meets unseen words as often in training
+# as it will in prediction.
 _FOLDS = 20
 
 _vocabulary = functools.lru_cache(1)(Vocabulary)
@@ -44,7 +45,7 @@ class Top(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Scores [rows, length, candidates]."""
+        """Returns the scores [rows, length, candidates] under the key `choices`."""
         features, shares = batch["features"], batch["piece_shares"]
         states = Dropout(self.dropout, name="drop")(batch["states"], batch.get("seeds"))
         meanings = jnp.sum(batch["word_table"][batch["candidate_ids"]] * shares[..., None], axis=-2)
@@ -87,7 +88,7 @@ class Ranker(Normalization):
                 by_word[index] = arrays | {"gold_choices": np.array(gold, np.int32)}
                 noisy += sum(target not in (None, options[0]) for target, options in pairs)
                 missed += sum(target is not None and target not in options for target, options in pairs)
-        note(f"no loss for {missed:,} of the {noisy:,} noisy training words, whose normal form is no candidate")
+        note(f"no loss for {missed:,} of the {noisy:,} noisy training words, whose normal form is not a candidate")
         return [segment for segment, _ in self.cuts(examples, by_word, tokenizer, row_length)]
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
@@ -107,13 +108,15 @@ class Ranker(Normalization):
         for index, row, span in runner.run_packed(
             functools.partial(_scores, self.top(model.config), model.params), nodes
         ):
-            shares, forms = softmax(row[span]), described[index][1]
-            changes = [options[best] if best else None for options, best in zip(forms, shares.argmax(-1), strict=True)]
-            predicted[index] = self.answered(examples[index], changes, shares.max(-1), request)
+            probabilities = softmax(row[span])
+            _, forms = described[index]
+            chosen = probabilities.argmax(-1)
+            changes = [options[best] if best else None for options, best in zip(forms, chosen, strict=True)]
+            predicted[index] = self.answered(examples[index], changes, probabilities.max(-1), request)
         return predicted
 
     def _seen_before(self, examples: Sequence[Post]) -> Seen:
-        """What the model that this one trains on from had counted."""
+        """Returns the counts inherited from an earlier model: those in `seen`, minus those of these examples."""
         own = count_replacements(examples)
         before = {source: Counter(counts) - Counter(own.get(source)) for source, counts in self.seen.items()}
         return {source: dict(counts) for source, counts in before.items() if counts}
@@ -121,17 +124,18 @@ class Ranker(Normalization):
     def _describe(
         self, posts: Sequence[Post], proposer: Proposer, tokenizer: Tokenizer
     ) -> list[tuple[Arrays, list[list[str]]]]:
-        """For each post, its arrays by word and each word's candidates."""
+        """Returns, for each post, the ranker's input arrays with an entry for each word, and each word's candidates."""
         proposed = {key: proposer.candidates(key) for post in posts for key in self.keys(post) if not is_copied(key)}
         forms = list({form for found in proposed.values() for form in found.forms})
         pieces = dict(zip(forms, tokenizer.encode_text([f" {form}" for form in forms]), strict=True))
 
         described = []
         for post in posts:
-            arrays, options = _blank(len(post.words)), []
+            arrays = _blank(len(post.words))
+            options = []
             arrays["piece_shares"][:, 0, 0] = 1
             words = [composed(word) for word in post.words]
-            is_shouted = sum(map(str.isupper, words)) > len(words) / 3
+            is_in_capitals = sum(map(str.isupper, words)) > len(words) / 3
             for index, (word, key) in enumerate(zip(words, self.keys(post), strict=True)):
                 options.append(proposed[key].forms if key in proposed else [key])
                 if key not in proposed:
@@ -141,7 +145,7 @@ class Ranker(Normalization):
                     arrays["candidate_ids"][index, number, : len(ids)] = ids
                     arrays["piece_shares"][index, number, : len(ids)] = 1 / len(ids)
                     sizes = (min(len(pieces[text].ids), 4) / 2 for text in (key, form))
-                    casing = (word.istitle() and index > 0, word.isupper() and not is_shouted, index == 0)
+                    casing = (word.istitle() and index > 0, word.isupper() and not is_in_capitals, index == 0)
                     arrays["features"][index, number] = [*features, *sizes, *casing]
             described.append((arrays, options))
         return described

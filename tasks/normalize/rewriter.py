@@ -33,8 +33,8 @@ from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
-_MOST_MASKS = 15  # after one piece
-_SPACE = -2  # in targets, which do not know the size of the word table
+_MAX_MASKS = 15  # after one piece
+_SPACE = -2  # the id of `[SPACE]` in targets, which are made without knowing the size of the word table
 
 _speller = functools.lru_cache(1)(Speller)
 
@@ -44,11 +44,11 @@ class Top(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> dict[str, Array]:
-        """`pieces` has one more column than the vocabulary, for `[SPACE]`."""
+        """Returns logits for the mask `counts`, and for the `pieces` with one extra column for `[SPACE]`."""
         states, table = batch["states"], batch["word_table"]
         space = self.param("space", nn.initializers.zeros, (1, self.config.width))
         pieces = MlmHead(self.config, name=MLM)(states.reshape(-1, self.config.width), table, space)
-        counts = encoder.dense(self.config, _MOST_MASKS + 1, "counter")(states).astype(jnp.float32)
+        counts = encoder.dense(self.config, _MAX_MASKS + 1, "counter")(states).astype(jnp.float32)
         return {"pieces": pieces.reshape(*states.shape[:-1], -1), "counts": counts}
 
 
@@ -70,7 +70,7 @@ class Rewriter(Normalization):
         return fitted.but(tables=fitted.tables | {"mask_id": tokenizer.mask_id})
 
     def learn_labels(self, examples: Sequence[Post]) -> Labels:
-        return super().learn_labels(examples) | {"counts": [str(count) for count in range(_MOST_MASKS + 1)]}
+        return super().learn_labels(examples) | {"counts": [str(count) for count in range(_MAX_MASKS + 1)]}
 
     def top(self, config: EncoderConfig) -> Top:
         return Top(config)
@@ -89,21 +89,31 @@ class Rewriter(Normalization):
         return 6 * config.width * (config.width + config.vocab_size)
 
     def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
-        """A post that needs masks is there twice. With them in the input, they would be too easy to count."""
+        """Returns the training segments. A post that needs masks gives two: one to count them, and one to fill them.
+
+        With the masks already in the input, counting them would be trivial.
+        """
         segments, unspellable = [], []
         for post, words in zip(examples, self._pieces(examples, tokenizer), strict=True):
+            # Each entry is one position: (input id, gold piece, gold number of masks, whether the word is noisy).
             counting: list[tuple[int, ...]] = []
             filling: list[tuple[int, ...]] = []
             for index, (word, (source, target)) in enumerate(zip(words, post.composed_pairs(), strict=True)):
                 aligned = None
                 if target is not None and not word.is_copied:
                     aligned = self._align(word.ids, source, target, tokenizer)
-                    unspellable += [post.place(index)] * (aligned is None)
+                    if aligned is None:
+                        unspellable.append(post.place(index))
                 is_noisy = int(target != source)
                 for place, id_ in enumerate(word.ids):
                     gold = aligned[place] if aligned else None
-                    first, *others = [IGNORE] if gold is None else gold or [_SPACE]
-                    count = IGNORE if gold is None else len(others)
+                    if gold is None:
+                        first, count = IGNORE, IGNORE
+                    elif not gold:
+                        first, count = _SPACE, 0
+                    else:
+                        first, count = gold[0], len(gold) - 1
+                    others = gold[1:] if gold else []
                     counting.append((id_, IGNORE, count, is_noisy))
                     filling.append((id_, first, count, is_noisy))
                     filling += [(tokenizer.mask_id, piece, IGNORE, is_noisy) for piece in others]
@@ -122,7 +132,7 @@ class Rewriter(Normalization):
         return segments
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        """Mask some of the input. In a growing share of the steps, up to half, only noisy words add loss."""
+        """Masks some of the input. In a growing share of the steps, up to half, only noisy words add loss."""
         scored = (row["gold_pieces"] != IGNORE) | (row["gold_counts"] != IGNORE)
         masked = scored & (rng.random(len(scored)) < self.options["input_masking"])
         row = row | {"ids": np.where(masked, self.tables["mask_id"], row["ids"])}
@@ -147,9 +157,9 @@ class Rewriter(Normalization):
         counter = placement.to_host(model.params["head"]["counter"])
         counts = []
         for words, vectors in zip(posts, states, strict=True):
-            shares = softmax(vectors[1:] @ counter["kernel"] + counter["bias"])
-            shares[np.array([word.is_copied for word in words for _ in word.ids])] = np.eye(_MOST_MASKS + 1)[0]
-            counts.append((shares.argmax(-1), shares.max(-1)))
+            probabilities = softmax(vectors[1:] @ counter["kernel"] + counter["bias"])
+            probabilities[np.array([word.is_copied for word in words for _ in word.ids])] = np.eye(_MAX_MASKS + 1)[0]
+            counts.append((probabilities.argmax(-1), probabilities.max(-1)))
         again = {
             index: np.insert(ids, np.repeat(np.arange(1, len(ids) + 1), masks), model.tokenizer.mask_id)
             for index, (ids, (masks, _)) in enumerate(zip(inputs, counts, strict=True))
@@ -161,18 +171,22 @@ class Rewriter(Normalization):
         allowed = np.isin(np.arange(model.config.vocab_size + 1), model.tokenizer.ordinary_ids())
         allowed[-1] = True
         choose = functools.partial(_best_pieces, self.top(model.config), model.params, allowed)
-        best, shares = runner.run_each(choose, np.concatenate([vectors[1:] for vectors in states]))
+        best, probabilities = runner.run_each(choose, np.concatenate([vectors[1:] for vectors in states]))
 
-        filled, speller, predicted = zip(best.tolist(), shares.tolist(), strict=True), _speller(model.tokenizer), []
-        for post, words, (masks, count_shares) in zip(examples, posts, counts, strict=True):
-            changes, confidences, start = [], [], 0
+        filled = zip(best.tolist(), probabilities.tolist(), strict=True)
+        speller = _speller(model.tokenizer)
+        predicted = []
+        for post, words, (masks, count_probs) in zip(examples, posts, counts, strict=True):
+            changes, confidences = [], []
+            start = 0
             for word in words:
-                own = slice(start, start := start + len(word.ids))
-                ids, piece_shares = zip(*itertools.islice(filled, len(word.ids) + masks[own].sum()), strict=True)
+                own = slice(start, start + len(word.ids))
+                start = own.stop
+                ids, piece_probs = zip(*itertools.islice(filled, len(word.ids) + masks[own].sum()), strict=True)
                 kept = [id_ for id_ in ids if id_ != model.config.vocab_size]
                 is_same = word.is_copied or speller.spell(kept) == speller.spell(word.ids)
                 changes.append(None if is_same else speller.spell(kept))
-                confidences.append(1.0 if word.is_copied else np.prod(piece_shares) * count_shares[own].prod())
+                confidences.append(1.0 if word.is_copied else np.prod(piece_probs) * count_probs[own].prod())
             predicted.append(self.answered(post, changes, confidences, request))
         return predicted
 
@@ -180,10 +194,10 @@ class Rewriter(Normalization):
         if target == source:
             return [[id_] for id_ in ids]
         aligned = _speller(tokenizer).align(ids, target, self.options["alignment"] == "parallel")
-        return aligned if aligned and max(map(len, aligned)) <= _MOST_MASKS + 1 else None
+        return aligned if aligned and max(map(len, aligned)) <= _MAX_MASKS + 1 else None
 
     def _pieces(self, examples: Sequence[Post], tokenizer: Tokenizer) -> list[list[_Word]]:
-        """A word with an unknown piece is copied too."""
+        """Returns the pieces of each post's words. A word that has an unknown piece is also marked to be copied."""
         sentences = [list(self.words(post)) for post in examples]
         if self.tables["ignores_case"]:
             sentences = [[word.lower() for word in words] for words in sentences]
@@ -199,7 +213,7 @@ class Rewriter(Normalization):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _best_pieces(top: Top, params: Params, allowed: Array, states: Array) -> tuple[Array, Array]:
-    """For `states` [count, width], the best piece and its probability."""
+    """Returns the best allowed piece and its probability for each of `states` [count, width]."""
     batch = {"states": states, "word_table": encoder.word_table(params["encoder"])}
     logits = jnp.where(allowed, task.apply(top, params["head"], batch)["pieces"], MASKED_LOGIT)
     return logits.argmax(-1), jnp.exp(logits.max(-1) - jax.nn.logsumexp(logits, axis=-1))

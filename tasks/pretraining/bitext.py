@@ -1,4 +1,4 @@
-"""Learning from translations: masked language modelling on pairs (TLM), and a loss that aligns their sentences."""
+"""Losses on parallel text: translation language modelling (TLM), and a contrastive loss that aligns sentences."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -19,14 +19,15 @@ from glossax.text.subwords.tokenizer import Tokenizer
 _TEMPERATURE = 0.05
 _SHORTEST_PAIR = 6  # two pieces, and four boundary pieces
 
-Pair = tuple[Arrays, Arrays]  # each side has `ids`, and `word_starts` as a masked language model takes them
+Pair = tuple[Arrays, Arrays]  # each side has `ids`, and the `word_starts` that masking needs
 
 
 def encode(pairs: Sequence[tuple[str, str]], tokenizer: Tokenizer, row_length: int) -> list[Pair]:
-    """A pair that exceeds a row becomes several, whose windows advance through both sentences together."""
+    """Tokenises sentence pairs. A pair that exceeds a row becomes several, whose windows advance together."""
     encoded = []
     for pieces in zip(*(tokenizer.encode_text(side) for side in zip(*pairs, strict=True)), strict=True):
-        if all(lengths := [len(side.ids) for side in pieces]):
+        lengths = [len(side.ids) for side in pieces]
+        if all(lengths):
             sides = [{"ids": s.ids, "word_starts": np.isin(np.arange(len(s.ids)), s.word_starts)} for s in pieces]
             for a, b in packing.pair_windows(lengths[0], lengths[1], row_length - 4):
                 encoded.append((_window(sides[0], a), _window(sides[1], b)))
@@ -34,17 +35,18 @@ def encode(pairs: Sequence[tuple[str, str]], tokenizer: Tokenizer, row_length: i
 
 
 def translation_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arrays]:
-    """Each pair as one text, so that a masked word can be found from its translation (Lample and Conneau 2019)."""
+    """Joins each pair into one text, so that translations help predict masked words (Lample and Conneau 2019)."""
     segments = []
     for index, pair in enumerate(pairs):
-        first, second = pair[:: -1 if index % 2 else 1]  # or a language would be known by its place
+        # Alternate the order, so that a sentence's position does not reveal its language.
+        first, second = pair[::-1] if index % 2 else pair
         starts = np.concatenate([first["word_starts"], [-1] * tokenizer.pair_gap, second["word_starts"]])
         segments.append(tokenizer.pair(first["ids"], second["ids"]) | {"word_starts": packing.bounded(starts, -1, -1)})
     return segments
 
 
 def alignment_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arrays]:
-    """Each pair as one segment, so that it is packed whole. `Alignment.finish_row` parts it."""
+    """Returns each pair as one segment, so that it is packed into one row. `Alignment.finish_row` splits it again."""
     segments = []
     for pair in pairs:
         ids = [packing.bounded(side["ids"], tokenizer.cls_id, tokenizer.sep_id) for side in pair]

@@ -1,4 +1,4 @@
-"""A sum of losses, and its gradient, taken a block at a time, so that only one block's logits are ever held."""
+"""Computes a summed loss and its gradient a block at a time, so that only one block's logits are in memory."""
 
 import functools
 from collections.abc import Callable
@@ -13,12 +13,15 @@ Loss = Callable[[Any, Array, Array], Array]  # of parameters, states and targets
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def summed(loss: Loss, params: Any, states: Array, targets: Array) -> Array:
-    """`states` and `targets` have the blocks as their first axis."""
+    """Returns the sum of `loss` over the blocks, which are the first axis of `states` and `targets`."""
     return jax.lax.map(lambda block: loss(params, *block), (states, targets)).sum()
 
 
 def _forward(loss: Loss, params: Any, states: Array, targets: Array) -> tuple[Array, tuple[Any, Array]]:
-    """The result is a scalar, so its gradient can be taken now and scaled later. Nothing is computed twice."""
+    """Returns the sum and its gradients. The sum is a scalar, so the backward pass need only scale them.
+
+    No logits are computed twice.
+    """
 
     def add(totals: Any, block: tuple[Array, Array]) -> tuple[Any, Array]:
         value, (by_params, by_states) = jax.value_and_grad(loss, (0, 1))(params, *block)

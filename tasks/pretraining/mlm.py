@@ -27,7 +27,7 @@ from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
 USUAL_RATE = 0.15
-LOGITS_AT_ONCE = 2**26  # on a device, which is 256 MB
+LOGITS_AT_ONCE = 2**26  # the most logits that one device holds at a time, which is 256 MB
 
 
 class MlmHead(nn.Module):
@@ -35,7 +35,7 @@ class MlmHead(nn.Module):
 
     @nn.compact
     def __call__(self, states: Array, word_table: Array, extra_rows: Array | None = None) -> Array:
-        """Logits [count, vocabulary] for `states` [count, width], and after them those of any `extra_rows`."""
+        """Returns logits [count, vocabulary] for `states` [count, width], followed by those of any `extra_rows`."""
         config = self.config
         x = encoder.transform(config, states)
         bias = self.param("bias", nn.initializers.zeros, (config.vocab_size,))
@@ -50,8 +50,8 @@ class MaskedLanguageModel:
     tokenizer: Tokenizer
     rate: float = USUAL_RATE
     whole_word: bool = True
-    piece_counts: np.ndarray | None = None  # in the training text
-    pieces: np.ndarray | None = None  # the only ones to score, and to replace others with; None for all
+    piece_counts: np.ndarray | None = None  # how often each piece occurs in the training text
+    pieces: np.ndarray | None = None  # the only pieces to score and to use as random replacements; None for all
 
     info: ClassVar[HeadInfo] = HeadInfo(task=MLM)
     trains: ClassVar[TrainingScope] = TrainingScope.ALL
@@ -76,7 +76,7 @@ class MaskedLanguageModel:
         return 6 * self.rate * config.width * (config.width + config.vocab_size)
 
     def slots(self, row_length: int) -> int:
-        """The most pieces that a row may have scored. Logits are costly, so there is little room above the mean."""
+        """Returns the most pieces that can be predicted in one row. Logits are costly, so it is just above the mean."""
         mean = self.rate * row_length
         return min(packing.round_up(math.ceil(mean + math.sqrt(mean)), 8), row_length)
 
@@ -84,9 +84,10 @@ class MaskedLanguageModel:
         """Pick pieces to predict, and mask, replace or keep them at 80/10/10."""
         slots = self.slots(len(row["ids"]))
         picked = self._pick(row, slots, rng)
-        ids, fate = row["ids"].copy(), rng.random(len(picked))
-        ids[picked[fate < 0.8]] = self.tokenizer.mask_id
-        replaced = picked[fate >= 0.9]
+        ids = row["ids"].copy()
+        draws = rng.random(len(picked))
+        ids[picked[draws < 0.8]] = self.tokenizer.mask_id
+        replaced = picked[draws >= 0.9]
         ids[replaced] = self._replacements[rng.integers(0, len(self._replacements), len(replaced))]
         scored = packing.pad({"picked": picked, "gold_ids": row["ids"][picked]}, slots)
         return {name: row[name] for name in ("segments", "positions", "types") if name in row} | {"ids": ids, **scored}
@@ -97,13 +98,15 @@ class MaskedLanguageModel:
 
         weights = (params["head"], encoder.word_table(params["encoder"]))
         states, gold = _blocks(config, params, batch)
-        total = (
-            blockwise_loss.summed(loss, weights, states, gold) if len(gold) > 1 else loss(weights, states[0], gold[0])
-        )
-        return {"gold_ids": total}
+        if len(gold) == 1:
+            return {"gold_ids": loss(weights, states[0], gold[0])}
+        return {"gold_ids": blockwise_loss.summed(loss, weights, states, gold)}
 
     def evaluate(self, runner: Runner, text: Corpus) -> Scores:
-        """Held-out scores. The masks depend on the text alone, so that steps, seeds and recipes can be compared."""
+        """Returns the loss, perplexity and accuracy on held-out text.
+
+        The masks depend on the text alone, so that steps, seeds and recipes can be compared.
+        """
         batch_size = runner.batch_size(text.row_count, text.row_length)
         params = runner.model.params
         if self.pieces is not None:
@@ -128,11 +131,13 @@ class MaskedLanguageModel:
         return used if len(used) else np.array([self.tokenizer.unk_id])
 
     def _pick(self, row: Arrays, slots: int, rng: np.random.Generator) -> np.ndarray:
-        """Positions of the pieces of `rate` of the row's words, less any words for which there are no slots left."""
+        """Returns the positions of the pieces to predict: those of `rate` of the row's words, up to `slots`."""
         (text,) = ((row["segments"] > 0) & (row["word_starts"] >= 0)).nonzero()
         starts = row["word_starts"][text]
         sizes = np.bincount(starts.cumsum())[1:]
-        if sizes.max(initial=0) > (longest := slots if self.whole_word else 1):
+        # The pieces of a word that is longer than this are picked separately.
+        longest = slots if self.whole_word else 1
+        if sizes.max(initial=0) > longest:
             sizes = np.bincount((starts | (sizes > longest).repeat(sizes)).cumsum())[1:]
 
         wanted = max(int(self.rate * len(sizes) + rng.random()), 1)  # rounded at random, to keep the mean
@@ -143,14 +148,18 @@ class MaskedLanguageModel:
 
 
 def unigram_loss(train_counts: np.ndarray, held_out_counts: np.ndarray) -> float:
-    """The loss of guessing pieces by their frequency in training (plus one): what a model has to beat."""
+    """Returns the held-out loss of a unigram model with add-one smoothing, the baseline that a model must beat."""
     counts = train_counts + 1
     return float(np.average(-np.log(counts / counts.sum()), weights=held_out_counts))
 
 
 def _blocks(config: EncoderConfig, params: Params, batch: Batch) -> tuple[Array, Array]:
-    """The states [blocks, rows, slots, width] and targets of the picked positions. A block has some of every row's."""
-    states, gold = encoder.hidden_states(config, params["encoder"], batch)[-1], batch["gold_ids"]
+    """Returns the states [blocks, rows, slots, width] and the targets of the picked positions.
+
+    Each block has some slots of every row.
+    """
+    states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+    gold = batch["gold_ids"]
     rows, slots = gold.shape
     logits_a_slot = rows * config.vocab_size // max(jax.sharding.get_abstract_mesh().size, 1)
     count = min(-(-slots * logits_a_slot // LOGITS_AT_ONCE), slots)

@@ -1,4 +1,4 @@
-"""Extractive question answering (thesis 3.3): the two ends of a span. The opening piece stands for no answer."""
+"""Extractive question answering (thesis 3.3), by a span's start and end. The opening piece means no answer."""
 
 import dataclasses
 import functools
@@ -33,7 +33,7 @@ from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
 
 _LONGEST_ANSWER = 30  # pieces, unless more than a hundredth of the training answers are longer
 
-# Korean writes its particles on to the word, and answers leave them out.
+# Matches two characters of one word. Korean is excluded, because it attaches particles that answers leave out.
 _INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED.pattern}--\p{{Hangul}}]{{2}}", regex.VERSION1)
 
 
@@ -47,21 +47,21 @@ class Ends(nn.Module):
 
 
 class View(NamedTuple):
-    """A question beside one window of its context."""
+    """A segment that holds a question and one window of its context."""
 
     segment: Arrays
     window: packing.Window
 
     @property
     def context(self) -> slice:
-        """Where the window is in the segment."""
+        """The positions of the context's window in the segment."""
         end = len(self.segment["ids"]) - 1
         return slice(end - (self.window.end - self.window.start), end)
 
 
 class _Guess(NamedTuple):
     score: float
-    first: int  # pieces of the whole context
+    first: int  # the span's first and last piece, as indices into the whole context
     last: int
     probability: float
 
@@ -134,7 +134,7 @@ class Answering(Task[Question]):
         )
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Question]) -> Self | None:
-        """The model may still give any answer that it could give before."""
+        """Merges the tables, so that the model may still give any answer that it could give before."""
         return self.but(tables={name: max(own, earlier.tables.get(name, own)) for name, own in self.tables.items()})
 
     def encode(self, examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
@@ -166,10 +166,10 @@ class Answering(Task[Question]):
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         logits = end_logits(config, params, batch)
         openings = in_row(batch, 0)
-        rivals = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
+        competitors = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
         losses = {}
         for side, name in enumerate(("gold_starts", "gold_ends")):
-            totals = jax.nn.logsumexp(jnp.where(rivals, logits[:, None, :, side], MASKED_LOGIT), axis=-1)
+            totals = jax.nn.logsumexp(jnp.where(competitors, logits[:, None, :, side], MASKED_LOGIT), axis=-1)
             losses[name] = jnp.sum(jnp.where(batch[name] != IGNORE, totals - logits[..., side], 0)) / 2
         return losses
 
@@ -180,29 +180,33 @@ class Answering(Task[Question]):
         read = views_of([question.composed() for question in examples], model.tokenizer, model.max_length)
         views = [(owner, view) for owner, (_, many) in enumerate(read) for view in many]
         guesses: list[list[_Guess]] = [[] for _ in examples]
-        refusals: list[list[_Guess]] = [[] for _ in examples]
+        no_answers: list[list[_Guess]] = [[] for _ in examples]
         run = functools.partial(end_logits, model.config, model.params)
         for index, row, span in runner.run_packed(run, [view.segment for _, view in views], model.max_length):
             owner, view = views[index]
             logits = np.concatenate([row[span][:1], row[span][view.context]]).T
-            shares = softmax(logits)
-            refusals[owner].append(_Guess(logits[:, 0].sum(), 0, 0, shares[:, 0].prod()))
+            probs = softmax(logits)
+            no_answers[owner].append(_Guess(logits[:, 0].sum(), 0, 0, probs[:, 0].prod()))
             if logits.shape[1] > 1:
                 first, last = best_span(
                     logits[0, 1:], logits[1, 1:], self.tables.get("longest_answer", _LONGEST_ANSWER)
                 )
-                ends, start = ([0, 1], [1 + first, 1 + last]), view.window.start
-                guesses[owner].append(_Guess(logits[ends].sum(), start + first, start + last, shares[ends].prod()))
+                ends = ([0, 1], [1 + first, 1 + last])  # indexes the chosen start and end in `logits`
+                start = view.window.start
+                guesses[owner].append(_Guess(logits[ends].sum(), start + first, start + last, probs[ends].prod()))
 
         predicted = []
-        for question, (context, _), spans, nones in zip(examples, read, guesses, refusals, strict=True):
-            best, refusal = max(spans, default=None), min(nones)
+        for question, (context, _), spans, abstentions in zip(examples, read, guesses, no_answers, strict=True):
+            best = max(spans, default=None)
+            no_answer = min(abstentions)
             # A model from elsewhere does not say how it was trained, so the format of the question decides.
-            if best is None or (self.tables.get("abstains", question.may_be_impossible) and refusal.score > best.score):
-                answers, confidence = [], refusal.probability
+            may_abstain = self.tables.get("abstains", question.may_be_impossible)
+            if best is None or (may_abstain and no_answer.score > best.score):
+                answers, confidence = [], no_answer.probability
             else:
                 text = composed(question.context)
-                answer, confidence = cut_answer(text, context, best.first, best.last), best.probability
+                answer = cut_answer(text, context, best.first, best.last)
+                confidence = best.probability
                 answer = answer if self.tables.get("cuts_words") else widened(text, answer)
                 answers = [_as_written(question.context, answer)]
             if request.complete and question.answers is not None:
@@ -220,7 +224,7 @@ class Answering(Task[Question]):
         note_unannotated(name, sum(question.answers is None for question in examples), len(examples), "questions")
 
     def score(self, gold: Sequence[Question], system: Sequence[Question]) -> Scores:
-        # Translations of one set share their ids, so questions that are in order are taken in order.
+        # Translations of one data set share their ids, so match by position if the ids are already in the same order.
         if [composed(question.id) for question in gold] != [composed(question.id) for question in system]:
             by_id = {composed(question.id): question for question in system}
             if missing := [question for question in gold if composed(question.id) not in by_id]:
@@ -237,7 +241,8 @@ class Answering(Task[Question]):
     def compare(self, gold: Question, system: Question) -> Comparison:
         if gold.answers is None:
             return Comparison(tallies={"f1": (0, 0), "exact_match": (0, 0)})
-        answers, guess = [answer.text for answer in gold.answers], system.answers[0].text if system.answers else ""
+        answers = [answer.text for answer in gold.answers]
+        guess = system.answers[0].text if system.answers else ""
         is_right = qa_scores.exact_match(answers, guess)
         fields = [
             ("question", shortened(gold.question), False),
@@ -260,6 +265,7 @@ class Answering(Task[Question]):
 
 
 def views_of(examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[tuple[Located, list[View]]]:
+    """Returns, for each question, the pieces of its context and a view for each window of that context."""
     texts = list(dict.fromkeys(question.context for question in examples))
     contexts = dict(zip(texts, tokenizer.locate(texts), strict=True))
     read = []
@@ -272,7 +278,7 @@ def views_of(examples: Sequence[Question], tokenizer: Tokenizer, row_length: int
 
 
 def covering_pieces(context: Located, answer: Answer) -> tuple[int, int] | None:
-    """The first and last of the pieces that overlap the answer."""
+    """Returns the indices of the first and last piece that overlap the answer, or None if none does."""
     start = (answer.start or 0) + len(answer.text) - len(answer.text.lstrip())
     end = start + len(answer.text.strip())
     inside = np.flatnonzero((context.offsets[:, 0] < end) & (context.offsets[:, 1] > start))
@@ -285,7 +291,7 @@ def cut_answer(text: str, context: Located, first: int, last: int) -> Answer:
 
 
 def widened(text: str, answer: Answer) -> Answer:
-    """The answer, with the rest of any word that it starts or ends in."""
+    """Returns the answer extended to whole words, if it starts or ends inside a word."""
     if answer.start is None or not answer.text:
         return answer
     start, end = answer.start, answer.start + len(answer.text)
@@ -297,7 +303,7 @@ def widened(text: str, answer: Answer) -> Answer:
 
 
 def _as_written(context: str, answer: Answer) -> Answer:
-    """An answer that was cut from the composed context, in the characters and offsets of `context` itself."""
+    """Maps an answer in the composed (NFC) context to the characters and offsets of `context` itself."""
     if answer.start is None or not answer.text:
         return answer
     origins = composing.origins(context)
@@ -306,6 +312,7 @@ def _as_written(context: str, answer: Answer) -> Answer:
 
 
 def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, int]:
+    """Returns the first and last index of the span of at most `longest` pieces with the best start and end logits."""
     later_ends = np.lib.stride_tricks.sliding_window_view(
         np.pad(ends, (0, longest - 1), constant_values=-np.inf), longest
     )
@@ -315,7 +322,7 @@ def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, 
 
 @functools.partial(jax.jit, static_argnums=0)
 def end_logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """[rows, length, 2], for the start and the end."""
+    """Returns the logits [rows, length, 2] for each piece being the start and the end of the answer."""
     return task.apply(Ends(config), params["head"], encoder.hidden_states(config, params["encoder"], batch)[-1])[ENDS]
 
 

@@ -15,7 +15,7 @@ _PUNCTUATION = regex.compile(r"\p{P}")
 
 
 def exact_match(answers: Sequence[str], guess: str) -> float:
-    """Against the best of the gold answers, of which there are none if the question has no answer."""
+    """Returns 1 if the guess matches any gold answer, and otherwise 0. An unanswerable question has no `answers`."""
     return float(_units(guess) in _gold_units(answers))
 
 

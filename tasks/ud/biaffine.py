@@ -34,13 +34,13 @@ class Parser(nn.Module):
         self.relation_dependent = Projection(RELATION_WIDTH, self.dropout, self.dtype)
         self.relation_head = Projection(RELATION_WIDTH, self.dropout, self.dtype)
 
-        # A product with its linear terms is an affine map of the dependent, and then a dot product with the head.
+        # A biaffine product is computed as an affine map of the dependent, followed by a dot product with the head.
         zeros = nn.initializers.zeros
         self.arc_product = Dense(ARC_WIDTH, self.dtype, zeros)
         self.relation_product = Dense(self.relation_count * (RELATION_WIDTH + 1), self.dtype, zeros)
 
     def arcs(self, states: Array, seeds: Array | None = None) -> Array:
-        """Scores [rows, dependent, head] for `states` [rows, length, width]."""
+        """Returns arc scores [rows, dependent, head] for `states` [rows, length, width]."""
         dependents = self.arc_product(self.arc_dependent(states, seeds))
         heads = self.arc_head(states, seeds)
         return jnp.einsum(
@@ -48,7 +48,7 @@ class Parser(nn.Module):
         )
 
     def relations(self, states: Array, heads: Array, seeds: Array | None = None) -> Array:
-        """Scores [rows, length, relations] for the one arc from `heads` [rows, length], which index the row."""
+        """Returns scores [rows, length, relations] for the arcs from `heads` [rows, length], which index the row."""
         chosen = jnp.take_along_axis(self.relation_head(states, seeds), heads[..., None], axis=1)
         chosen = jnp.concatenate([chosen, jnp.ones_like(chosen[..., :1])], axis=-1)
         dependents = self.relation_product(self.relation_dependent(states, seeds))

@@ -1,4 +1,4 @@
-"""Lemmas as classes: each is a script that edits the two ends of a word (after Straka 2018)."""
+"""Lemmatisation as classification. Each class is a script that edits the two ends of a word (after Straka 2018)."""
 
 import difflib
 import functools
@@ -24,7 +24,7 @@ class Script(NamedTuple):
 
     @property
     def spells_something(self) -> bool:
-        """Whether it holds any letter or digit."""
+        """Whether the script's edits contain any letter or digit."""
         return any(map(str.isalnum, "".join(self[1:])))
 
     @property
@@ -54,7 +54,7 @@ COPY = Script("keep", "", "", "", "")
 
 @functools.lru_cache(2**16)
 def script_for(form: str, lemma: str) -> Script:
-    """The script that keeps the longest stretch that the word and its lemma share."""
+    """Returns the script that turns `form` into `lemma` and keeps their longest common substring."""
     form, lemma = composed(form), composed(lemma)
     casing = "lower" if lemma == lemma.lower() else "keep"
     form = form.lower() if casing == "lower" else form
@@ -63,7 +63,10 @@ def script_for(form: str, lemma: str) -> Script:
 
 
 class Scripts:
-    """Scripts edit composed words. Those that glossax 0.1.0 learned from decomposed words also edit that form."""
+    """A head's lemma scripts. They apply to words in NFC.
+
+    Scripts that glossax 0.1.0 learned from decomposed words also apply to a word's decomposed form.
+    """
 
     def __init__(self, labels: Sequence[str], of_decomposed: Collection[str] = ()) -> None:
         self.scripts = [parse(label) for label in labels]
@@ -73,14 +76,14 @@ class Scripts:
             self._by_end[script.old_end[-2:]].append(index)
 
     def fitting(self, form: str) -> np.ndarray:
-        """Whether each script can be applied to the word."""
+        """Returns [scripts]: whether each script can be applied to the word."""
         fits = self._fitting(composed(form))
         if self._of_decomposed.any():
             fits |= self._of_decomposed & self._fitting(decomposed(form))
         return fits
 
     def apply(self, index: int, form: str) -> str:
-        """The composed lemma, by a script that fits the word."""
+        """Returns the lemma, in NFC, that the script `index` makes of the word. The script must fit the word."""
         script = self.scripts[index]
         return composed(script.apply(composed(form) if script.fits(composed(form)) else decomposed(form)))
 

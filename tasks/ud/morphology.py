@@ -1,4 +1,4 @@
-"""XPOS, features and lemmas: each is one class for a word, chosen by a linear layer and by what training saw."""
+"""Predicts XPOS, features and lemmas as one class for each word, from a linear layer and a lexicon of counts."""
 
 import functools
 from collections import Counter, defaultdict
@@ -17,12 +17,12 @@ COLUMNS = ("xpos", "feats", "lemma")
 Counts = dict[str, dict[str, int]]  # by word and UPOS, how often each class was seen
 Lexicon = dict[str, Counts]  # by column
 
-# A class that a word has had n times, under the same UPOS, has its probability multiplied by n plus this.
+# If a word had a class n times in training, under the same UPOS, the class's probability is multiplied by n plus this.
 _UNSEEN_COUNT = 0.1
 
 
 def annotation(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
-    """A column's values, with None for no annotation.
+    """Returns each sentence's values of a column, with None where a word is not annotated.
 
     `_` is itself a value, such as "no features", on a word that has a UPOS in a file that uses the column.
     """
@@ -40,7 +40,7 @@ def annotation(sentences: Sequence[Sentence], column: str) -> list[list[str | No
 def classes(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
     values = annotation(sentences, column)
     if column != "lemma":
-        return [[value and composed(value) for value in row] for row in values]
+        return [[None if value is None else composed(value) for value in row] for row in values]
     return [
         [_lemma_class(form, lemma) for form, lemma in zip(sentence.words, row, strict=True)]
         for sentence, row in zip(sentences, values, strict=True)
@@ -69,30 +69,39 @@ def count_classes(sentences: Sequence[Sentence], labels: Labels) -> Lexicon:
 
 
 def known_share(lexicon: Lexicon, sentences: Sequence[Sentence]) -> float | None:
-    """Of the words that have letters, the share that the lexicon has. None if either has no such word."""
+    """Returns the share of the sentences' words that the lexicon has, counting only words that contain letters.
+
+    Returns None if the lexicon is empty or there are no such words.
+    """
     known = {composed(_word(key)) for counts in lexicon.values() for key in counts}
     words = [lowered(word) for sentence in sentences for word in sentence.words if any(map(str.isalpha, word))]
     return sum(word in known for word in words) / len(words) if known and words else None
 
 
 def public_lexicon(lexicon: Lexicon, labels: Labels) -> Lexicon:
-    """Without private words, or classes that `labels` lacks. It is sorted, since the data's order spells sentences."""
+    """Returns the lexicon without private words, and without classes that `labels` lacks.
+
+    The result is sorted, because in the data's order the words would spell out the training sentences.
+    """
     public: Lexicon = {}
     for column, counts in lexicon.items():
         known = set(labels[column])
-        public[column] = {
-            key: kept
-            for key, seen in sorted(counts.items())
-            if not is_private(_word(key)) and (kept := {label: n for label, n in seen.items() if label in known})
-        }
+        public[column] = {}
+        for key, seen in sorted(counts.items()):
+            kept = {label: count for label, count in seen.items() if label in known}
+            if kept and not is_private(_word(key)):
+                public[column][key] = kept
     return public
 
 
 def public_scripts(labels: Sequence[str], counts: Counts) -> list[int]:
-    """The indices of the lemma scripts that spell no part of a private word or lemma."""
+    """Returns the indices of the lemma scripts that contain no part of a private word or lemma."""
     of_private, of_public = set[str](), set[str]()
     for key, seen in counts.items():
-        (of_private if is_private(_word(key)) else of_public).update(seen)
+        if is_private(_word(key)):
+            of_private.update(seen)
+        else:
+            of_public.update(seen)
     only_of_private = of_private - of_public
     return [
         index
@@ -106,11 +115,11 @@ class Decoder:
         self._column, self._labels, self._stored = column, labels, counts
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         for key, seen in counts.items():
-            self._counts[composed(key)].update(seen)  # glossax 0.1.0 stored words as its training data had them
+            self._counts[composed(key)].update(seen)  # glossax 0.1.0 stored words without composing them
         self._indices = {label: index for index, label in enumerate(labels)}
 
     def scores(self, logits: np.ndarray, forms: Sequence[str], tags: Sequence[str]) -> np.ndarray:
-        """`logits` [words, classes], weighed by the training data."""
+        """Returns `logits` [words, classes] plus the lexicon's bonuses, with unfitting lemma scripts ruled out."""
         scores = logits.copy()
         for row, form, upos in zip(scores, forms, tags, strict=True):
             for label, count in self._counts.get(_key(form, upos), {}).items():
@@ -130,8 +139,8 @@ class Decoder:
 
 
 def _lemma_class(form: str, lemma: str | None) -> str | None:
-    """None if there is no lemma, or if its script would spell a part of something private."""
-    if lemma is None or (lemma == BLANK != form):
+    """Returns the word's lemma script, or None if there is no lemma or the script would contain private text."""
+    if lemma is None or (lemma == BLANK and form != BLANK):
         return None
     script = lemmas.script_for(form, lemma)
     if script.spells_something and (script.is_private or is_private(form) or is_private(lemma)):

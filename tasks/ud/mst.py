@@ -1,10 +1,10 @@
-"""The best dependency tree with exactly one root."""
+"""Finds the maximum spanning dependency tree that has exactly one root."""
 
 import numpy as np
 
 
 def best_tree(scores: np.ndarray) -> np.ndarray:
-    """Heads [words] for finite `scores` [words, 1 + words], where `scores[d, h]` is for word d + 1 taking head h.
+    """Returns heads [words] for finite `scores` [words, 1 + words]. `scores[d, h]` is for word d + 1 taking head h.
 
     This is Chu-Liu/Edmonds in Tarjan's dense form, quadratic in the words. Arcs from the root are held back until all
     words have merged into one group, which then takes the only one (Gabow and Tarjan 1984).
@@ -19,7 +19,8 @@ def best_tree(scores: np.ndarray) -> np.ndarray:
     merges = []
 
     # Follow each group to its best head. Whenever the path meets itself, merge the cycle into its first group.
-    path, groups = [0], count
+    path = [0]
+    groups = count
     while groups > 1:
         group = path[-1]
         head = 1 + int(best[group, 1:].argmax())

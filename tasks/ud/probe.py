@@ -1,7 +1,7 @@
 """A linear tagger on one hidden state of a frozen encoder, and its control task (Hewitt and Liang 2019).
 
-The control gives each word type a tag at random, as often as the real tags occur. It can only be memorised, so what a
-probe scores above it is in the vectors and not in the probe.
+The control task gives each word type a random tag, drawn with the frequencies of the real tags. Those tags can only be
+memorised, so a probe's margin over its control is due to the vectors and not to the probe.
 """
 
 import dataclasses

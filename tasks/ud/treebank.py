@@ -36,20 +36,23 @@ from glossax.text.subwords.tokenizer import Tokenizer
 _PREDICTED = ("lemma", "upos", "xpos", "feats", "head", "deprel")
 _CONFIDENCE = "Confidence"  # in MISC, as in `UposConfidence=0.9913`
 
-# A lexicon that has less than this share of a text's words is of another language.
+# If a lexicon has less than this share of a text's words, the text is taken to be in another language.
 _SAME_LANGUAGE = 0.15
 
 
 class Top(nn.Module):
     config: EncoderConfig
-    class_counts: tuple[tuple[str, int], ...]  # of each linear layer
+    class_counts: tuple[tuple[str, int], ...]  # the name and number of classes of each linear layer
     relation_count: int  # 0 for no parser
     dropout: float
     transforms: bool
 
     @nn.compact
     def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Relations are scored only for the arcs from `heads`, which count from the start of each word's segment."""
+        """Returns the logits of each column.
+
+        Relations are scored only for the arcs from `batch["heads"]`, which count from the start of each word's segment.
+        """
         seeds = batch.get("seeds")
         states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
         states = Dropout(self.dropout, name="drop")(states, seeds)
@@ -65,7 +68,7 @@ class Top(nn.Module):
 
 
 class _Draft:
-    """A sentence as its columns are filled in."""
+    """A sentence whose predicted columns are being filled in."""
 
     def __init__(self, sentence: Sentence, request: Request) -> None:
         self._sentence, self._request = sentence, request
@@ -74,6 +77,7 @@ class _Draft:
         self._confidences: dict[str, list[float]] = {}
 
     def given(self, column: str) -> Sequence[str | None]:
+        """Returns the input's own value of a column for each word if it is to be kept, and otherwise None."""
         if not self._request.complete:
             return [None] * len(self.forms)
         if column == "feats":
@@ -81,11 +85,15 @@ class _Draft:
         return [None if value == BLANK else value for value in self._sentence.column(column)]
 
     def fill(self, column: str, values: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> None:
+        """Sets a column to the predicted `values`, except where it is given.
+
+        `chosen` indexes `scores`, for confidences.
+        """
         given = self.given(column)
         self.columns[column] = [kept or value for kept, value in zip(given, values, strict=True)]
         if self._request.confidence:
-            shares = softmax(scores)[np.arange(len(chosen)), chosen]
-            self._confidences[column] = [1 if kept else share for kept, share in zip(given, shares, strict=True)]
+            probs = softmax(scores)[np.arange(len(chosen)), chosen]
+            self._confidences[column] = [1 if kept else prob for kept, prob in zip(given, probs, strict=True)]
 
     def finished(self) -> Sentence:
         if self._confidences:
@@ -95,7 +103,8 @@ class _Draft:
                 kept = [item for item in misc.split("|") if item != BLANK and item.partition("=")[0] not in new]
                 self.columns["misc"].append("|".join(kept + [f"{key}={value:.4f}" for key, value in new.items()]))
         sentence = self._sentence.with_columns(self.columns)
-        # The input's enhanced graph belongs to the input's tree. Beside ours, a scorer would credit us with it.
+        # The input's enhanced graph belongs to the input's tree. If it stayed beside a predicted tree, a scorer would
+        # count it as predicted.
         has_new_heads = "head" in self.columns and None in self.given("head")
         return sentence.without_enhanced_graph() if has_new_heads else sentence
 
@@ -161,7 +170,7 @@ class Treebank(WordTask[Sentence]):
         if self.tags:
             labels[TAGS] = sorted({tag for sentence in examples for tag in _labels(sentence, "upos")} - {BLANK})
         if self.parses:
-            # What labels the root is learned too, since not every scheme calls it `root`.
+            # The root's relation is learned from the data too, since not every scheme calls it `root`.
             arcs = {arc for s in examples for arc in zip(_labels(s, "deprel"), s.heads, strict=True)}
             at_root = {relation for relation, head in arcs if head == 0} - {BLANK} or {"root"}
             elsewhere = {relation for relation, head in arcs if head} - {BLANK} or {"dep"}
@@ -175,7 +184,7 @@ class Treebank(WordTask[Sentence]):
         return fitted.but(tables=fitted.tables | {"lexicon": morphology.count_classes(examples, self.labels)})
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Sentence]) -> Self | None:
-        """A column that the new data lacks is still predicted, unless it was learned from another language."""
+        """Also keeps predicting a column that the new data lacks, unless the earlier head learned another language."""
         grown = super().grow(earlier, examples)
         if grown is None:
             return None
@@ -187,7 +196,8 @@ class Treebank(WordTask[Sentence]):
             elsewhere = _non_root_relations(earlier.labels) | _non_root_relations(self.labels)
             labels["root_only_relations"] = [one for one in labels["root_only_relations"] if one not in elsewhere]
 
-        old, new = earlier.tables.get("lexicon", {}) if is_known else {}, self.tables["lexicon"]
+        old = earlier.tables.get("lexicon", {}) if is_known else {}
+        new = self.tables["lexicon"]
         columns = [column for column in morphology.COLUMNS if column in labels]
         lexicon = {column: growing.added_counts(old.get(column, {}), new.get(column, {})) for column in columns}
         return grown.but(labels=labels, tables=grown.tables | {"lexicon": lexicon})
@@ -201,7 +211,8 @@ class Treebank(WordTask[Sentence]):
         for segment, places in self.cuts(examples, self._gold(examples), tokenizer, row_length):
             if self.parses:
                 heads = segment["gold_heads"]
-                segment["gold_heads"] = heads = np.where(heads == IGNORE, IGNORE, np.concatenate([[0], places])[heads])
+                heads = np.where(heads == IGNORE, IGNORE, np.concatenate([[0], places])[heads])
+                segment["gold_heads"] = heads
                 segment["gold_relations"] = np.where(heads == IGNORE, IGNORE, segment["gold_relations"])
             segments.append(segment)
         if self.parses:
@@ -222,7 +233,8 @@ class Treebank(WordTask[Sentence]):
         logits = self.logits(config, params, batch)
 
         if self.parses:
-            segments, is_node = batch["segments"], (batch["is_word"] == 1) | (batch["positions"] == 0)
+            segments = batch["segments"]
+            is_node = (batch["is_word"] == 1) | (batch["positions"] == 0)
             allowed = (segments[:, :, None] == segments[:, None, :]) & is_node[:, None, :]
             logits["heads"] = jnp.where(
                 allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], MASKED_LOGIT
@@ -234,14 +246,19 @@ class Treebank(WordTask[Sentence]):
     def predict(self, runner: Runner, examples: Sequence[Sentence], request: Request) -> list[Sentence]:
         nodes = self.nodes(runner, examples)
         drafts = [_Draft(sentence, request) for sentence in examples]
-        first_pass = [TAGS] * self.tags + list(self._decoders) + ["heads"] * self.parses
+        first_pass = [TAGS] if self.tags else []
+        first_pass.extend(self._decoders)
+        if self.parses:
+            first_pass.append("heads")
         for index, row, span in self.run_top(runner, nodes, *first_pass):
             draft = drafts[index]
             if self.tags:
-                best = (scores := row[TAGS][span][1:]).argmax(-1)
+                scores = row[TAGS][span][1:]
+                best = scores.argmax(-1)
                 draft.fill("upos", [self.labels[TAGS][tag] for tag in best], scores, best)
             for column, decoder in self._decoders.items():
-                best = (scores := decoder.scores(row[column][span][1:], draft.forms, draft.columns["upos"])).argmax(-1)
+                scores = decoder.scores(row[column][span][1:], draft.forms, draft.columns["upos"])
+                best = scores.argmax(-1)
                 draft.fill(column, list(map(decoder.value, best, draft.forms)), scores, best)
             if self.parses:
                 _attach(draft, row["heads"][span, span][1:])
@@ -254,7 +271,8 @@ class Treebank(WordTask[Sentence]):
                 node["heads"] = np.array([0, *map(int, draft.columns["head"])], np.int32)
             for index, row, span in self.run_top(runner, nodes, "relations"):
                 allowed = np.where(nodes[index]["heads"][1:, None] == 0, at_root, elsewhere)
-                best = (scores := np.where(allowed, row["relations"][span][1:], -np.inf)).argmax(-1)
+                scores = np.where(allowed, row["relations"][span][1:], -np.inf)
+                best = scores.argmax(-1)
                 drafts[index].fill("deprel", [relations[relation] for relation in best], scores, best)
         return [draft.finished() for draft in drafts]
 
@@ -280,7 +298,7 @@ class Treebank(WordTask[Sentence]):
         scores = {}
         for metric, (column, *_) in ud_scores.COLUMNS.items():
             if column in morphology.COLUMNS and not self.labels:
-                # With no model to say what was predicted, whatever the system's file has counts.
+                # No model says which columns were predicted, so score whichever ones the system's file has.
                 is_scored = self.tags and self.parses and ud_scores.count_gold(system, metric) > 0
             else:
                 is_scored = self._predicts(column)
@@ -292,12 +310,21 @@ class Treebank(WordTask[Sentence]):
         return ud_scores.compare(gold, system, self._main_metrics)
 
     def baseline(self, gold: Sequence[Sentence]) -> tuple[str, list[Sentence]]:
-        names = ["the majority tag"] * self.tags + ["the word to the left as head"] * self.parses
+        names = []
+        if self.tags:
+            names.append("the majority tag")
+        if self.parses:
+            names.append("the word to the left as head")
         return " and ".join(names), ud_scores.baseline(gold)
 
     @property
     def _main_metrics(self) -> list[str]:
-        return ["upos"] * self.tags + ["uas", "las"] * self.parses
+        metrics = []
+        if self.tags:
+            metrics.append("upos")
+        if self.parses:
+            metrics += ["uas", "las"]
+        return metrics
 
     @functools.cached_property
     def _decoders(self) -> dict[str, morphology.Decoder]:
@@ -309,7 +336,9 @@ class Treebank(WordTask[Sentence]):
         }
 
     def _predicts(self, column: str) -> bool:
-        return column in self.labels if column in morphology.COLUMNS else self.tags if column == "upos" else self.parses
+        if column in morphology.COLUMNS:
+            return column in self.labels
+        return self.tags if column == "upos" else self.parses
 
     def _checked(self, sentence: Sentence, as_gold: bool) -> Sentence:
         if self.parses and len(sentence) > limits.PARSED_WORDS:
@@ -322,7 +351,7 @@ class Treebank(WordTask[Sentence]):
         return sentence
 
     def _gold(self, examples: Sequence[Sentence]) -> list[Arrays]:
-        """The targets, by word. A label that the head lacks adds no loss."""
+        """Returns each sentence's target arrays, with an entry for each word. An unknown label adds no loss."""
         classes: dict[str, Sequence[Sequence[str | None]]] = {}
         for name, column in ((TAGS, "upos"), ("relations", "deprel")):
             if name in self.labels:
@@ -349,7 +378,7 @@ def _labels(sentence: Sentence, column: str) -> list[str]:
 
 
 def _attach(draft: _Draft, scores: np.ndarray) -> None:
-    """Fill in the best tree for `scores` [words, 1 + words] that has every given arc."""
+    """Fills in the heads of the best tree that contains every given arc, for `scores` [words, 1 + words]."""
     scores = scores.astype(np.float64)
     bonus = (np.ptp(scores) + 1) * len(scores)
     for word, head in enumerate(draft.given("head")):

@@ -1,4 +1,4 @@
-"""Scores as the CoNLL 2018 scorer has them: punctuation counts; relation subtypes and local features do not."""
+"""The scores of the CoNLL 2018 scorer. Punctuation counts; relation subtypes and language-specific features do not."""
 
 import re
 from collections import Counter
@@ -34,7 +34,7 @@ def count_gold(gold: Sequence[Sentence], metric: str) -> int:
 
 
 def accuracy(gold: Sequence[Sentence], system: Sequence[Sentence], metric: str) -> float:
-    """The percentage right, of the words that have the gold annotation. Any lemma is right where the gold is `_`."""
+    """Returns the percentage correct among words that have gold annotation. Any lemma is correct if the gold is `_`."""
     pairs = [pair for pair in zip(_answers(gold, metric), _answers(system, metric), strict=True) if None not in pair[0]]
     return (
         100 * sum(answer == guess or (metric, answer) == ("lemmas", (BLANK,)) for answer, guess in pairs) / len(pairs)
@@ -53,7 +53,8 @@ def compare(gold: Sentence, system: Sentence, metrics: Sequence[str]) -> Compari
     def both(column: str) -> list[tuple[str | None, str | None]]:
         return list(zip(_comparable([gold], column), _comparable([system], column), strict=True))
 
-    labels, view = {}, dict[str, Any](words=gold.words)
+    labels = {}
+    view: dict[str, Any] = {"words": gold.words}
     if "upos" in metrics:
         labels["UPOS"] = view["tags"] = both("upos")
     if "las" in metrics:
@@ -69,18 +70,23 @@ def compare(gold: Sentence, system: Sentence, metrics: Sequence[str]) -> Compari
 
 
 def baseline(gold: Sequence[Sentence]) -> list[Sentence]:
-    """Each word takes the gold's most frequent tag and relation, and the word before it as its head (thesis 8.4)."""
-    tag, relation = (
-        next(iter(Counter(filter(None, _comparable(gold, column))).most_common(1)), (BLANK, 0))[0]
-        for column in ("upos", "deprel")
-    )
-    return [
-        sentence.with_columns(
-            {"upos": [tag] * n, "head": list(map(str, range(n))), "deprel": ["root", *[relation] * (n - 1)]}
-        )
-        for sentence in gold
-        for n in [len(sentence)]
-    ]
+    """Gives each word the most frequent gold tag and relation, and the previous word as its head (thesis 8.4)."""
+    tag, relation = _most_frequent(gold, "upos"), _most_frequent(gold, "deprel")
+    predicted = []
+    for sentence in gold:
+        length = len(sentence)
+        columns = {
+            "upos": [tag] * length,
+            "head": [str(head) for head in range(length)],
+            "deprel": ["root"] + [relation] * (length - 1),
+        }
+        predicted.append(sentence.with_columns(columns))
+    return predicted
+
+
+def _most_frequent(sentences: Sequence[Sentence], column: str) -> str:
+    counts = Counter(label for label in _comparable(sentences, column) if label)
+    return counts.most_common(1)[0][0] if counts else BLANK
 
 
 def _answers(sentences: Sequence[Sentence], metric: str) -> list[tuple[str | None, ...]]:
@@ -88,13 +94,18 @@ def _answers(sentences: Sequence[Sentence], metric: str) -> list[tuple[str | Non
 
 
 def _comparable(sentences: Sequence[Sentence], column: str) -> list[str | None]:
+    """Returns a column's value for every word in the form that the scorer compares, or None if not annotated."""
     if column in morphology.COLUMNS:
-        values = [value and composed(value) for row in morphology.annotation(sentences, column) for value in row]
-        return [value and _universal(value) for value in values] if column == "feats" else values
+        values = [value for row in morphology.annotation(sentences, column) for value in row]
+        if column == "feats":
+            return [None if value is None else _universal(composed(value)) for value in values]
+        return [None if value is None else composed(value) for value in values]
     if column == "head":
         return [None if head is None else str(head) for sentence in sentences for head in sentence.heads]
     labels = [composed(label) for sentence in sentences for label in sentence.column(column)]
-    return [None if label == BLANK else label.partition(":")[0] if column == "deprel" else label for label in labels]
+    if column == "deprel":
+        return [None if label == BLANK else label.partition(":")[0] for label in labels]
+    return [None if label == BLANK else label for label in labels]
 
 
 def _universal(features: str) -> str:
