@@ -100,7 +100,7 @@ class Tokenizing:
         place: Cache | None = None,
         without: Collection[int] = (),
     ) -> None:
-        """Paragraphs whose fingerprints are in `without` are left out."""
+        """Prepares to tokenise `text` into the cache `place`. Paragraphs with fingerprints in `without` are skipped."""
         self._text, self._tokenizer, self._row_length = text, tokenizer, row_length
         self._without = frozenset(without)
         self._cache = place or cache.at(None)

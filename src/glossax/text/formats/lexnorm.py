@@ -46,7 +46,7 @@ class Post:
 
 
 def has_a_word_a_line(path: Path) -> bool:
-    """Whether the file is in one of these formats, as opposed to running text."""
+    """Returns whether the file is in LexNorm2015's or MultiLexNorm's format, as opposed to running text."""
     if json_records.is_json(path) or files.plain_name(path).lower().endswith(".norm"):
         return True
     lines = "\n".join(line for _, line in delimited.first_lines(path)).strip("\n").split("\n")

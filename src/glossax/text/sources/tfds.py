@@ -65,7 +65,10 @@ def _find(full_name: str, name: str) -> Any:
 
 
 def _prepare_in_another_process(full_name: str, name: str) -> None:
-    """Preparing a data set imports TensorFlow, which must not share a process or an accelerator with JAX."""
+    """Downloads and prepares the data set in a subprocess.
+
+    Preparing it imports TensorFlow, which must not share a process or an accelerator with JAX.
+    """
     if not importlib.util.find_spec("tensorflow"):
         raise UserError(f"{name} needs TensorFlow to unpack it: {_INSTALL}")
     environment = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "3"}
