@@ -27,16 +27,18 @@ def config(preset: str) -> ConfigDict:
 
 def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     """Run or resume `glossax pretrain`, and return the contents of `results.json`."""
+    from glossax.workflows.settings import read_settings
     from glossax.workflows.training import pretrain
 
-    return pretrain.pretrain(config, workdir)
+    return pretrain.pretrain(read_settings(config, "pretrain"), workdir)
 
 
 def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     """Run or resume `glossax finetune`, and return the contents of `results.json`."""
+    from glossax.workflows.settings import read_settings
     from glossax.workflows.training import finetune
 
-    return finetune.finetune(config, workdir)
+    return finetune.finetune(read_settings(config, "finetune"), workdir)
 
 
 def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:

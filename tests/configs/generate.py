@@ -9,7 +9,7 @@ from pathlib import Path
 
 from glossax.configs import PRESETS, keys, presets_of
 from glossax.configs.keys.key import Affects
-from glossax.workflows import defaults
+from glossax.workflows.settings import preset_values
 from tests.glossax import test_surface
 from tests.samples import ROOT
 
@@ -61,7 +61,7 @@ def row(key, values):
 
 def page():
     """The manual's page, with today's tables."""
-    values = defaults.current("ud")
+    values = preset_values("ud")
     lines = [START, ""]
     for title, group in TABLES:
         lines += [title, "", "| Key | Default | Meaning |", "|---|---|---|", *(row(key, values) for key in group), ""]
@@ -73,7 +73,7 @@ def default_lines():
     """Each value that is set: under its command if all of that command's presets agree, else under each preset."""
     lines = []
     for command in sorted(set(PRESETS.values())):
-        by_preset = {preset: defaults.current(preset).items() for preset in sorted(presets_of(command))}
+        by_preset = {preset: preset_values(preset).items() for preset in sorted(presets_of(command))}
         shared = set.intersection(*map(set, by_preset.values()))
         owners = {f"glossax {command}": shared} | {preset: items - shared for preset, items in by_preset.items()}
         for owner, items in owners.items():

@@ -7,7 +7,8 @@ from glossax.messages import UserError
 from glossax.models.model import ARCHITECTURES
 from glossax.studies.adapt import recipe
 from glossax.tpu import bundle
-from glossax.workflows import defaults, settings
+from glossax.workflows import settings
+from glossax.workflows.settings import preset_values
 from glossax.workflows.training import resuming, run
 from tests.configs import generate
 
@@ -36,7 +37,7 @@ def test_the_architectures_that_may_be_asked_for_are_those_that_can_be_built():
 
 
 def test_only_keys_that_leave_the_result_alone_may_change_on_resuming():
-    names = {name for preset in PRESETS for name in defaults.current(preset)}
+    names = {name for preset in PRESETS for name in preset_values(preset)}
     changed = resuming.differences(dict.fromkeys(names, "a"), dict.fromkeys(names, "b"), {}, {})
     assert names - {line.partition(":")[0] for line in changed} == {
         *("preset", "data.cache", "mesh.fsdp", "mesh.tensor"),
@@ -73,7 +74,7 @@ def test_a_key_declared_as_data_is_checksummed_made_absolute_and_checked_before_
     declare(Key("lexicon", str, None, "", kind=Kind.DATA))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "words.txt").write_text("word\n")
-    values = defaults.current("ud") | {"lexicon": "words.txt"}
+    values = preset_values("ud") | {"lexicon": "words.txt"}
     assert [path.name for path in run.other_files(values)["lexicon"]] == ["words.txt"]
     assert recipe.anchored(values)["lexicon"] == str(tmp_path / "words.txt")
     with pytest.raises(UserError, match="lexicon: the workers will not have words"):

@@ -8,7 +8,7 @@ import glossax
 from glossax.configs import common
 from glossax.models.encoder import EncoderConfig
 from glossax.text import conllu
-from glossax.workflows import defaults
+from glossax.workflows.settings import preset_values
 from glossax.workflows.training import automatic
 from tests.samples import SAMPLE, command, metrics, pretrain_command, results
 
@@ -52,11 +52,11 @@ def test_little_data_gets_enough_steps_a_small_models_rate_and_no_dev_set(few, c
 
 @pytest.mark.parametrize("given", [{"train.epochs": 10}, {"train.steps": 2}])
 def test_the_floor_yields_to_the_users_length(given):
-    assert automatic.length(defaults.current("ud") | given, steps_per_epoch=1) == {}
+    assert automatic.length(preset_values("ud") | given, steps_per_epoch=1) == {}
 
 
 def test_enough_data_gets_the_presets_epochs():
-    assert automatic.length(defaults.current("ner"), steps_per_epoch=500) == {"train.epochs": 5}
+    assert automatic.length(preset_values("ner"), steps_per_epoch=500) == {"train.epochs": 5}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_enough_data_gets_the_presets_epochs():
     ],
 )
 def test_the_rate_follows_from_the_models_size(preset, changes, layers, width, rate):
-    values = defaults.current(preset) | changes
+    values = preset_values(preset) | changes
     assert (values | automatic.learning_rate(values, encoder(layers, width)))["train.learning_rate"] == rate
 
 
@@ -89,7 +89,7 @@ def test_a_new_small_model_is_pretrained_by_the_modern_recipe_with_no_dev_set_if
 
 
 def test_the_camembert_presets_keep_their_block():
-    assert automatic.architecture(defaults.current("camembert_base")) == {"architecture": "camembert"}
+    assert automatic.architecture(preset_values("camembert_base")) == {"architecture": "camembert"}
 
 
 def test_a_size_that_is_also_a_models_folder_is_refused(few, pretrained, cli, tmp_path, monkeypatch):
@@ -99,4 +99,4 @@ def test_a_size_that_is_also_a_models_folder_is_refused(few, pretrained, cli, tm
 
 
 def test_a_run_that_the_floor_lengthens_fourfold_gets_half_the_rate():
-    assert automatic.learning_rate(defaults.current("ud"), encoder(12, 768), 4) == {"train.learning_rate": 6e-5}
+    assert automatic.learning_rate(preset_values("ud"), encoder(12, 768), 4) == {"train.learning_rate": 6e-5}

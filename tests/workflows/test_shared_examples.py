@@ -135,7 +135,7 @@ def test_a_target_of_a_study_is_scored_without_its_training_examples_too(pretrai
 def load_texts(tokenizer, keys):
     config = glossax.config("tiny")
     config.update_from_flattened_dict({"data.max_length": 32} | keys)
-    return texts.Texts(texts.pretraining_settings(config)).load(tokenizer)
+    return texts.Texts(settings.read_settings(config, "pretrain")).load(tokenizer)
 
 
 @pytest.fixture

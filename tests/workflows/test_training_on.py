@@ -9,7 +9,7 @@ from glossax.models import huggingface
 from glossax.models.model import HeadInfo
 from glossax.tasks.registry import find_task
 from glossax.text import conllu
-from glossax.workflows import defaults
+from glossax.workflows.settings import preset_values
 from glossax.workflows.training import automatic
 from tests import made_up
 from tests.samples import SAMPLE, command, results
@@ -104,4 +104,4 @@ def test_a_head_for_other_classes_or_another_scheme_starts_afresh(name, labels, 
 
 
 def test_a_trained_model_gets_no_floor_under_its_steps():
-    assert automatic.length(defaults.current("ud"), steps_per_epoch=1, trains_on=True) == {"train.epochs": 10}
+    assert automatic.length(preset_values("ud"), steps_per_epoch=1, trains_on=True) == {"train.epochs": 10}

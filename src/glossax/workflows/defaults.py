@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from glossax.configs import PRESETS
+from glossax.messages import UserError
 from glossax.workflows import settings
-from glossax.workflows.settings import LENGTHS, Values
+from glossax.workflows.settings import LENGTHS, Settings, Values
 
 # Release 0.1.0 stored no defaults. These are the ones that have changed since, for all presets of a command and then
 # for single presets. A key that it lacked has the value that does what it did. `tests/stored/` checks the table.
@@ -33,37 +34,42 @@ _FIRST_RELEASE: dict[str, Values] = {
 }
 
 
-def current(preset: str) -> Values:
-    return settings.flatten(settings.preset(preset).to_dict())
+def belongs_to(defaults: Values, key: str) -> bool:
+    """Whether a run with these defaults takes the key. The user names the parts of `joint`, so no preset lists them."""
+    return key in defaults or key.startswith("joint.")
 
 
 class Defaults:
-    """Those of a run, a study or an adaptation, given its stored record. A new folder has none, and gets today's."""
+    """The defaults of a run, a study or an adaptation, from its stored record. With no record, they are today's."""
 
     def __init__(self, record: Mapping[str, Any] | None = None) -> None:
         self._is_of_first_release = record is not None and "defaults" not in record
         self._by_preset: dict[str, Values] = dict((record or {}).get("defaults", {}))
 
     def of(self, preset: str) -> Values:
-        values = current(preset)
+        values = settings.preset_values(preset)
         if self._is_of_first_release:
             values |= _FIRST_RELEASE.get(PRESETS[preset], {}) | _FIRST_RELEASE.get(preset, {})
         values |= self._by_preset.get(preset, {})
         self._by_preset[preset] = values
         return dict(values)
 
-    def with_keys(self, preset: str, keys: Values) -> Values:
-        """A whole config. If `keys` has steps or epochs, that is the length of the run."""
+    def resolve(self, preset: str, overrides: Values) -> Settings:
+        """The checked settings of a run. Steps or epochs in `overrides` replace the preset's length, in either unit."""
         values = self.of(preset)
-        if any(keys.get(key) for key in LENGTHS):
+        for key in overrides:
+            if not belongs_to(values, key):
+                raise UserError(f"the task {preset} has no key {key}")
+        settings.check_one_length(overrides)
+        if any(overrides.get(key) for key in LENGTHS):
             values |= dict.fromkeys(LENGTHS)
-        return values | keys
+        return settings.from_values(values | overrides)
 
     def outdated(self, preset: str) -> Values:
-        """Those that differ from today's."""
-        today = current(preset)
+        """The defaults that differ from today's."""
+        today = settings.preset_values(preset)
         return {key: value for key, value in self.of(preset).items() if value != today.get(key)}
 
     def to_json(self) -> dict[str, Values]:
-        """For the record's key `defaults`: those of each preset that has been asked for."""
+        """What a record stores under `defaults`: the defaults of each preset that has been used."""
         return dict(self._by_preset)

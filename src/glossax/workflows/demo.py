@@ -7,7 +7,7 @@ from glossax.messages import format_scores, note
 from glossax.report.render import page
 from glossax.storage import files
 from glossax.workflows.inference.loaded import LoadedModel
-from glossax.workflows.settings import preset
+from glossax.workflows.settings import preset, read_settings
 from glossax.workflows.training.finetune import finetune
 from glossax.workflows.training.pretrain import pretrain
 
@@ -32,7 +32,7 @@ def demo(workdir: str | None) -> None:
     config.vocab.size = 600
     config.train.steps = 1000
     config.train.eval_every = 250
-    scores = pretrain(config, folder / "pretrain")["dev"]
+    scores = pretrain(read_settings(config, "pretrain"), folder / "pretrain")["dev"]
     print(f"Held-out loss: {scores['loss']:.2f}, against {scores['unigram_loss']:.2f} for guessing by frequency")
 
     note("\n== 2/3: fine-tune it into a tagger and parser")
@@ -45,7 +45,8 @@ def demo(workdir: str | None) -> None:
     config.train.steps = 300
     config.train.eval_every = 100
     config.train.learning_rate = 1e-3
-    print(f"Dev scores: {format_scores(finetune(config, folder / 'finetune')['dev'])}")
+    scores = finetune(read_settings(config, "finetune"), folder / "finetune")["dev"]
+    print(f"Dev scores: {format_scores(scores)}")
 
     note("\n== 3/3: parse a sentence that it has never seen")
     (words,) = LoadedModel(folder / "finetune").predict([NEW_SENTENCE])

@@ -1,4 +1,4 @@
-"""From a ConfigDict to checked, typed settings. No ConfigDict goes further than this."""
+"""From a ConfigDict to checked, typed settings. A command parses its config here once, and passes on the result."""
 
 import dataclasses
 import difflib
@@ -23,13 +23,18 @@ NO_DEV = "none"  # as `data.dev`, to train on everything
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every run has. `values` has these too, and the keys of its own command."""
+    """The checked config of one run. The properties give typed access to the keys that every run has."""
 
     values: Values
-    given: Values  # as the command had them, before the run filled in any
+    given: Values  # the values as the user gave them, before the run chose any
 
     def but(self, changes: Values) -> "Settings":
         return dataclasses.replace(self, values=self.values | changes)
+
+    @property
+    def command(self) -> str:
+        """`pretrain` or `finetune`."""
+        return PRESETS[self.values["preset"]]
 
     @property
     def model(self) -> str:
@@ -69,17 +74,26 @@ def preset(name: str) -> ConfigDict:
     return config
 
 
-def config_of(values: Values) -> ConfigDict:
-    return ConfigDict(traverse_util.unflatten_dict(values, sep="."))
+def preset_values(name: str) -> Values:
+    return flatten(preset(name).to_dict())
+
+
+def named_defaults(values: Values, section: str) -> Values:
+    """The defaults of each `SECTION.NAME` that `values` mentions."""
+    defaults: Values = {}
+    for name in names(values, section):
+        defaults |= flatten(common.NAMED[section]().to_dict(), f"{section}.{name}.")
+    return defaults
 
 
 def names(dotted: Iterable[str], section: str) -> list[str]:
     """The NAME of each `SECTION.NAME.key`, sorted."""
-    return sorted({match[1] for key in dotted if (match := re.fullmatch(rf"{section}\.([A-Za-z]\w*)\.\w+", key))})
+    matches = (re.fullmatch(rf"{section}\.([A-Za-z]\w*)\.\w+", key) for key in dotted)
+    return sorted({match[1] for match in matches if match})
 
 
 def layer_numbers(text: str, key: str, lowest: int, highest: int) -> list[int]:
-    """From `1-2`, `5`, or several of those joined by `+` or commas."""
+    """The layers in a text such as `1-2` or `5`, or several of those joined by `+` or commas."""
     numbers: set[int] = set()
     for part in re.split("[+,]", text):
         match = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part)
@@ -107,7 +121,7 @@ def declines_dev(values: Values, key: str) -> bool:
 
 
 def close_keys(key: str, known: Values) -> list[str]:
-    """What may have been meant, the likeliest first."""
+    """The known keys that the user may have meant, the likeliest first."""
     first, last = key.split(".")[0], key.split(".")[-1]
     by_last_part = [name for name in known if name.split(".")[-1] == last]
     by_last_part.sort(key=lambda name: (name.split(".")[0] != first, "auto" in name.split("."), name.count(".")))
@@ -120,17 +134,38 @@ def unknown_key(key: str, known: Values) -> UserError:
 
 
 def checked_values(config: ConfigDict, command: str) -> Values:
-    values = flatten(config.to_dict())
+    return _checked(flatten(config.to_dict()), command)
+
+
+def read_settings(config: ConfigDict, command: str) -> Settings:
+    return _settings(checked_values(config, command))
+
+
+def from_values(values: Values) -> Settings:
+    """The checked settings of a run whose whole config is already a flat dict, such as a cell of a study."""
+    in_config_order = {key: values[key] for key in sorted(values, key=lambda key: key.split("."))}
+    return _settings(_checked(in_config_order, PRESETS[values["preset"]]))
+
+
+def check_one_length(values: Values) -> None:
+    if all(values.get(key) for key in LENGTHS):
+        raise UserError("give either train.steps or train.epochs")
+
+
+def _checked(values: Values, command: str) -> Values:
+    """The values, with the defaults of any named sections filled in."""
     if "preset" not in values:
         raise UserError("a config must start from a preset, such as glossax.config('ud')")
-    defaults = flatten((original := preset(values["preset"])).to_dict())
+    original = preset(values["preset"])
     if PRESETS[values["preset"]] != command:
         raise UserError(f"the preset {values['preset']} is for `glossax {PRESETS[values['preset']]}`, not {command}")
 
-    for section in filter(original.__contains__, common.NAMED):
-        for name in names(values, section):
-            blank = flatten(common.NAMED[section]().to_dict(), f"{section}.{name}.")
-            defaults, values = blank | defaults, values | blank | values
+    defaults = flatten(original.to_dict())
+    for section in common.NAMED:
+        if section in original:
+            named = named_defaults(values, section)
+            defaults = named | defaults
+            values = values | {key: value for key, value in named.items() if key not in values}
     for key, value in values.items():
         if key not in defaults:
             raise unknown_key(key, defaults)
@@ -145,21 +180,17 @@ def checked_values(config: ConfigDict, command: str) -> Values:
     return values
 
 
-def read_settings(config: ConfigDict, command: str) -> Settings:
-    values = checked_values(config, command)
+def _settings(values: Values) -> Settings:
     if not values["data.train"] and values.get("parallel.source") and values["parallel.target"]:
         values["data.train"] = f"{values['parallel.source']},{values['parallel.target']}"
     if not values["data.train"]:
         raise UserError("no training data: give --config.data.train=FILE")
-    _choose_length(values, flatten(preset(values["preset"]).to_dict()))
+
+    # If both steps and epochs are set, the one that the user gave wins over the preset's.
+    if all(values[key] for key in LENGTHS):
+        defaults = preset_values(values["preset"])
+        unchanged = [key for key in LENGTHS if values[key] == defaults[key]]
+        if len(unchanged) == 1:
+            values[unchanged[0]] = None
+    check_one_length(values)
     return Settings(values=values, given=values)
-
-
-def _choose_length(values: Values, defaults: Values) -> None:
-    """Of steps and epochs, the one that the user gave wins over the preset's."""
-    if any(values[key] is None for key in LENGTHS):
-        return
-    unchanged = [key for key in LENGTHS if values[key] == defaults[key]]
-    if len(unchanged) != 1:
-        raise UserError("give either train.steps or train.epochs")
-    values[unchanged[0]] = None

@@ -7,12 +7,14 @@ from typing import Any
 
 from glossax.devices import sharding
 from glossax.models.encoder import EncoderConfig
-from glossax.models.model import SIZES
-from glossax.studies.adapt import budget, treatments
+from glossax.models.model import new_config
+from glossax.studies.adapt import budget
 from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.task import Task
+from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train import speed
 from glossax.train.speed import Speed
 from glossax.workflows.defaults import Defaults
@@ -21,6 +23,10 @@ from glossax.workflows.training.datasets import Dataset, joined
 
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
 _LSTM_FLOPS = 1e8  # what a word costs the baseline, at the rate of an encoder's products
+_SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
+
+# Costs depend on the size of the vocabulary, which is given apart, and not on its pieces.
+_NO_PIECES = Tokenizer.from_pieces([])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Estimate:
 
         (most, fixed), comparison = self._wanted(), None
         if self.values["compare"]:
-            scratch = treatments.checked(SCRATCH, {"data.train": "text"}, Defaults())
+            scratch = Defaults().resolve(SCRATCH, {"data.train": "text"})
             steps = math.ceil(_SCRATCH_PRETRAINING_EPOCHS * self._raw_steps(scratch))
             most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
             comparison = self._comparison(scratch, speeds[self.readings[0].treatment.model])
@@ -71,15 +77,8 @@ class Estimate:
         return dataclasses.replace(most, tuning_steps=steps, short_tuning_steps=short), fixed
 
     def _comparison(self, scratch: Settings, first: Speed) -> Comparison:
-        layers, width, heads = SIZES[SCRATCH]
-        small = EncoderConfig(
-            vocab_size=scratch.vocab.size,
-            width=width,
-            layers=layers,
-            heads=heads,
-            mlp_width=4 * width,
-            position_count=8192,
-        )
+        small = new_config(SCRATCH, _NO_PIECES, scratch.row_length)
+        small = dataclasses.replace(small, vocab_size=scratch.vocab.size)
         own = self._measure(small)
         cost = self._finetuning_cost(own, small, self._steps_per_epoch)
         words = sum(len(self.task.text(example).split()) for example in self.sets[0].train)
@@ -101,9 +100,9 @@ class Estimate:
 
     def _pretraining_cost(self, own: Speed, config: EncoderConfig, run: Settings) -> Cost:
         scored = config.vocab_size if run.values["masking.vocabulary"] == "all" else min(config.vocab_size, 10_000)
-        slots = 1.3 * run.values["masking.rate"]
+        objective = MaskedLanguageModel(tokenizer=_NO_PIECES, rate=_SLOTS_PER_TARGET * run.values["masking.rate"])
         dev_steps = min(0.02 * self._raw_steps(run), 2000 / run.train.batch_size)
-        head_flops = 6 * slots * config.width * (config.width + scored)
+        head_flops = objective.head_flops(dataclasses.replace(config, vocab_size=scored), run.row_length)
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
 
     def _measure(self, config: EncoderConfig) -> Speed:

@@ -23,7 +23,7 @@ from glossax.text.sources import locate
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
-from glossax.workflows.settings import Values, declines_dev, section_of
+from glossax.workflows.settings import Values, check_one_length, declines_dev, section_of
 from glossax.workflows.training import changes, datasets, finetune, pretrain
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
@@ -72,16 +72,15 @@ class Inputs:
         for model in self.models:
             if model in (*SIZES, NO_ENCODER):
                 raise UserError(f"adapt starts from a pretrained model, which {model} is not")
-        if values["train.steps"] and values["train.epochs"]:
-            raise UserError("give either train.steps or train.epochs")
+        check_one_length(values)
         if values["compare"] and not (values["data.raw"] and values["task"] in BASELINES):
             raise UserError(f"compare needs data.raw, and a task that has a baseline: {', '.join(BASELINES)}")
 
         scheme = values["transliteration"]
         plainest = Treatment(self.models[0], None if str(scheme).lower() == diagnosis.NO_TRANSLITERATION else scheme)
-        self.finetuning = treatments.checked(values["task"], treatments.finetuning(values, plainest), defaults)
+        self.finetuning = defaults.resolve(values["task"], treatments.finetuning(values, plainest))
         tuning = treatments.tuning(values, plainest.but(tuning_steps=1), "text", defaults)
-        self.tuning = treatments.checked("mlm_tune", tuning, defaults)
+        self.tuning = defaults.resolve("mlm_tune", tuning)
         self.declared = datasets.declare(self.finetuning)
         self.paths = data_paths(self.finetuning.values, {one.section: one.reader.suffixes for one in self.declared})
         self.paths["data.raw"] = locate.resolve(values["data.raw"]) if values["data.raw"] else []

@@ -116,7 +116,7 @@ class _Search:
         for other in map(RunFolder, self._folder.glob("*/")):
             if str(other.path) != keys["model"]:
                 other.remove_model()
-        whole = treatments.resolved(self._values["task"], keys, self._defaults)
+        whole = self._defaults.resolve(self._values["task"], keys).values
         outdated = {key: whole[key] for key in self._defaults.outdated(self._values["task"])}
         if not (self._run.path / recipe.NAME).exists():  # the user may have edited it before resuming
             recipe.write(self._run.path, self._values["task"], outdated | keys)
@@ -254,7 +254,7 @@ class _Search:
     def _train(self, preset: str, keys: Values, folder: Path) -> dict[str, Any]:
         try:
             command = finetune if PRESETS[preset] == "finetune" else pretrain
-            return command(settings.config_of(treatments.resolved(preset, keys, self._defaults)), folder)
+            return command(self._defaults.resolve(preset, keys), folder)
         finally:
             jax.clear_caches()
             allocator.release()

@@ -3,12 +3,10 @@
 import dataclasses
 from typing import Any
 
-from glossax.configs import PRESETS
 from glossax.configs.keys import ADAPT, ALL
-from glossax.messages import UserError
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
-from glossax.workflows.settings import Settings, Values, section_of
+from glossax.workflows.settings import Values, section_of
 
 # `adapt` handles these keys itself, and does not pass them on to its runs as they are.
 _OWN_KEYS = ("preset", "task", "model", "transliteration", "vocab.add", *(key.name for key in ADAPT))
@@ -94,17 +92,6 @@ def only_data(values: Values) -> Values:
         for key, value in finetuning(values, Treatment("")).items()
         if key.startswith(("seed", "data.", "mesh.")) and key != "data.max_length"
     }
-
-
-def resolved(preset: str, keys: Values, defaults: Defaults) -> Values:
-    known = defaults.of(preset)
-    if foreign := [key for key in keys if key not in known and not key.startswith("joint.")]:
-        raise UserError(f"the task {preset} has no key {foreign[0]}")
-    return defaults.with_keys(preset, keys)
-
-
-def checked(preset: str, keys: Values, defaults: Defaults) -> Settings:
-    return settings.read_settings(settings.config_of(resolved(preset, keys, defaults)), PRESETS[preset])
 
 
 def _start(values: Values, treatment: Treatment) -> Values:

@@ -25,7 +25,7 @@ from glossax.text.sources import locate
 from glossax.text.subwords import tokenizer
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources, settings
-from glossax.workflows.defaults import Defaults
+from glossax.workflows.defaults import Defaults, belongs_to
 from glossax.workflows.settings import Values, data_source, section_of
 from glossax.workflows.training import changes, datasets, resuming
 from glossax.workflows.training.run import SPLITS, other_files
@@ -122,7 +122,7 @@ class Planner:
         for own in _product(own_axes):
             at = f"@{own[axes.STEP]}" if axes.STEP in own else ""
             model = str(self._folder.absolute() / CELLS / pretraining.name) if pretraining else start
-            run = self._resolved(task, given | own | {"model": model + at}, "finetune")
+            run = self._resolved(task, given | own | {"model": model + at})
             changes.check_keys(run, self._layer_count(start))
             identity = self._identity(run, pretraining.name + at if pretraining else None)
             where = (
@@ -135,7 +135,7 @@ class Planner:
         if PRESETS.get(own["preset"]) != "pretrain":
             raise UserError(f"pretrain.preset must be a preset of `glossax pretrain`, not {own['preset']}")
         try:
-            run = self._resolved(own["preset"], own, "pretrain")
+            run = self._resolved(own["preset"], own)
         except UserError as error:
             raise UserError(f"under pretrain: {error}") from None
         if self._values["study"] == "checkpoints" and run["train.steps"]:
@@ -155,26 +155,24 @@ class Planner:
             if value is not None and key.partition(".")[0] in sections and key not in of_study
         }
 
-    def _resolved(self, preset: str, given: Values, command: str) -> Values:
+    def _resolved(self, preset: str, given: Values) -> Values:
+        """The whole config of a cell. A key such as `head.crf` applies only to the tasks that have it."""
         known = self._defaults.of(preset)
-        own = {key: value for key, value in given.items() if key in known or key.startswith("joint.")}
-        if own.get("train.steps") and own.get("train.epochs"):
-            raise UserError("give either train.steps or train.epochs")
-        run = settings.read_settings(settings.config_of(self._defaults.with_keys(preset, own)), command)
+        run = self._defaults.resolve(preset, {key: value for key, value in given.items() if belongs_to(known, key)})
 
         data = {key: value for key, value in run.values.items() if key.startswith(("data.", "joint.", "task"))}
         mark = digest(data | {"data.max_examples": None, "data.max_length": None})
         if mark not in self._has_dev:
-            self._has_dev[mark] = self._check_data(run, command)
+            self._has_dev[mark] = self._check_data(run)
         if self._has_dev[mark] or not self._needs_dev(run.values):
             return run.values
         if settings.declines_dev(run.values, "data.dev"):
             raise UserError("data.dev=none leaves this study no dev score to tune by, or no score at all")
         return run.values | {"data.dev_share": run.values["data.dev_share"] or datasets.DEV_SHARE_FOR_CHOOSING}
 
-    def _check_data(self, run: settings.Settings, command: str) -> bool:
+    def _check_data(self, run: settings.Settings) -> bool:
         """Read the run's data, and say whether it has all the dev data that it needs."""
-        if command == "pretrain":
+        if run.command == "pretrain":
             for source in filter(None, (data_source(run.values, f"data.{split}") for split in SPLITS)):
                 documents.check_text(locate.resolve(source))
             return True
@@ -230,7 +228,7 @@ class Planner:
         if PRESETS[run["preset"]] == "pretrain":
             return locate.resolve(run[key])
         section = key.rpartition(".")[0]
-        declared = datasets.declare(settings.read_settings(settings.config_of(run), "finetune"))
+        declared = datasets.declare(settings.from_values(run))
         return locate.resolve(run[key], next(one.reader.suffixes for one in declared if one.section == section))
 
     def _check_size(self, sets: list[Corpus]) -> None:

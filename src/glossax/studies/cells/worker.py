@@ -12,8 +12,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ml_collections import ConfigDict
-
 from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Kind
 from glossax.devices import hosts, out_of_memory
@@ -100,15 +98,16 @@ def execute(job: Job) -> None:
 def _execute(job: Job) -> None:
     run = job.run
     if PRESETS[job.values["preset"]] == "pretrain":
-        pretrain(_config(job, run), run.path)
+        pretrain(_settings(job, run), run.path)
         return
 
     again = RunFolder(run.path.with_suffix(".again"))
     if not run.results.exists():
-        finetune(_config(job, run), run.path)
+        finetune(_settings(job, run), run.path)
     elif not (run.has_model and run.initial.exists()):
         note("training again for the new measures, since the weights were not kept")
-        finetune(_config(job, again), (run := again).path)
+        run = again
+        finetune(_settings(job, run), run.path)
     measures.take(job.measures, run, Path(job.study), job.run.predictions)
 
     _remove_repeat(again, job.run)
@@ -142,11 +141,13 @@ def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
         files.remove_from(again.path, [again.config.name])
 
 
-def _config(job: Job, run: RunFolder) -> ConfigDict:
-    """A cell's name vouches for its model, so one that has begun keeps the path that it began with."""
+def _settings(job: Job, run: RunFolder) -> settings.Settings:
+    """The cell's name includes the model's checksum. If the model has moved, the run resumes with the stored path."""
     record = run.read_record() if run.initial.exists() else None
-    begun = resuming.stored_values(record) if record else job.values
-    return settings.config_of(job.values | {key: begun[key] for key in keys.of_kind(job.values, Kind.MODEL)})
+    if record is None:
+        return settings.from_values(job.values)
+    stored = resuming.stored_values(record)
+    return settings.from_values(job.values | {key: stored[key] for key in keys.of_kind(job.values, Kind.MODEL)})
 
 
 if __name__ == "__main__":

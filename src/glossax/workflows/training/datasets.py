@@ -13,7 +13,7 @@ from glossax.tasks.registry import TASKS, find_task
 from glossax.tasks.task import Task
 from glossax.text import copies
 from glossax.text.corpus import documents
-from glossax.workflows.settings import Settings, declines_dev, flatten, names, preset, section_of
+from glossax.workflows.settings import Settings, declines_dev, names, preset_values, section_of
 from glossax.workflows.training import splits
 
 ByFile = dict[Path, list[Any]]
@@ -55,7 +55,7 @@ def declare(settings: Settings) -> list[Declared]:
 
     def reader(task: str, columns: str | None) -> Task[Any]:
         found = find_task(task, columns)
-        options = section_of(flatten(preset(task).to_dict()), "head")
+        options = section_of(preset_values(task), "head")
         if task == values["task"]:
             options |= section_of(values, "head")
         return found.but(options=options, dropout=values["train.head_dropout"])

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
@@ -19,7 +18,7 @@ from glossax.tasks.task import Metric, Scores, Task, TrainingScope
 from glossax.text import copies
 from glossax.train.folder import access
 from glossax.workflows.inference.predict import predict_all
-from glossax.workflows.settings import Settings, read_settings
+from glossax.workflows.settings import Settings
 from glossax.workflows.training import datasets, resuming
 from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import ByFile, Dataset, joined
@@ -31,8 +30,7 @@ Predictions = dict[str, ByFile]  # by data set
 _MEAN = "mean"  # of the main dev scores of several data sets, with those that should be low negated
 
 
-def finetune(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
-    settings = read_settings(config, "finetune")
+def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
     _check_heads(datasets.declare(settings), settings.model)
     with access.opened(workdir) as folder:
         settings = resuming.as_begun(settings, folder)

@@ -5,19 +5,17 @@ import importlib.metadata
 from pathlib import PurePath
 from typing import Any
 
-from glossax.configs import PRESETS, common, keys
+from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Kind
 from glossax.models.model import NO_ENCODER, SIZES, Stage
 from glossax.text.sources import locate
-from glossax.workflows.settings import Values, flatten, names, preset
+from glossax.workflows.settings import Values, named_defaults, preset_values
 from glossax.workflows.training.resuming import affects_result
 
 
 def stage(values: Values, record: dict[str, Any]) -> Stage:
     """Of a run that is starting. `record` is what its `config.json` will hold."""
-    defaults = flatten(preset(values["preset"]).to_dict())
-    for name in names(values, "joint"):
-        defaults |= flatten(common.NAMED["joint"]().to_dict(), f"joint.{name}.")
+    defaults = preset_values(values["preset"]) | named_defaults(values, "joint")
     config = {key: value for key, value in values.items() if value not in (None, "") and affects_result(key)}
     data = {key: list(by_file.values()) for key, by_file in record["data_checksums"].items() if by_file}
     config |= {key: ",".join(map(_short, locate.entries(config[key]))) for key in data}

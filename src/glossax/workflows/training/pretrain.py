@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
@@ -23,10 +22,10 @@ from glossax.text.corpus.tokenized import Corpus
 from glossax.text.formats import parallel
 from glossax.train.folder import access
 from glossax.train.trainable import rows_in
-from glossax.workflows.settings import Values
+from glossax.workflows.settings import Settings, Values
 from glossax.workflows.training import resuming
 from glossax.workflows.training.run import Feed, Results, Run, check_mesh, other_files
-from glossax.workflows.training.texts import Loaded, Texts, pretraining_settings
+from glossax.workflows.training.texts import Loaded, Texts, check_pretraining
 
 _ALIGNMENT = "alignment"
 
@@ -40,8 +39,8 @@ _FEWEST_TO_CHOOSE_BY = 500
 _MOST_FINGERPRINTED = 50_000_000
 
 
-def pretrain(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
-    settings = pretraining_settings(config)
+def pretrain(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
+    check_pretraining(settings)
     with access.opened(workdir) as folder:
         settings = resuming.as_begun(settings, folder)
         check_mesh(settings, folder)

@@ -10,9 +10,8 @@ from glossax.configs.keys.key import Affects, Kind
 from glossax.messages import UserError, note
 from glossax.storage import buckets
 from glossax.train.folder.run_folder import RunFolder
-from glossax.workflows import defaults
 from glossax.workflows.defaults import Defaults
-from glossax.workflows.settings import Settings, Values, flatten
+from glossax.workflows.settings import Settings, Values, flatten, preset_values
 
 Checksums = dict[str, dict[str, str]]  # by key, and then by file
 
@@ -25,7 +24,7 @@ def as_begun(settings: Settings, run: RunFolder) -> Settings:
     preset = values["preset"]
     kept = {}
     if preset == stored["preset"]:
-        today = defaults.current(preset)
+        today = preset_values(preset)
         outdated = Defaults(record).outdated(preset)
         kept = {key: was for key, was in outdated.items() if stored[key] == was and values.get(key) == today.get(key)}
     if kept and not run.results.exists():
@@ -85,7 +84,7 @@ def _summary(checksums: dict[str, str]) -> str:
 
 
 def _new_command(run: RunFolder, values: Values) -> str:
-    usual = defaults.current(values["preset"])
+    usual = preset_values(values["preset"])
     place = str(run) if buckets.is_remote(str(run)) else os.path.abspath(str(run))  # noqa: PTH100
     if run.has_model:
         values = values | {"model": place, "tokenizer": None, "architecture": usual["architecture"]}

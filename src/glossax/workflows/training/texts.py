@@ -44,13 +44,11 @@ class Loaded:
     fingerprints: Callable[[], set[int]]  # reads those of all the training paragraphs
 
 
-def pretraining_settings(config: ConfigDict) -> Settings:
-    settings = read_settings(config, "pretrain")
-    if (name := settings.values["task"]) != MLM:
-        raise UserError(f"pretrain has only the task {MLM}, not {name}")
+def check_pretraining(settings: Settings) -> None:
+    if settings.values["task"] != MLM:
+        raise UserError(f"pretrain has only the task {MLM}, not {settings.values['task']}")
     if settings.model == NO_ENCODER:
         raise UserError(f"model={NO_ENCODER} leaves nothing to pretrain")
-    return settings
 
 
 class Texts:
@@ -169,9 +167,11 @@ def _leader_first(work: Callable[[], Result]) -> Result:
 
 
 def tokenize(config: ConfigDict) -> None:
-    settings = pretraining_settings(config)
+    settings = read_settings(config, "pretrain")
+    check_pretraining(settings)
     changes.check_keys(settings.values)
-    (texts := Texts(settings)).check()
+    texts = Texts(settings)
+    texts.check()
     tokenizer = changes.Changes(settings).tokenizer(changes.find_start(settings).tokenizer, texts.tokenizer_text())
     loaded = texts.load(tokenizer)
     held_out = {f"held out of {name}": corpus for name, corpus in loaded.held_out.items()}
