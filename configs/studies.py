@@ -1,12 +1,11 @@
 """What the presets of `study` and `adapt` start from."""
 
-import importlib
 from collections.abc import Iterable
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from glossax.configs import common, keys, presets_of
+from glossax.configs import common, keys, preset_module, presets_of
 
 
 def study(preset: str, task: str = "ud") -> ConfigDict:
@@ -44,7 +43,7 @@ def unset(command: str, without: Iterable[str], kind: type | None = None) -> Con
 
     config = ConfigDict()
     for name in presets_of(command):
-        add(config, importlib.import_module(f"glossax.configs.{name}").get_config())
+        add(config, preset_module(name).get_config())
     for key in without:
         del config[key]
     return config

@@ -1,10 +1,11 @@
-"""The tasks that can be fine-tuned, by name: all that the modules in and below this folder list in their `TASKS`."""
+"""Finds a task by name, in the `TASKS` of a module in or below this folder, or of one in another package."""
 
 import importlib
 import pkgutil
 from typing import Any
 
 import glossax.tasks
+from glossax import plugins
 from glossax.messages import UserError
 from glossax.tasks.task import Task
 
@@ -15,10 +16,32 @@ TASKS: dict[str, Task[Any]] = {
 }
 
 
+def task_names() -> list[str]:
+    """The names of the built-in tasks, and then of those in other packages."""
+    return [*TASKS, *(name for name in plugins.names(plugins.TASK_GROUP) if name not in TASKS)]
+
+
 def find_task(name: str, columns: str | None = None) -> Task[Any]:
     """`columns` is the user's comma-separated list, if there is one."""
-    if name not in TASKS:
-        raise UserError(f"unknown task {name!r}; the tasks are {', '.join(TASKS)}")
-    if columns and not TASKS[name].has_columns:
+    task = _from_another_package(name) or TASKS.get(name)
+    if task is None:
+        raise UserError(
+            f"unknown task {name!r}; the tasks are {', '.join(task_names())}. "
+            "If it comes from another package, install that package"
+        )
+    if not columns:
+        return task
+    if not task.has_columns:
         raise UserError(f"the files of {name} have no columns to name")
-    return TASKS[name].but(columns=[column.strip() for column in columns.split(",")]) if columns else TASKS[name]
+    return task.but(columns=[column.strip() for column in columns.split(",")])
+
+
+def _from_another_package(name: str) -> Task[Any] | None:
+    module = plugins.find_module(plugins.TASK_GROUP, name, is_built_in=name in TASKS)
+    if module is None:
+        return None
+    tasks: list[Task[Any]] = getattr(module, "TASKS", [])
+    for task in tasks:
+        if task.name == name:
+            return task
+    raise UserError(f"the entry point of the task {name} names {module.__name__}, whose TASKS has no task of that name")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import importlib
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from glossax.configs import PRESETS, common, keys, presets_of
+from glossax.configs import PRESETS, common, keys, preset_module, presets_of
 from glossax.configs.keys.training import TrainOptions
 from glossax.messages import UserError
 from glossax.text.subwords.vocabulary import VocabularyOptions
@@ -68,7 +67,7 @@ def preset(name: str) -> ConfigDict:
     if name not in PRESETS:
         listed = (f"{command} has {', '.join(presets_of(command))}" for command in dict.fromkeys(PRESETS.values()))
         raise UserError(f"unknown preset {name!r}; {'; '.join(listed)}")
-    config = importlib.import_module(f"glossax.configs.{name}").get_config().lock()
+    config = preset_module(name).get_config().lock()
     for section in common.NAMED.keys() & set(config):
         config[section].unlock()
     return config

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from glossax.messages import UserError, plural
 from glossax.storage import files
-from glossax.tasks.registry import TASKS, find_task
+from glossax.tasks.registry import find_task, task_names
 from glossax.tasks.task import Task
 from glossax.text import copies
 from glossax.text.corpus import documents
@@ -64,7 +64,7 @@ def declare(settings: Settings) -> list[Declared]:
     declared = [Declared(main, "data", main, reader(main, values["data.columns"]), 1.0)]
     for name in names(values, "joint"):
         keys = section_of(values, section := f"joint.{name}")
-        task = keys["task"] or (name if name in TASKS else main)
+        task = keys["task"] or (name if name in task_names() else main)
         if name == main:
             raise UserError(f"{section}: {name} is already the name of the main data; choose another")
         if not keys["train"]:
