@@ -32,14 +32,6 @@ class HeadInfo:
     tables: dict[str, Any] = dataclasses.field(default_factory=dict)  # statistics of its training data
     exports_as: str | None = None  # the equivalent kind of head in transformers, if there is one
 
-    def has_weights_like(self, other: "HeadInfo") -> bool:
-        return (self.task, self.labels, self.layers) == (other.task, other.labels, other.layers)
-
-    @property
-    def layers(self) -> set[str]:
-        """The names of the optional layers that this head has."""
-        return {name for name in ("crf", "lstm") if self.options.get(name)}
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Model:

@@ -53,7 +53,7 @@ def read_head(stored: dict[str, Any]) -> HeadInfo:
     Release 0.1.0 did not store `exports_as`, so for its heads this applies the rule by which it named their tensors.
     """
     head = HeadInfo(**stored)
-    if "exports_as" in stored or "lstm" in head.layers or "layer" in head.options:
+    if "exports_as" in stored or head.options.get("lstm") or "layer" in head.options:
         return head
     if head.task == QA:
         return dataclasses.replace(head, exports_as=FOR_ANSWERS)

@@ -22,6 +22,7 @@ from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.products import precision
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
+from glossax.storage import files
 from glossax.tasks import task
 from glossax.tasks.comparing import percent, precision_recall_f1, shortened, usual_spellings
 from glossax.tasks.task import (
@@ -36,9 +37,12 @@ from glossax.tasks.task import (
 )
 from glossax.text import packing
 from glossax.text.composing import composed, folded
-from glossax.text.formats import delimited, labelled_texts
+from glossax.text.corpus import documents
+from glossax.text.formats import delimited, json_records, labelled_texts
 from glossax.text.formats.labelled_texts import Row
 from glossax.text.packing import IGNORE, Arrays
+from glossax.text.scripts import annotated
+from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
 _SPLIT_NAMES = {
@@ -70,6 +74,8 @@ class Classification(Task[Row]):
 
     suffixes: ClassVar[tuple[str, ...]] = (".tsv", ".csv", ".jsonl", ".json", ".txt")
     has_columns: ClassVar[bool] = True
+    input_keeps_annotation: ClassVar[bool] = True
+    recognition_order: ClassVar[int] = 3  # last, since it takes any table
 
     @property
     def metric(self) -> str:
@@ -98,6 +104,18 @@ class Classification(Task[Row]):
 
     def write(self, examples: Iterable[Row]) -> Iterator[str]:
         return labelled_texts.write(examples)
+
+    def recognizes(self, path: Path) -> bool:
+        """A table of labelled pairs is for `nli`. Other tables, and JSON that is not raw text, are for `classify`."""
+        if json_records.is_json(path):
+            if self.is_nli:
+                return False
+            return _has_labels(path, pairs_only=False) or not documents.has_text_field(json_records.first(path))
+        return _is_table(path) and _has_labels(path, pairs_only=True) == self.is_nli
+
+    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
+        wanted = labelled_texts.Wanted(pairs_only=self.is_nli, gold=False, columns=self.columns)
+        return annotated.convert_labelled_texts(labelled_texts.iterate(path, wanted), script)
 
     def from_python(self, item: Any, number: int, request: Request) -> Row:
         texts = [item] if isinstance(item, str) else item
@@ -312,6 +330,22 @@ def _text_states(config: EncoderConfig, params: Params, batch: Batch) -> Array:
         return states
     together = batch["segments"][:, :, None] == batch["segments"][:, None, :]
     return jnp.matmul(together / together.sum(-1, keepdims=True), states, precision=precision(config.dtype))
+
+
+def _is_table(path: Path) -> bool:
+    if files.plain_name(path).lower().endswith((".tsv", ".csv")):
+        return True
+    lines = [line.strip() for _, line in delimited.first_lines(path) if line.strip()]
+    return bool(lines) and all("\t" in line for line in lines)
+
+
+def _has_labels(path: Path, pairs_only: bool) -> bool:
+    """Whether the file's first row reads as a labelled example."""
+    try:
+        next(labelled_texts.iterate(path, labelled_texts.Wanted(pairs_only=pairs_only, gold=True)))
+    except UserError:
+        return False
+    return True
 
 
 TASKS = [Classification(name="nli", is_nli=True), Classification(name="classify")]

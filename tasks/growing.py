@@ -13,13 +13,24 @@ from glossax.models.model import HeadInfo, Labels
 # The row of a head's own embedding table that represents any unknown word or letter.
 UNKNOWN_ROW = 1
 
+# The `head.*` options that add a layer, with weights of its own, to a head.
+_LAYER_OPTIONS = ("crf", "lstm")
+
+
+def has_lstm(head: HeadInfo) -> bool:
+    return bool(head.options.get("lstm"))
+
+
+def have_like_weights(one: HeadInfo, other: HeadInfo) -> bool:
+    """Whether two heads have the same task, labels and layers."""
+    same_layers = all(bool(one.options.get(name)) == bool(other.options.get(name)) for name in _LAYER_OPTIONS)
+    return same_layers and one.task == other.task and one.labels == other.labels
+
 
 def find_earlier(name: str, wanted: HeadInfo, heads: Mapping[str, HeadInfo]) -> str | None:
     """Returns the name of the head in `heads` that a new head can grow from, or None. The same name is preferred."""
     fitting = [
-        other
-        for other, info in heads.items()
-        if info.task == wanted.task and ("lstm" in info.layers) == ("lstm" in wanted.layers)
+        other for other, info in heads.items() if info.task == wanted.task and has_lstm(info) == has_lstm(wanted)
     ]
     return name if name in fitting else next(iter(fitting), None)
 

@@ -58,7 +58,7 @@ class Heads:
         Returns None if there is no such head, or if it depends on a vocabulary that has since changed.
         """
         info = self.objectives[name].info
-        alike = {other: own for other, own in model.heads.items() if own.has_weights_like(info)}
+        alike = {other: own for other, own in model.heads.items() if growing.have_like_weights(own, info)}
         earlier = self.grown_from.get(name) or growing.find_earlier(name, info, alike)
         if earlier is None:
             return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from glossax.models.encoder import Params
 from glossax.models.model import HeadInfo, Model
+from glossax.tasks.growing import has_lstm
 from glossax.tasks.normalize import normalization
 from glossax.tasks.ud import morphology
 from glossax.tasks.words import FIRST_KNOWN
@@ -43,7 +44,7 @@ def remaining_words(model: Model) -> list[str]:
             kinds.append("annotated words in lower case, with counts of their tags, features and lemmas")
         if "lemma" in info.labels:
             kinds.append("beginnings and endings of words, and whole irregular words, in the rules that make lemmas")
-        if "lstm" in info.layers:
+        if has_lstm(info):
             kinds.append("words that occurred twice or more, in lower case, and all letters, for the BiLSTM")
         if info.tables.get("seen"):
             kinds.append("annotated words, with counts of their normal forms")
@@ -64,7 +65,7 @@ def _public_head(info: HeadInfo, weights: Params) -> tuple[HeadInfo, Params]:
     if "lexicon" in tables:
         tables["lexicon"] = morphology.public_lexicon(tables["lexicon"], labels)
 
-    if "lstm" in info.layers:
+    if has_lstm(info):
         kept = [index for index, word in enumerate(labels["words"]) if not is_private(word)]
         labels["words"] = [labels["words"][index] for index in kept]
         rows = [*range(FIRST_KNOWN), *(FIRST_KNOWN + index for index in kept)]

@@ -2,18 +2,33 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 import glossax.tasks
 from glossax import plugins
 from glossax.messages import UserError
 from glossax.tasks.task import Task
+from glossax.text.corpus import documents
 
 TASKS: dict[str, Task[Any]] = {
     task.name: task
     for module in pkgutil.walk_packages(glossax.tasks.__path__, "glossax.tasks.")
     for task in vars(importlib.import_module(module.name)).get("TASKS", ())
 }
+
+# Its reader finds the text of any JSON record and keeps the other fields, so it also serves for JSON with no labels.
+FOR_JSON_TEXT = "classify"
+
+
+def recognize(path: Path) -> str | None:
+    """The name of the built-in task whose reader suits a file, or None for raw text."""
+    if documents.is_parquet(path):
+        return None
+    for task in sorted(TASKS.values(), key=lambda task: task.recognition_order):
+        if task.recognizes(path):
+            return task.name
+    return None
 
 
 def task_names() -> list[str]:

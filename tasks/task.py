@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.messages import note, warn
+from glossax.messages import UserError, note, warn
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels, Model
@@ -22,6 +22,8 @@ from glossax.models.portable import MLM, TRANSFORM
 from glossax.tasks import growing
 from glossax.text.composing import composed
 from glossax.text.packing import IGNORE, Arrays
+from glossax.text.scripts import annotated
+from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
 Scores = dict[str, float]
@@ -118,6 +120,8 @@ class Task(abc.ABC, Generic[Example]):
 
     suffixes: ClassVar[tuple[str, ...]]  # which files of a folder are data
     has_columns: ClassVar[bool] = False  # whether its files have columns to name
+    input_keeps_annotation: ClassVar[bool] = False  # whether `read_input` returns any annotation that a file has
+    recognition_order: ClassVar[int] = 0  # tasks with a lower number are asked first whether they recognise a file
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids",)  # which arrays of a segment hold subword ids
     higher_is_better: ClassVar[bool] = True  # whether a higher value of `metric` is better
 
@@ -160,6 +164,16 @@ class Task(abc.ABC, Generic[Example]):
 
     @abc.abstractmethod
     def write(self, examples: Iterable[Example]) -> Iterator[str]: ...
+
+    def recognizes(self, path: Path) -> bool:
+        """Whether `inspect` and `transliterate` should read the file as this task's, if the user names no task."""
+        return False
+
+    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
+        """The contents of an annotated file, with its text converted and its annotation unchanged."""
+        if ".conllu" not in self.suffixes:
+            raise UserError(f"the task {self.name} cannot transliterate its files")
+        return annotated.convert_conllu(path, script)
 
     def output_name(self, input_name: str) -> str:
         return input_name

@@ -28,7 +28,7 @@ from glossax.tasks.comparing import Words
 from glossax.tasks.task import Request, StepInfo, Task, TrainingScope
 from glossax.text import packing, plain, splitting
 from glossax.text.composing import composed, decomposed, lowered
-from glossax.text.conllu import Sentence
+from glossax.text.conllu import BLANK, COLUMNS, Sentence
 from glossax.text.formats import json_records
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.private import is_private
@@ -96,6 +96,28 @@ class WordTask(Task[Example]):
             text = json_records.text(item, "the text", f"sentence {number}")
             return next(plain.split_line(text, "sentence", number, self.splitting_rules(request), whole=True))
         return Sentence.from_words(python_words(item, number), path="sentence", line_number=number)
+
+    def from_sentence(self, sentence: Sentence) -> Example:
+        """An example from a sentence with no annotation. Override it if the task's examples are not CoNLL-U."""
+        return cast(Example, sentence)
+
+    def word_fields(self, example: Example) -> dict[str, Sequence[Any]]:
+        """What `to_python` gives for each word besides its form: by default, the CoNLL-U columns that are filled.
+
+        Override it if the task's examples are not CoNLL-U. A field with no values is left out.
+        """
+        sentence = cast(Sentence, example)
+        columns = {name: sentence.column(name) for name in COLUMNS if name not in ("id", "form")}
+        return {name: values for name, values in columns.items() if set(values) != {BLANK}}
+
+    def from_python(self, item: Any, number: int, request: Request) -> Example:
+        return self.from_sentence(self.python_sentence(item, number, request))
+
+    def to_python(self, example: Example) -> Any:
+        """A dict for each word."""
+        fields = {"form": example.words, **self.word_fields(example)}
+        filled = {name: values for name, values in fields.items() if len(values)}
+        return [dict(zip(filled, values, strict=True)) for values in zip(*filled.values(), strict=True)]
 
     # Training
 

@@ -25,11 +25,13 @@ from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, su
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed, folded
-from glossax.text.conllu import BLANK
-from glossax.text.formats import entities, spans
+from glossax.text.conllu import BLANK, Sentence
+from glossax.text.formats import entities, json_records, spans
 from glossax.text.formats.entities import Tagged
 from glossax.text.formats.spans import OUTSIDE
 from glossax.text.packing import IGNORE, Arrays
+from glossax.text.scripts import annotated
+from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
 
@@ -58,6 +60,7 @@ class Top(nn.Module):
 class Entities(WordTask[Tagged]):
     suffixes: ClassVar[tuple[str, ...]] = (".txt", ".tsv", ".csv", ".conll", ".iob", ".iob2", ".bio")
     has_columns: ClassVar[bool] = True
+    recognition_order: ClassVar[int] = 2  # after the formats that a file's name can show
 
     @property
     def metric(self) -> str:
@@ -76,21 +79,22 @@ class Entities(WordTask[Tagged]):
         layout = None if request.raw else self._input_layout(path)
         if layout:
             return entities.iterate(path, layout, gold=False)
-        sentences = plain.read_sentences(path, self.splitting_rules(request))
-        return (Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers) for sentence in sentences)
+        return map(self.from_sentence, plain.read_sentences(path, self.splitting_rules(request)))
 
     def write(self, examples: Iterable[Tagged]) -> Iterator[str]:
         return entities.write(examples)
 
-    def from_python(self, item: Any, number: int, request: Request) -> Tagged:
-        sentence = self.python_sentence(item, number, request)
+    def recognizes(self, path: Path) -> bool:
+        return not json_records.is_json(path) and entities.has_tags(path)
+
+    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
+        return annotated.convert_entities(self.read_input(path, Request()), script)
+
+    def from_sentence(self, sentence: Sentence) -> Tagged:
         return Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers)
 
-    def to_python(self, example: Tagged) -> list[dict[str, Any]]:
-        words: list[dict[str, Any]] = [{"form": f, "tag": t} for f, t in zip(example.words, example.tags, strict=True)]
-        for word, confidence in zip(words, example.confidences, strict=False):
-            word["confidence"] = confidence
-        return words
+    def word_fields(self, example: Tagged) -> dict[str, Sequence[Any]]:
+        return {"tag": example.tags, "confidence": example.confidences}
 
     # Training
 

@@ -19,6 +19,8 @@ from glossax.text.composing import composed, lowered
 from glossax.text.formats import lexnorm
 from glossax.text.formats.lexnorm import Post
 from glossax.text.private import is_private
+from glossax.text.scripts import annotated
+from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
 _COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
@@ -57,6 +59,7 @@ def public_replacements(seen: Mapping[str, Mapping[str, int]]) -> Seen:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Normalization(WordTask[Post]):
     suffixes: ClassVar[tuple[str, ...]] = (".norm", ".json")
+    input_keeps_annotation: ClassVar[bool] = True
 
     @property
     def metric(self) -> str:
@@ -77,21 +80,19 @@ class Normalization(WordTask[Post]):
         if not request.raw and not conllu.is_conllu(path) and lexnorm.has_a_word_a_line(path):
             return lexnorm.iterate(path)
         sentences = plain.read_sentences(path, self.splitting_rules(request), whole_lines=True)
-        return (Post.from_words(sentence.words, sentence.path, sentence.line_numbers) for sentence in sentences)
+        return map(self.from_sentence, sentences)
 
     def write(self, examples: Iterable[Post]) -> Iterator[str]:
         return lexnorm.write(examples)
 
-    def from_python(self, item: Any, number: int, request: Request) -> Post:
-        sentence = self.python_sentence(item, number, request)
+    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
+        return annotated.convert_lexnorm(path, script)
+
+    def from_sentence(self, sentence: conllu.Sentence) -> Post:
         return Post.from_words(sentence.words, sentence.path, sentence.line_numbers)
 
-    def to_python(self, example: Post) -> list[dict[str, Any]]:
-        pairs = zip(example.words, example.targets, strict=True)
-        words: list[dict[str, Any]] = [{"form": form, "normal": normal} for form, normal in pairs]
-        for word, confidence in zip(words, example.confidences, strict=False):
-            word["confidence"] = confidence
-        return words
+    def word_fields(self, example: Post) -> dict[str, Sequence[Any]]:
+        return {"normal": example.targets, "confidence": example.confidences}
 
     def words(self, example: Post) -> Sequence[str]:
         """Returns the words for the encoder, with each mention, hashtag or URL cut to its first few characters.

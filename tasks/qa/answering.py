@@ -29,6 +29,8 @@ from glossax.text.composing import composed
 from glossax.text.formats import json_records, squad
 from glossax.text.formats.squad import Answer, Question
 from glossax.text.packing import IGNORE, Arrays
+from glossax.text.scripts import annotated
+from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
 
 _LONGEST_ANSWER = 30  # pieces, unless more than a hundredth of the training answers are longer
@@ -69,6 +71,7 @@ class _Guess(NamedTuple):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Answering(Task[Question]):
     suffixes: ClassVar[tuple[str, ...]] = (".json", ".jsonl")
+    input_keeps_annotation: ClassVar[bool] = True
 
     @property
     def metric(self) -> str:
@@ -91,6 +94,13 @@ class Answering(Task[Question]):
 
     def write(self, examples: Iterable[Question]) -> Iterator[str]:
         return squad.write_answers(examples)
+
+    def recognizes(self, path: Path) -> bool:
+        squad_keys = {"data", "paragraphs", "qas", "context"}
+        return json_records.is_json(path) and not squad_keys.isdisjoint(json_records.first(path))
+
+    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
+        return annotated.convert_squad(path, script)
 
     def output_name(self, input_name: str) -> str:
         return f"{Path(input_name).stem}.json"

@@ -29,6 +29,7 @@ from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
+from glossax.text.formats import json_records
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -115,6 +116,7 @@ class Treebank(WordTask[Sentence]):
     parses: bool
 
     suffixes: ClassVar[tuple[str, ...]] = (".conllu",)
+    input_keeps_annotation: ClassVar[bool] = True
 
     @property
     def metric(self) -> str:
@@ -142,14 +144,20 @@ class Treebank(WordTask[Sentence]):
     def write(self, examples: Iterable[Sentence]) -> Iterator[str]:
         return (conllu.to_text([sentence]) for sentence in examples)
 
-    def from_python(self, item: Any, number: int, request: Request) -> Sentence:
-        return self._checked(self.python_sentence(item, number, request), as_gold=False)
+    def recognizes(self, path: Path) -> bool:
+        return self.tags and self.parses and conllu.is_conllu(path) and not json_records.is_json(path)
+
+    def from_sentence(self, sentence: Sentence) -> Sentence:
+        return self._checked(sentence, as_gold=False)
+
+    def word_fields(self, example: Sentence) -> dict[str, Sequence[Any]]:
+        fields: dict[str, Sequence[Any]] = {name: example.column(name) for name in filter(self._predicts, _PREDICTED)}
+        if "head" in fields:
+            fields["head"] = [int(head) for head in fields["head"]]
+        return fields
 
     def to_python(self, example: Sentence) -> list[dict[str, Any]]:
-        words: list[dict[str, Any]] = [{"form": form} for form in example.words]
-        for column in filter(self._predicts, _PREDICTED):
-            for word, value in zip(words, example.column(column), strict=True):
-                word[column] = int(value) if column == "head" else value
+        words: list[dict[str, Any]] = super().to_python(example)
         for word, misc in zip(words, example.column("misc"), strict=True):
             pairs = [item.split(f"{_CONFIDENCE}=") for item in misc.split("|") if _CONFIDENCE in item]
             if pairs:

@@ -1,5 +1,6 @@
 """The manual's commands and programs run, at tiny size, and its links lead somewhere."""
 
+import configparser
 import fnmatch
 import json
 import os
@@ -7,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -135,18 +137,32 @@ def test_the_config_file_is_read(tmp_path):
     assert parse_config(str(path), []).train.epochs == 30
 
 
-PUBLISHED_TASKS = {
-    tuple(blocks(ROOT / "docs/extending.md", "python")),
-    tuple((ROOT / "tests/stored/langid" / name).read_text() for name in ("task.py.txt", "preset.py.txt")),
-}
+def install_as_a_package(folder):
+    """The manual's files, with the metadata that installing them would write."""
+    page = ROOT / "docs/extending.md"
+    project = tomllib.loads(*blocks(page, "toml"))["project"]
+    (folder / project["name"]).mkdir()
+    for code in blocks(page, "python"):
+        (folder / code.partition("\n")[0].removeprefix("# ")).write_text(code)
+    info = folder / f"{project['name']}-{project['version']}.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
+    entry_points = configparser.ConfigParser()
+    entry_points.read_dict(project["entry-points"])
+    with (info / "entry_points.txt").open("w") as file:
+        entry_points.write(file)
 
 
-@pytest.mark.parametrize(("module", "preset"), sorted(PUBLISHED_TASKS), ids=lambda code: code[2:].partition("/")[0])
-def test_a_task_takes_one_module_and_one_preset(module, preset, pretrained, tmp_path):
-    """As the manual has it today, and as that of release 0.1.0 had it."""
-    package = shutil.copytree(PACKAGE, tmp_path / "glossax")
-    for code in (module, preset):
+def add_to_glossax_as_in_the_first_release(folder):
+    package = shutil.copytree(PACKAGE, folder / "glossax")
+    for name in ("task.py.txt", "preset.py.txt"):
+        code = (ROOT / "tests/stored/langid" / name).read_text()
         (package / code.partition("\n")[0].removeprefix("# ")).write_text(code)
+
+
+@pytest.mark.parametrize("add_task", [install_as_a_package, add_to_glossax_as_in_the_first_release])
+def test_a_task_takes_one_module_and_one_preset(add_task, pretrained, tmp_path):
+    add_task(tmp_path)
 
     # Nouns and adjectives are taken to be borrowed.
     for split in ("train", "dev"):

@@ -18,6 +18,12 @@ def is_json(path: File) -> bool:
     return start.replace(" ", "").startswith(('{"', '[{"'))
 
 
+def first(path: File) -> dict[str, Any]:
+    """Returns the file's first object, or an empty one if it has none."""
+    _, record = next(read(path), ("", {}))
+    return record
+
+
 def read(path: File) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each object in JSON Lines, a JSON list or a one-object document, after its location for messages."""
     for place, value in _values(path):

@@ -6,20 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from glossax.messages import UserError
-from glossax.storage import files
-from glossax.tasks.registry import find_task
+from glossax.tasks import registry
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
-from glossax.text import conllu
 from glossax.text.corpus import documents, statistics
-from glossax.text.formats import delimited, entities, json_records, labelled_texts
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
 
 TEXT = "text"
-
-# Whose files read the same with annotation or without.
-_MAY_BE_BARE = ("ud", "pos", "parse", "qa", "normalize", "classify", "nli")
 
 
 def inspect(
@@ -44,7 +38,7 @@ def inspect(
 
 
 def describe(found: dict[str, Any]) -> Iterator[str]:
-    """The lines that a person reads."""
+    """The result of `inspect`, as lines to print."""
     kinds = Counter(found["files"].values())
     yield "files: " + ", ".join(f"{count} read as {kind}" for kind, count in kinds.items())
     yield f"examples: {found['examples']:,}, the longest of {found['longest_example']:,} words"
@@ -52,71 +46,52 @@ def describe(found: dict[str, Any]) -> Iterator[str]:
     yield "scripts: " + (", ".join(f"{name} {share:.1f}%" for name, share in found["scripts"].items()) or "no letters")
     for name, counts in found["labels"].items():
         yield f"{name}: " + ", ".join(f"{label} {count:,}" for label, count in counts.items())
-    if far := found.get("against"):
-        yield f"not in the other corpus: {far['oov_rate']:.2f}% of word types, {far['oov_token_rate']:.2f}% of words"
-        both = ((unit, far[f"{unit}_jsd"]) for unit in ("unigram", "bigram"))
-        yield "Jensen-Shannon divergence: " + ", ".join(f"{n} {v:.4f} bits" for n, v in both if v is not None)
-    if read := found.get("model"):
-        yield f"pieces: {read['pieces']:,}, or {read['pieces_per_word']:.2f} a word"
+    distance = found.get("against")
+    if distance:
         yield (
-            f"unknown: {read['unknown_rate']:.2f}% of words, {read['unknown_piece_rate']:.2f}% of pieces, "
-            f"{read['unknown_character_rate']:.2f}% of characters"
+            f"not in the other corpus: {distance['oov_rate']:.2f}% of word types, "
+            f"{distance['oov_token_rate']:.2f}% of words"
+        )
+        both = ((unit, distance[f"{unit}_jsd"]) for unit in ("unigram", "bigram"))
+        yield "Jensen-Shannon divergence: " + ", ".join(f"{n} {v:.4f} bits" for n, v in both if v is not None)
+    coverage = found.get("model")
+    if coverage:
+        yield f"pieces: {coverage['pieces']:,}, or {coverage['pieces_per_word']:.2f} a word"
+        yield (
+            f"unknown: {coverage['unknown_rate']:.2f}% of words, {coverage['unknown_piece_rate']:.2f}% of pieces, "
+            f"{coverage['unknown_character_rate']:.2f}% of characters"
         )
         for key, title in (
             ("worst_characters", "unknown characters"),
             ("worst_words", "words that lose most to unknown pieces"),
             ("most_split_words", "words with most pieces"),
         ):
-            if read[key]:
+            if coverage[key]:
                 yield f"{title} (count first):"
-            for one in read[key]:
+            for one in coverage[key]:
                 what = one.get("name") or f"{one['characters']:,} characters as {one['pieces']:,}"
                 yield f"{one['count']:>9,}  {what}  {one.get('word', one.get('character'))[:40]!r}"
 
 
 def recognize(path: Path) -> str:
     """The task whose reader suits the file, or `text`."""
-    name = files.plain_name(path).lower()
-    if documents.is_parquet(path):
-        return TEXT
-    if json_records.is_json(path):
-        _, first = next(json_records.read(path), ("", {}))
-        if first.keys() & {"data", "paragraphs", "qas", "context"}:
-            return "qa"
-        if isinstance(first.get("input"), list):
-            return "normalize"
-        try:
-            next(labelled_texts.iterate(path, labelled_texts.Wanted(pairs_only=False, gold=True)))
-        except UserError:
-            return TEXT if documents.has_text_field(first) else "classify"
-        return "classify"
-    if conllu.is_conllu(path):
-        return "ud"
-    if name.endswith(".norm"):
-        return "normalize"
-    if entities.has_tags(path):
-        return "ner"
-    lines = [line for _, line in delimited.first_lines(path) if line.strip()]
-    if name.endswith((".tsv", ".csv")) or (lines and all("\t" in line.strip() for line in lines)):
-        try:
-            next(labelled_texts.iterate(path, labelled_texts.Wanted(pairs_only=True, gold=True)))
-        except UserError:
-            return "classify"
-        return "nli"
-    return TEXT
+    return registry.recognize(path) or TEXT
 
 
 def texts(source: str) -> Iterator[str]:
     """The running text of files of any kind."""
     for path in locate.resolve(source):
-        if (kind := recognize(path)) == TEXT:
+        kind = recognize(path)
+        if kind == TEXT:
             yield from (text for _, text in documents.read_paragraphs([path]))
         else:
-            yield from map((reader := find_task(kind)).text, _examples(reader, path))
+            reader = registry.find_task(kind)
+            yield from map(reader.text, _examples(reader, path))
 
 
 def _examples(reader: Task[Any], path: Path) -> list[Any]:
-    return list(reader.read_input(path, Request())) if reader.name in _MAY_BE_BARE else reader.read(path)
+    """The file's examples, with whatever annotation it has."""
+    return list(reader.read_input(path, Request())) if reader.input_keeps_annotation else reader.read(path)
 
 
 def _count(
@@ -131,7 +106,7 @@ def _count(
             for _, line in documents.read_paragraphs([path]):
                 counts.add(line.split())
             continue
-        reader = find_task(kind, columns)
+        reader = registry.find_task(kind, columns)
         try:
             examples = _examples(reader, path)
         except UserError as error:
