@@ -21,7 +21,8 @@ from glossax.studies.cells import worker
 from glossax.text import conllu
 from tests.samples import PACKAGE, ROOT, SAMPLE, finetune_command, results
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
+PAGES = [*GUIDES, ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 HUB = (common.MBERT, "FacebookAI/xlm-roberta-base", "google-bert/bert-base-uncased")
 
 # The shell expands loops and variables, and only reports what it would start: it has no PATH.
@@ -45,6 +46,25 @@ def commands(page):
     script = STAND_INS + "\n".join(blocks(page, "sh"))
     output = subprocess.check_output([shutil.which("bash"), "-euc", script], env={"PATH": os.devnull}, text=True)
     return [line.split("\0")[:-1] for line in output.splitlines()]
+
+
+def commands_by_page():
+    """A command that several pages show is left to the first of them, so that it runs once."""
+    by_page, seen = {}, []
+    for page in PAGES:
+        found = commands(page)
+        assert found or "glossax " not in "".join(blocks(page, "sh")), page
+        if new := [command for command in found if command not in seen]:
+            by_page[page] = new
+        seen += found
+    return by_page
+
+
+COMMANDS = commands_by_page()
+
+
+def page_name(page):
+    return f"guides/{page.stem}" if page in GUIDES else page.stem
 
 
 @pytest.fixture
@@ -105,19 +125,19 @@ def check_only(command):
         parse_config(args.config, overrides)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "glossax " in "".join(blocks(page, "sh"))], ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("page", COMMANDS, ids=page_name)
 def test_the_commands_run(page, provide, cli):
-    found = commands(page)
-    assert found
-    for command in found:
+    for command in COMMANDS[page]:
         if re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
             check_only(command)
             continue
         for argument in command:
             provide(*argument.partition("=")[::2])
         cli(*shrunk(command))
+    if page in GUIDES:
+        # A guide's programs go on from what its commands wrote.
+        for program in blocks(page, "python"):
+            exec(program, {})
 
 
 def test_the_python_example_runs(provide, monkeypatch, capsys):
@@ -187,7 +207,7 @@ def test_a_task_takes_one_module_and_one_preset(add_task, pretrained, tmp_path):
     assert [line[-2:] for line in lines if not line.startswith("#")] == ["wo", "fr", "wo", "wo", "fr", "wo"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
