@@ -35,7 +35,7 @@ class GcloudError(OSError):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Slice:
-    """A name in a zone, whether or not anything has it yet."""
+    """A TPU slice by name and zone. It need not exist yet."""
 
     name: str
     zone: str
@@ -44,11 +44,12 @@ class Slice:
 
     def __post_init__(self) -> None:
         for flag in ("name", "zone"):
-            if not re.fullmatch("[a-z][a-z0-9-]{0,49}", value := getattr(self, flag)):
+            value = getattr(self, flag)
+            if not re.fullmatch("[a-z][a-z0-9-]{0,49}", value):
                 raise UserError(f"--{flag}={value}: it takes up to 50 small letters, digits and hyphens, from a letter")
 
     def describe(self, kind: str) -> dict[str, Any] | None:
-        """None if there is no such thing."""
+        """gcloud's description of the resource, or None if it does not exist."""
         try:
             return json.loads(self._tpus(kind, "describe", self.name, "--format=json") or "null")
         except GcloudError as error:
@@ -59,7 +60,7 @@ class Slice:
     def create(
         self, kind: str, accelerator: str, runtime: str, spot: bool, labels: Mapping[str, str], startup: Path
     ) -> None:
-        """A queued resource returns at once, and has its slice later."""
+        """Creates the slice. For a queued resource this returns at once, before the slice exists."""
         own = [f"--node-id={self.name}", f"--runtime-version={runtime}"] if kind == QUEUE else [f"--version={runtime}"]
         self._tpus(
             kind,
@@ -74,7 +75,8 @@ class Slice:
         )
 
     def deletion(self, kind: str, name: str | None = None) -> list[str]:
-        return self._command(kind, "delete", name or self.name, *["--force"] * (kind == QUEUE))
+        flags = ["--force"] if kind == QUEUE else []
+        return self._command(kind, "delete", name or self.name, *flags)
 
     def delete(self, kind: str) -> None:
         try:
@@ -84,11 +86,11 @@ class Slice:
                 raise
 
     def ssh(self, words: Sequence[str], worker: str = "all") -> str:
-        """gcloud runs a command again if the connection fails, so it must do no harm twice."""
+        """Runs a command on workers. gcloud repeats it if the connection fails, so it must be safe to run twice."""
         return self._tpus(NODE, "ssh", self.name, f"--worker={worker}", f"--command={shlex.join(words)}")
 
     def copy(self, path: Path) -> None:
-        """Into each worker's home."""
+        """Copies a file to each worker's home folder."""
         self._tpus(NODE, "scp", str(path), f"{self.name}:{path.name}", "--worker=all", env=_for_copying())
 
     def read_object(self, url: str) -> str | None:
@@ -136,6 +138,6 @@ def _for_copying() -> dict[str, str]:
 
 
 def labels(node: Mapping[str, Any] | None, queue: Mapping[str, Any] | None) -> dict[str, str]:
-    """Those of the slice, or of the one that is queued."""
+    """The labels of a slice, or of the slice that a queued resource will create."""
     specs = (queue or {}).get("tpu", {}).get("nodeSpec") or [{}]
     return (node or specs[0].get("node", {})).get("labels", {})

@@ -68,7 +68,7 @@ class _Launch:
     def __init__(self, target: Slice, request: Request, command: bundle.Command) -> None:
         self._slice, self._request, self._command = target, request, command
         self._mark = hashlib.sha256(command.workdir.encode()).hexdigest()[:20]
-        self._kind: str | None = None  # of resource, once it is known to be this run's own, which may be deleted
+        self._kind: str | None = None  # the kind of resource, once it is known to be this run's and so deletable
 
     def run(self) -> None:
         if self._read(run_layout.RESULTS):
@@ -84,7 +84,7 @@ class _Launch:
             raise KeyboardInterrupt("the run goes on; `glossax tpu delete` would end it") from None
 
     def _bring_up(self) -> None:
-        """From whatever there is under the name, to a slice on which the run is going."""
+        """Creates or replaces the slice as needed, and makes sure that the run is going on it."""
         name, node, queue = self._slice.name, self._slice.describe(NODE), self._slice.describe(QUEUE)
         labels = gcloud.labels(node, queue)
         if labels.get(RUN_LABEL, self._mark) != self._mark:
@@ -118,9 +118,8 @@ class _Launch:
     def _create(self) -> None:
         request, kind = self._request, QUEUE if self._request.queued else NODE
         with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
-            (startup := Path(scratch) / "guard.sh").write_text(
-                _GUARD.format(deletion=shlex.join(self._slice.deletion(kind)))
-            )
+            startup = Path(scratch) / "guard.sh"
+            startup.write_text(_GUARD.format(deletion=shlex.join(self._slice.deletion(kind))))
             labels = {RUN_LABEL: self._mark, KIND_LABEL: kind}
             while True:
                 note(f"creating {self._slice.name}, a {request.accelerator} in {self._slice.zone}")
@@ -140,7 +139,7 @@ class _Launch:
                 time.sleep(5 * POLL_SECONDS)
 
     def _wait_until_ready(self) -> bool:
-        """False if it is preempted first."""
+        """Waits until the slice is ready. Returns False if it is preempted first."""
         while not self._slice.dry_run:
             state = (self._slice.describe(NODE) or {}).get("state")
             if state == "READY" or state in _LOST:
@@ -167,7 +166,8 @@ class _Launch:
         note(f"installing on each worker of {target.name}")
         try:
             with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
-                bundle.write(archive := Path(scratch) / f"{HOME}.tar.gz", self._command, settings)
+                archive = Path(scratch) / f"{HOME}.tar.gz"
+                bundle.write(archive, self._command, settings)
                 target.copy(archive)
             unpack = f"if [ -e {SCRIPT} ]; then bash {SCRIPT} stop; fi; rm -rf {HOME} && tar -xzmf {archive.name}"
             target.ssh(["bash", "-c", f"{unpack} && bash {SCRIPT} install"])
@@ -186,7 +186,8 @@ class _Launch:
             try:
                 status, needs_start = self._look()
             except GcloudError as error:
-                if (failures := failures + 1) == _MOST_FAILED_CALLS:
+                failures += 1
+                if failures == _MOST_FAILED_CALLS:
                     raise OSError(f"giving up watching; the run may well go on. {error}") from None
                 continue
             failures = 0
@@ -207,8 +208,9 @@ class _Launch:
             return None, True
         if node:
             return None, False  # it is being repaired, or deleted
-        if (status := (self._read("logs/status") or "").split()[-1:]) and status[0].isdecimal():
-            return status[0], False
+        words = (self._read("logs/status") or "").split()
+        if words and words[-1].isdecimal():
+            return words[-1], False
         raise OSError(f"{self._slice.name} was deleted before the run ended; the same command resumes it")
 
     def _end(self, status: str) -> None:

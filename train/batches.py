@@ -1,5 +1,6 @@
 """The batch of each step, as a pure function of the seed and the step."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
@@ -26,14 +27,14 @@ class Rows(Protocol):
 class _Epoch(NamedTuple):
     number: int
     row_order: np.ndarray
-    stand_ins: np.ndarray  # the segment that takes each segment's place in the plan
+    replacements: np.ndarray  # the segment that takes each segment's place in the plan
 
 
 class Packed:
     """The rows of segments that are held in memory.
 
-    Rows are planned once, from lengths alone. Each epoch shuffles the rows, and deals the segments of each length out
-    afresh among the places of that length. So neighbours change, while an epoch always has the same number of steps.
+    Rows are planned once, from lengths alone. Each epoch shuffles the rows, and also shuffles segments of equal length
+    among their places. So a segment's neighbours change, while every epoch has the same number of steps.
     """
 
     def __init__(self, segments: Sequence[Arrays], row_length: int, seed: int) -> None:
@@ -46,15 +47,15 @@ class Packed:
     def row(self, epoch: int, index: int) -> Arrays:
         if self._epoch is None or self._epoch.number != epoch:
             self._epoch = self._shuffle(epoch)
-        members = self._epoch.stand_ins[self._plan[self._epoch.row_order[index]]]
+        members = self._epoch.replacements[self._plan[self._epoch.row_order[index]]]
         return packing.fill_row([self._segments[member] for member in members], self.row_length)
 
     def _shuffle(self, number: int) -> _Epoch:
         rng, lengths = np.random.default_rng([self._seed, _ORDER, number]), self._lengths
         shuffled = rng.permutation(len(lengths))
-        stand_ins = np.empty_like(shuffled)
-        stand_ins[np.argsort(lengths, kind="stable")] = shuffled[np.argsort(lengths[shuffled], kind="stable")]
-        return _Epoch(number, rng.permutation(self.row_count), stand_ins)
+        replacements = np.empty_like(shuffled)
+        replacements[np.argsort(lengths, kind="stable")] = shuffled[np.argsort(lengths[shuffled], kind="stable")]
+        return _Epoch(number, rng.permutation(self.row_count), replacements)
 
 
 class Batches:
@@ -67,7 +68,7 @@ class Batches:
         seed: int,
     ) -> None:
         self.rows, self.batch_size, self._finish_row, self._seed = rows, batch_size, finish_row, seed
-        self.steps_per_epoch = -(-rows.row_count // batch_size)
+        self.steps_per_epoch = math.ceil(rows.row_count / batch_size)
 
     def rows_at(self, step: int) -> tuple[int, range]:
         """The epoch of a step, counting steps from 1, and its rows. An epoch's last step may have fewer."""
@@ -77,7 +78,7 @@ class Batches:
     def at(self, step: int, row_count: int, progress: float = 0.0, own: Collection[int] | None = None) -> Arrays:
         """A step's batch, with a dropout seed for each row, filled to `row_count` with rows that add no loss.
 
-        Rows that are not this host's `own` are not read, and stay empty. The first is, since it gives the shapes.
+        Only the rows in `own`, which are this host's, are read, and the first row for its shapes. The rest stay empty.
         """
         epoch, numbers = self.rows_at(step)
         step_info = StepInfo(progress, np.random.default_rng([self._seed, _STEP, step]).random())

@@ -18,13 +18,13 @@ from glossax.train.step import State
 
 Location = str | os.PathLike[str]
 
-_COMMITTED = "commit_success.txt"  # what makes a checkpoint whole in a bucket
+_COMMITTED = "commit_success.txt"  # marks a checkpoint in a bucket as complete
 PARTS = (_COMMITTED, "_CHECKPOINT_METADATA", *State._fields)  # all that orbax puts in a checkpoint's folder
 _STEP = re.compile("[1-9][0-9]*")  # the name of a checkpoint's folder
 
 
 class Checkpoints:
-    """Keeps the latest two checkpoints, and those at multiples of `keep_every`. Each is whole or absent."""
+    """Keeps the latest two checkpoints, and those at multiples of `keep_every`. Each is written atomically."""
 
     def __init__(self, folder: Location, keep_every: int | None) -> None:
         self._folder, self._keep_every = _absolute(folder), keep_every
@@ -42,7 +42,7 @@ class Checkpoints:
         self.prune(keep_latest=2)
 
     def restore_latest(self, abstract: State) -> tuple[int, State] | None:
-        """The last that can be read, whose successors are then deleted. None only if there are none at all."""
+        """Restores the latest readable checkpoint, and deletes any later ones. None if there are no checkpoints."""
         steps, faults = kept_steps(self._folder), []
         for step in reversed(steps):
             try:
@@ -75,7 +75,7 @@ class Checkpoints:
         return sorted(numbered - set(kept_steps(self._folder)))
 
     def _delete(self, steps: list[int]) -> None:
-        """A kill must not leave half a checkpoint that looks whole."""
+        """Deletes checkpoints so that a kill midway leaves none that is partial but looks complete."""
         if hosts.is_leader():
             for path in (self._folder / str(step) for step in steps):
                 if buckets.is_remote(path):
@@ -83,7 +83,8 @@ class Checkpoints:
                 else:
                     path.rename(self._folder / f"deleted-{path.name}")
             for path in self._folder.glob("deleted-*"):
-                if _STEP.fullmatch(step := path.name.removeprefix("deleted-")) and not _remove_parts(path):
+                step = path.name.removeprefix("deleted-")
+                if _STEP.fullmatch(step) and not _remove_parts(path):
                     # Under the step's own name, orbax would take the folder for a checkpoint.
                     kept = self._folder / f"from-step-{step}-{secrets.token_hex(4)}"
                     path.rename(kept)
@@ -106,7 +107,8 @@ def _remove_parts(folder: epath.Path) -> bool:
 
 
 def kept_steps(folder: Location) -> list[int]:
-    return sorted(ocp.utils.checkpoint_steps(path)) if (path := _absolute(folder)).exists() else []
+    path = _absolute(folder)
+    return sorted(ocp.utils.checkpoint_steps(path)) if path.exists() else []
 
 
 def read_params(folder: Location, step: int, like: Params) -> Params:
@@ -115,13 +117,13 @@ def read_params(folder: Location, step: int, like: Params) -> Params:
 
 
 def _restore(path: epath.Path, like: Any) -> Any:
-    """Through the handler itself, which unlike a checkpointer does not wait for hosts that may have failed."""
+    """Restores with orbax's handler directly, because its checkpointer would wait for hosts that may have failed."""
     arguments = ocp.args.PyTreeRestore(like, ocp.checkpoint_utils.construct_restore_args(like))
     try:
         return ocp.PyTreeCheckpointHandler().restore(path, args=arguments)
     except Exception as error:  # orbax and tensorstore raise many kinds, plain Exception among them
         if out_of_memory.shortage(error):
-            raise  # the checkpoint is sound, and must not be given up for an earlier one
+            raise  # memory ran out: the checkpoint is not damaged, so do not fall back to an earlier one
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise UserError(f"the checkpoint {path.parent} cannot be read ({reason})") from error
 

@@ -1,4 +1,4 @@
-"""What a run says as it goes: `metrics.jsonl`, TensorBoard events and the progress bar."""
+"""A run's progress: `metrics.jsonl`, TensorBoard events and the progress bar."""
 
 import importlib
 import json
@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 class Log:
     def __init__(self, run: RunFolder, *, done: int, steps: int) -> None:
-        """Go on from step `done`, forgetting the later steps of an earlier attempt: they are about to be redone."""
+        """Continues the log from step `done`. Later lines, from an interrupted attempt, are dropped."""
         lines = run.metrics.read_text().splitlines(keepends=True) if run.metrics.exists() else []
         with files.replacing(run.metrics) as draft:
             draft.write_text(
@@ -73,8 +73,9 @@ class Log:
 
 
 def _tensorboard() -> ModuleType:
-    """Where torch is installed, tensorboardX would spend seconds on importing it, for one type annotation."""
+    """Imports tensorboardX with torch hidden, since it would spend seconds importing torch for one annotation."""
     modules: dict[str, Any] = sys.modules
+    # A None in `sys.modules` makes `import torch` fail, in every thread, until it is removed below.
     is_hidden = modules.setdefault("torch", None) is None
     try:
         return importlib.import_module("tensorboardX")

@@ -31,23 +31,24 @@ from glossax.train.folder.run_folder import Best, RunFolder
 from glossax.train.log import Log
 from glossax.train.step import Losses, Schedule, State, Stepper
 
-# At base size a checkpoint takes seconds, which on an accelerator is as long as an epoch of a small data set.
+# An evaluation is followed by a checkpoint only if the last one is this old. At base size a checkpoint takes seconds,
+# which on an accelerator is as long as an epoch of a small data set.
 _SECONDS_WORTH_SAVING = 60
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
-    """All that the loop knows of what it trains."""
+    """What the loop needs in order to train a model, whatever the task."""
 
     losses: Losses
     batches: Mixture
-    take_params: Callable[[], Params]  # hands over the initial parameters, once
-    frozen: Params  # what `losses` needs besides
+    take_params: Callable[[], Params]  # returns the initial parameters; called once, so that they can be freed
+    frozen: Params  # the parameters that `losses` needs but that are not trained
     to_model: Callable[[Params], Model]
-    evaluate: Callable[[Model], dict[str, float]] | None  # on dev data
+    evaluate: Callable[[Model], dict[str, float]] | None  # returns dev scores
     metric: Metric
     flops_per_piece: float
-    rows_per_pass: int  # that fit on one device
+    rows_per_pass: int  # how many rows fit on one device at once
     on_best: Callable[[], None] = lambda: None
     may_keep_start: bool = False  # whether the initial model competes to be the best
     later_wins_ties: bool = False  # a small dev set is often perfect long before the model has finished learning
@@ -57,14 +58,14 @@ class Job:
 class Plan:
     steps: int
     eval_every: int
-    passes: int  # accumulated into a step
-    row_count: int  # of a step, with the empty rows that make it divide among passes and devices
+    passes: int  # how many micro-batches are accumulated into a step
+    row_count: int  # rows in a step, including empty ones added so that they divide among passes and devices
 
 
 def make_plan(job: Job, options: TrainOptions, mesh: Mesh) -> Plan:
     per_epoch = job.batches.steps_per_epoch
     steps = options.steps or max(round((options.epochs or 0) * per_epoch), 1)
-    # Each epoch, unless an epoch is over in a moment or takes very long.
+    # By default, evaluate after the fewest whole epochs that make 10 steps, and at least every 2,000 steps.
     eval_every = options.eval_every or min(packing.round_up(10, per_epoch), 2000)
     shards = sharding.row_shards(mesh)
     passes = options.accumulation or math.ceil(options.batch_size / (job.rows_per_pass * shards))
@@ -90,7 +91,8 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
             job.losses, params, options, steps=plan.steps, passes=plan.passes, mesh=mesh, frozen=job.frozen
         )
         step, state = checkpoints.restore_latest(stepper.abstract_state) or (0, stepper.initial_state(params))
-        if saved := step:
+        saved = step
+        if step:
             note(f"resuming from step {step}")
         del params
         own_rows = stepper.own_rows(plan.row_count)
@@ -122,7 +124,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                     if not (is_urgent or evaluating or saving):
                         continue
 
-                    # Nothing is written until this very step is known to be finite.
+                    # Wait for this step's metrics, so that nothing is saved from a step that has diverged.
                     with meter.paused() as dev:
                         allocator.release()
                         if evaluating:
@@ -165,12 +167,12 @@ def _out_of_patience(step: int, best: Best | None, plan: Plan, options: TrainOpt
 def _keep_if_best(
     job: Job, run: RunFolder, state: State, step: int, best: Best | None, dev: dict[str, float]
 ) -> Best | None:
-    """Evaluate into `dev`, and save the model if it is the best so far. With no dev data, the latest is."""
+    """Puts the dev scores in `dev`, and saves the model if it is the best so far, or if there is no dev data."""
     model = job.to_model(state.params)
     if job.evaluate:
         dev.update(job.evaluate(model))
     score = dev.get(job.metric.name)
-    # A repeat of the best step replaces its model whatever it scores, as it replaces that step's line of the log.
+    # When a resumed run repeats the best step, the new model replaces the old whatever its score, to match the log.
     if best is not None and best.step != step and best.score is not None and score is not None:
         gain = job.metric.gain(score, best.score)
         if gain < 0 or (gain == 0 and not job.later_wins_ties):
@@ -182,19 +184,21 @@ def _keep_if_best(
 
 def _announce(job: Job, plan: Plan, options: TrainOptions) -> None:
     mixture = job.batches
-    passes = [
-        (part.rows, turns / part.steps_per_epoch) for part, turns in zip(mixture.parts, mixture.turns, strict=True)
-    ]
-    pieces = round(sum(times * part.piece_count for part, times in passes))
-    rows, row_length = round(sum(times * part.row_count for part, times in passes)), passes[0][0].row_length
+    piece_count = row_count = 0.0  # in one epoch
+    for part, turns in zip(mixture.parts, mixture.turns, strict=True):
+        repeats = turns / part.steps_per_epoch
+        piece_count += repeats * part.rows.piece_count
+        row_count += repeats * part.rows.row_count
+    pieces, row_length = round(piece_count), mixture.parts[0].rows.row_length
     note(
-        f"{plural(plan.steps, 'step')} of {plural(options.batch_size, 'row')} come to "
-        f"{plan.steps / mixture.steps_per_epoch:,.2f} epochs of {pieces:,} pieces "
-        f"({plural(rows, 'row')} of {row_length}, {pieces / (rows * row_length):.0%} full)"
+        f"training on {pieces:,} pieces for {plan.steps / mixture.steps_per_epoch:,.2f} epochs "
+        f"({plural(plan.steps, 'step')} of {plural(options.batch_size, 'row')}; "
+        f"a row holds {row_length} pieces and is {pieces / (round(row_count) * row_length):.0%} full)"
     )
     if plan.passes > 1:
         note(f"each step is accumulated over {plan.passes} passes")
-    if empty := plan.row_count - options.batch_size:
+    empty = plan.row_count - options.batch_size
+    if empty:
         note(f"each step has {plural(empty, 'empty row')}; train.batch_size={plan.row_count} would cost no more")
 
 
@@ -266,7 +270,7 @@ class _Meter:
 
 
 class _CheckpointTimer:
-    """Asks for a checkpoint, on every host at the same step, when any is interrupted or the last one is too old."""
+    """Asks all hosts for a checkpoint at the same step, when a host is interrupted or the last checkpoint is old."""
 
     def __init__(self, interrupt: threading.Event, minutes: float | None, mesh: Mesh) -> None:
         self._interrupt, self._delayed_max = interrupt, hosts.DelayedMax(mesh)
@@ -277,7 +281,8 @@ class _CheckpointTimer:
         self._clock = time.monotonic()
 
     def wants_checkpoint(self) -> bool:
-        if is_due := time.monotonic() - self._clock > self._seconds:
+        is_due = time.monotonic() - self._clock > self._seconds
+        if is_due:
             self.restart_clock()
         return bool(self._delayed_max(is_due or self._interrupt.is_set()))
 

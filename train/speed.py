@@ -1,4 +1,4 @@
-"""How fast this machine trains a model, from timing one of its layers for a moment."""
+"""How fast this machine trains a model, estimated by timing one of its layers for a few seconds."""
 
 import dataclasses
 import time
@@ -18,12 +18,12 @@ from glossax.text import packing
 from glossax.train import passes
 from glossax.train.step import Stepper
 
-# On a CPU, several of the first steps wait for the heap to grow, and take far longer. They must stay a minority.
+# On a CPU, the first few steps are slow while the heap grows. Timing lasts long enough for the median to skip them.
 _SECONDS = 8.0
 
 
 class Speed(NamedTuple):
-    flops: float  # a second, in training
+    flops: float  # per second of training
     compile_seconds: float  # for one layer
 
 
@@ -39,7 +39,7 @@ def measure(config: EncoderConfig, options: TrainOptions, row_length: int, mesh:
         return {"gold_ids": jnp.sum(jnp.sin(encoder.hidden_states(layer, params["encoder"], rows)[-1]))}
 
     params = {"encoder": encoder.init_encoder(layer, jax.random.key(0))}
-    options = dataclasses.replace(options, learning_rate=1e-4)  # the run has yet to choose its own
+    options = dataclasses.replace(options, learning_rate=1e-4)  # the run's own rate may not be chosen yet
     stepper = Stepper(losses, params, options, steps=10**6, passes=1, mesh=mesh)
     started = time.perf_counter()
     advance = stepper.compile(batch)

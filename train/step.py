@@ -34,7 +34,7 @@ class Schedule(NamedTuple):
     encoder_peak: float
     head_peak: float
     steps: int
-    rise_per_step: float  # as shares of the peak
+    rise_per_step: float  # this and the next are fractions of the peak rate
     fall_per_step: float
 
     @classmethod
@@ -50,7 +50,7 @@ class Schedule(NamedTuple):
         )
 
     def share(self, done: Any) -> Any:
-        """The share of the peak rates after `done` steps."""
+        """The fraction of the peak rates to use after `done` steps."""
         rise, fall = (done + 1) * self.rise_per_step, (self.steps - done) * self.fall_per_step
         return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
 
@@ -88,7 +88,7 @@ def make_optimizer(options: TrainOptions, schedule: Schedule) -> optax.GradientT
 
 
 def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Array, Params]:
-    """For a batch [passes, rows, ...]. Each loss is a mean over the targets of the whole batch, not of a pass."""
+    """The loss and gradients of a batch [passes, rows, ...]. Each loss is averaged over the whole batch's targets."""
     counts = {name: jnp.maximum(jnp.sum(batch[name] != IGNORE), 1) for name in batch if is_target(name)}
 
     @jax.value_and_grad
@@ -139,7 +139,7 @@ class Stepper:
         return State(params, jax.jit(self._init_optimizer, out_shardings=self._shardings.optimizer)(params))
 
     def compile(self, *examples: Arrays) -> Callable[[State, Arrays], tuple[State, dict[str, Array]]]:
-        """The step for batches shaped like one of `examples`. It consumes the state that it is given."""
+        """Compiles the step for batches shaped like any of `examples`. The step donates the state that it is given."""
         kinds = {frozenset(example): example for example in examples}
         compiled = {kind: self.lower(example).compile() for kind, example in kinds.items()}
         for program in compiled.values():
@@ -153,7 +153,7 @@ class Stepper:
             return traced.lower(lowering_platforms=(platform,) if platform else None)
 
     def own_rows(self, count: int) -> set[int]:
-        """Those of a batch of `count` that this host's devices take, whether it is divided into passes or not."""
+        """The indices of the rows that this host's devices take from a batch of `count`, with passes or without."""
         rows: set[int] = set()
         for numbers in (np.arange(count).reshape(passes, -1) for passes in (1, self._passes)):
             for index in self._batch_sharding.addressable_devices_indices_map(numbers.shape).values():
@@ -174,11 +174,12 @@ class Stepper:
         norm = jnp.sqrt(sum(jnp.vdot(gradient, gradient) for gradient in jax.tree.leaves(gradients)))
         clip_norm = self._options.clip_norm
         if clip_norm is not None:
-            # One factor fuses into the update. `optax.clip_by_global_norm` costs a pass over memory of its own.
+            # XLA fuses this factor into the update. `optax.clip_by_global_norm` would take an extra pass over memory.
             factor = clip_norm / jnp.maximum(norm, clip_norm)
             gradients = jax.tree.map(functools.partial(jnp.multiply, factor), gradients)
         updates, optimizer = make_optimizer(self._options, schedule).update(gradients, state.optimizer, state.params)
         metrics = {"loss": loss, "gradient_norm": norm}
-        if (segments := batch.get("segments")) is not None:
+        segments = batch.get("segments")
+        if segments is not None:
             metrics |= {"pieces": jnp.sum(segments > 0), "sequences": jnp.sum(segments.max(axis=-1))}
         return State(optax.apply_updates(state.params, updates), optimizer), metrics

@@ -23,16 +23,17 @@ from glossax.text.packing import Arrays
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainableWeights:
     frozen: frozenset[str] = frozenset()  # paths, such as `encoder/layer_1/mlp_in/kernel`
-    rows: np.ndarray | None = None  # of what is indexed by piece, sorted; None for all
+    rows: np.ndarray | None = None  # the sorted piece ids whose embedding rows are trained; None for all
     lora_rank: int = 0
     lora_kernels: frozenset[str] = frozenset()  # frozen kernels that learn through factors of that rank
 
     @classmethod
     def load(cls, folder: Path) -> "TrainableWeights":
         stored = files.read_json(folder / run_layout.TRAINED)
+        rows = stored["rows"]
         return cls(
             frozen=frozenset(stored["frozen"]),
-            rows=stored["rows"] and np.array(stored["rows"]),
+            rows=None if rows is None else np.array(rows),
             lora_rank=stored["lora_rank"],
             lora_kernels=frozenset(stored["lora_kernels"]),
         )
@@ -47,21 +48,22 @@ class TrainableWeights:
         files.write_json(folder / run_layout.TRAINED, stored)
 
     def renumber(self, row: Arrays, piece_arrays: Sequence[str]) -> Arrays:
-        """With subword ids that index the rows in use."""
-        if (rows := self.rows) is None:
+        """Maps the row's subword ids to indices into the narrowed embedding table."""
+        rows = self.rows
+        if rows is None:
             return row
         ids = {name: values for name, values in row.items() if name in piece_arrays}
         return row | {name: np.where(x < 0, x, np.searchsorted(rows, x)).astype(np.int32) for name, x in ids.items()}
 
     def split(self, params: Params, seed: int = 0) -> tuple[Params, Params]:
-        """What trains, with new LoRA factors, and what `join` needs besides."""
+        """Returns the trainable parameters, with new LoRA factors, and the rest, which `join` takes."""
         flat = flatten_dict(params, sep="/")
         rest = {path: value for path, value in flat.items() if path in self.frozen or self._is_narrowed(path)}
         flat |= adapters.new_lora({path: flat[path] for path in sorted(self.lora_kernels)}, self.lora_rank, seed)
         return self._narrowed({path: value for path, value in flat.items() if path not in self.frozen}), rest
 
     def frozen_part(self, rest: Params) -> Params:
-        """What a step needs beside the trained parameters."""
+        """The frozen parameters, which a training step needs in addition to the trainable ones."""
         return self._narrowed({path: value for path, value in rest.items() if path in self.frozen})
 
     def join(self, trained: Params, rest: Params) -> Params:
@@ -79,6 +81,6 @@ class TrainableWeights:
 
 
 def rows_in(segments: Iterable[Arrays], piece_arrays: Sequence[str] = ("ids",)) -> np.ndarray:
-    """The pieces in those arrays, and piece 0, which pads rows."""
+    """The sorted piece ids that occur in the segments' `piece_arrays`, and 0, which pads rows."""
     ids = [values.ravel() for segment in segments for name, values in segment.items() if name in piece_arrays]
     return np.unique(np.concatenate([[0], *ids]))

@@ -106,7 +106,7 @@ def test_mlm_tune_continues_a_model_in_bfloat16_and_says_its_epochs(pretrained, 
         "train.remat": True,
     }
     error = cli(*command("pretrain", "mlm_tune", run := tmp_path / "run", keys)).err
-    assert "come to 2.00 epochs" in error
+    assert "for 2.00 epochs" in error
     assert "cannot read all of data.train" in error
     assert same(params(f"{run}@0"), params(pretrained))
     assert {leaf.dtype for leaf in jax.tree.leaves(params(run))} == {np.dtype("float32")}

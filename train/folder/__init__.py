@@ -1,1 +1,1 @@
-"""The run folder: its layout, its lock, and its copy in a bucket."""
+"""A run folder during training: its models, its lock, and its local copy if it is in a bucket."""

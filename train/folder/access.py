@@ -16,7 +16,7 @@ _FULL = ("No space left on device", "Disk quota exceeded")
 
 @contextlib.contextmanager
 def opened(workdir: str | os.PathLike[str]) -> Iterator[RunFolder]:
-    """Every host but the leader gets a copy, and so can run the same code while what it writes is thrown away."""
+    """Opens and locks a run folder. Hosts other than the leader get a scratch copy, so all can run the same code."""
     allocator.keep_freed_memory()  # before a lease or the distributed runtime starts a thread
     hosts.start()
     name = os.fspath(workdir) if buckets.is_remote(workdir) else str(files.local_path(workdir))
@@ -40,7 +40,7 @@ def opened(workdir: str | os.PathLike[str]) -> Iterator[RunFolder]:
 
 
 def _for_writing(name: str, stack: contextlib.ExitStack) -> RunFolder:
-    """A run that has finished is only read, and needs no lock."""
+    """The leader's run folder. It is locked unless the run has finished, since a finished run is only read."""
     if buckets.is_remote(name):
         store = Store(name)
         may_write = None if store.read(run_layout.RESULTS) else stack.enter_context(locks.lease(store))

@@ -1,4 +1,4 @@
-"""One process to a run folder. A process that has died holds nothing."""
+"""Locks that keep a second process from training in a run folder. They are released when their holder dies."""
 
 import contextlib
 import errno
@@ -21,15 +21,15 @@ from glossax.storage.run_layout import LOCK
 _SIGNATURE = b"glossax is training here\n"
 _LEASE = re.compile(rb"\S* [0-9a-f-]{36}( \S+)?")
 
-# A lease is renewed this often, and has lapsed when it stays as it is for several times as long.
+# A lease is renewed this often, and has expired when this many renewals in a row are missed.
 RENEWAL_SECONDS, _RENEWALS_MISSED = 15.0, 4
 
 
 @contextlib.contextmanager
 def file_lock(folder: Path) -> Iterator[None]:
-    """It leaves nothing behind: not even the folder, if that is new and stays empty.
+    """Locks a local folder. Afterwards it deletes the lock file, and also the folder if that is new and empty.
 
-    A user's own file of the lock's name serves as the lock, and stays as it is.
+    If the user has a file with the lock's name, it serves as the lock and is left unchanged.
     """
     new = [path for path in (folder, *folder.parents) if not path.exists()]
     file = _locked(folder / LOCK)
@@ -73,9 +73,10 @@ def _locked(path: Path) -> IO[bytes]:
 
 @contextlib.contextmanager
 def lease(store: Store) -> Iterator[Callable[[], None]]:
-    """Yields a check to make before writing, which raises if another process has taken over.
+    """Locks a folder in a bucket. Yields a check to call before writing, which raises if the lock has been lost.
 
-    A bucket does not notice a death, so the holder keeps rewriting an object. No two clocks are compared.
+    A bucket cannot tell that a process has died, so the holder keeps rewriting the lock. Others watch it for changes,
+    so the hosts' clocks need not agree.
     """
     holder = f"{socket.gethostname()} {uuid.uuid4()}".encode()
     _take(store, holder)
@@ -95,7 +96,8 @@ def lease(store: Store) -> Iterator[Callable[[], None]]:
         if not is_held():
             raise OSError(f"another process has taken over {store.url}, since this one could not reach it for a while")
 
-    (thread := threading.Thread(target=renew, daemon=True)).start()
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
     try:
         yield check
     finally:
@@ -107,7 +109,8 @@ def lease(store: Store) -> Iterator[Callable[[], None]]:
 
 
 def _take(store: Store, holder: bytes) -> None:
-    if (seen := store.read(LOCK)) is not None:
+    seen = store.read(LOCK)
+    if seen is not None:
         if not _LEASE.fullmatch(seen):
             raise UserError(f"{store.url}/{LOCK} was not written by glossax; move it, or choose another --workdir")
         note(f"{store.url} has a lock; waiting {RENEWAL_SECONDS * _RENEWALS_MISSED:.0f} s to see if its holder lives")

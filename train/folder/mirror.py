@@ -15,7 +15,7 @@ _LAST_FILES = {f"{MODEL}/": f"{MODEL}/{BEST}", f"{INITIAL}/": f"{INITIAL}/{TRAIN
 def _is_needed(name: str) -> bool:
     """Whether a run needs this file to resume. Hidden files in a model's folder are drafts."""
     in_a_model = any(name.startswith(folder) and not name.startswith(f"{folder}.") for folder in _LAST_FILES)
-    return name in (CONFIG, RESULTS, METRICS) or (in_a_model and name not in _LAST_FILES)
+    return name in (CONFIG, RESULTS, METRICS) or in_a_model
 
 
 class Mirror:
@@ -32,7 +32,7 @@ class Mirror:
             if _is_needed(name) and not name.startswith(incomplete):
                 self._store.download(name, self.path / name)
             elif CONFIG not in names and not name.startswith("."):
-                (self.path / name.partition("/")[0]).mkdir(exist_ok=True)  # to show what a new run would overwrite
+                (self.path / name.partition("/")[0]).mkdir(exist_ok=True)  # so that `check_unused` sees the name
         self._stamps = self._local_stamps()
 
     @property

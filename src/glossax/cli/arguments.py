@@ -10,8 +10,8 @@ from glossax.configs import presets_of
 
 Parser = argparse.ArgumentParser
 
-_MODEL = "a hub id, a Hugging Face folder, a run folder, or RUN@STEP"
-_SENTENCES = "CoNLL-U, or a sentence a line with spaces between its words"
+_MODEL = "a run folder, an exported folder, a Hugging Face model name or folder, or RUN@STEP for a checkpoint"
+_SENTENCES = "a CoNLL-U file, or text with one sentence on each line and spaces between words"
 _COLUMNS = "the text and label columns, by name or number: A,B"
 
 
@@ -47,7 +47,7 @@ def _switches(sub: Parser, **descriptions: str) -> None:
 
 
 def _precision(sub: Parser) -> None:
-    described = "of the model's arithmetic (default: auto, which suits the device)"
+    described = "the number type to compute in (default: auto, which suits the device)"
     sub.add_argument("--precision", choices=("auto", "float32", "bfloat16"), default="auto", help=described)
 
 
@@ -58,7 +58,10 @@ def _training(group: Any) -> None:
         described = f"{', '.join(presets)}{' (the default)' if only else ''}, or a .py file with get_config()"
         sub.add_argument("--config", required=not only, default=only, type=_not_empty, help=described)
         sub.add_argument(
-            "--workdir", required=True, type=_not_empty, help="the run folder; the same command resumes it"
+            "--workdir",
+            required=True,
+            type=_not_empty,
+            help="the folder to write to; run the same command again to resume",
         )
         sub.epilog = (
             "Set any key with --config.KEY=VALUE. The usual ones: model, seed, data.train, data.dev, data.test, "
@@ -66,7 +69,7 @@ def _training(group: Any) -> None:
         )
         return sub
 
-    sub = _command(group, "demo", commands.demo, "train a small tagger and parser from nothing, offline, in minutes")
+    sub = _command(group, "demo", commands.demo, "train a small tagger and parser from scratch, offline, in minutes")
     _options(sub, workdir="keep the runs in this folder")
 
     for sub in (
@@ -76,25 +79,33 @@ def _training(group: Any) -> None:
         _switches(sub, dry_run="check the config, print it as JSON, and stop")
 
     summary = "find and train the best model for a new language: script, vocabulary and MLM-tuning"
-    more_keys = "It also has task, data.raw, hours and compare, and model may list several."
+    more_keys = "adapt also has the keys task, data.raw, hours and compare, and model may list several models."
     _switches(training("adapt", commands.adapt, summary, more_keys), dry_run="print the plan, and train nothing")
 
     summary = "compare many runs: grids, transfer, RANDOM-INIT, checkpoints and probes"
     sub = training("study", commands.study, summary, "A study also has task, seeds, vary.KEY=A,B and tune.KEY=A,B.")
     _switches(sub, dry_run="check the config and list the runs")
-    sub.add_argument("--shard", type=_shard, default=(0, 1), metavar="I/N", help="run every Nth cell, from I (0 up)")
+    sub.add_argument(
+        "--shard",
+        type=_shard,
+        default=(0, 1),
+        metavar="I/N",
+        help="run every Nth run of the study, starting with number I (counting from 0)",
+    )
 
     summary = "tokenise a large corpus into the cache, ahead of pretraining and on any machine"
-    sub = _command(group, "tokenize", commands.tokenize, summary, config="that of the run to come")
+    sub = _command(
+        group, "tokenize", commands.tokenize, summary, config="the preset or config file that pretraining will use"
+    )
     sub.epilog = "Give it the --config.KEY=VALUE flags of `glossax pretrain`. --config.data.cache says where to write."
 
     workdir = "the folder of a run or a study, finished or not"
-    _command(group, "report", commands.report, "draw report.html again", workdir=workdir)
+    _command(group, "report", commands.report, "write report.html again", workdir=workdir)
 
 
 def _prediction(group: Any) -> None:
-    task = "which head, if the model has several (default: its first)"
-    adapter = "a model whose language adapter to swap in"
+    task = "which task to use, if the model has several (default: its first)"
+    adapter = "use the language adapter of this other model"
 
     read = "a file, or - for standard input"
     sub = _command(group, "predict", commands.predict, "annotate a file", model=_MODEL, input=read)
@@ -108,29 +119,40 @@ def _prediction(group: Any) -> None:
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
     _precision(sub)
 
-    read = "gold files, or text for a language model"
+    read = "annotated files, or raw text for a masked language model"
     sub = _command(group, "evaluate", commands.evaluate, "score a model", model=_MODEL, input=read)
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
     _switches(sub, json="print JSON")
     _precision(sub)
 
-    files = {"gold": "the right answers", "system": "predictions"}
-    sub = _command(group, "score", commands.score, "score predictions", task="such as ud, ner, nli or qa", **files)
+    files = {"gold": "the file with the right answers", "system": "the file of predictions"}
+    sub = _command(
+        group, "score", commands.score, "score predictions", task="the task, such as ud, ner, nli or qa", **files
+    )
     _options(sub, columns=_COLUMNS)
     _switches(sub, json="print JSON")
 
     summary = "write a vector for each word"
-    sub = _command(group, "embed", commands.embed, summary, model=_MODEL, input=_SENTENCES, output="an .npz file")
+    sub = _command(
+        group, "embed", commands.embed, summary, model=_MODEL, input=_SENTENCES, output="the .npz file to write"
+    )
     sub.add_argument("--layers", type=_numbers, help="hidden states to average, such as 9,10 (default: the last four)")
-    sub.add_argument("--pooling", choices=("mean", "first"), default="mean", help="over a word's pieces")
+    sub.add_argument(
+        "--pooling",
+        choices=("mean", "first"),
+        default="mean",
+        help="how to combine the vectors of a word's pieces (default: mean)",
+    )
     _precision(sub)
 
-    summary = "write a model in Hugging Face format, with its card"
-    _options(_command(group, "export", commands.export, summary, model=_MODEL, output="a folder"), adapter=adapter)
+    summary = "write a model in Hugging Face format, with a model card"
+    _options(
+        _command(group, "export", commands.export, summary, model=_MODEL, output="the folder to write"), adapter=adapter
+    )
 
 
 def _analysis(group: Any) -> None:
-    task = "read the input as that of this task, or as text"
+    task = "the task whose file format the input has, or `text` (default: detected)"
 
     sub = _command(
         group,
@@ -139,18 +161,22 @@ def _analysis(group: Any) -> None:
         "compare sentences with their translations at each layer",
         model=f"{_MODEL}; or several, with commas between",
         source=_SENTENCES,
-        target="files parallel to the source",
+        target="translations of the source, with the same sentences in the same order",
     )
     sub.add_argument("--limit", type=int, help="use only the first N sentences")
-    sub.add_argument("--kernel", choices=("linear", "rbf"), default="linear", help="of CKA")
+    sub.add_argument(
+        "--kernel", choices=("linear", "rbf"), default="linear", help="the kernel of CKA (default: linear)"
+    )
     _options(sub, output="a folder for the figures and their report")
     _switches(sub, json="print CKA as JSON", retrieval="print retrieval accuracy, not CKA, in the JSON")
 
-    sub = _command(group, "inspect", commands.inspect, "describe a data set", input="files of any task, or text")
+    sub = _command(
+        group, "inspect", commands.inspect, "describe a data set", input="annotated files of any task, or raw text"
+    )
     _options(
         sub,
-        model="also say how well its tokenizer reads the data",
-        against="also say how far the data is from these files",
+        model="also report how well this model's tokenizer covers the data",
+        against="also report how much the data's vocabulary differs from that of these files",
         task=task,
         columns=_COLUMNS,
     )
@@ -162,19 +188,25 @@ def _analysis(group: Any) -> None:
         commands.transliterate,
         "convert text or annotated data to another script",
         scheme="uyghur, sorani, cyrillic, georgian, uroman, or a file with two columns",
-        input="a file of any task, or text, or - for standard input",
+        input="an annotated file, raw text, or - for standard input",
     )
     _options(sub, output="a file (default: standard output)", task=task, columns=_COLUMNS)
 
 
 def _tpu(group: Any) -> None:
-    summary = "run on a Cloud TPU slice, through preemptions, and delete it at the end"
+    summary = "train on a Cloud TPU slice, resume after preemptions, and delete the slice at the end"
     tpu = _command(group, "tpu", commands.tpu, summary)
     actions = tpu.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
 
     def action(name: str, summary: str) -> Parser:
         sub = _command(
-            actions, name, commands.tpu, summary, name="of the slice", zone="such as us-east5-b", project="its id"
+            actions,
+            name,
+            commands.tpu,
+            summary,
+            name="the slice's name",
+            zone="its zone, such as us-east5-b",
+            project="the id of its Google Cloud project",
         )
         _switches(sub, dry_run="print the gcloud commands, and run none")
         return sub
@@ -182,20 +214,20 @@ def _tpu(group: Any) -> None:
     sub = action("launch", "start or resume a run, creating its slice if need be, and watch it")
     _options(
         sub,
-        type="of a slice to create, such as v5litepod-16; without it, the slice must exist",
-        runtime="its software version (default: the usual one for its type)",
+        type="the type of slice to create, such as v5litepod-16; without it, the slice must already exist",
+        runtime="the slice's software version (default: the usual one for its type)",
     )
     _switches(
         sub,
-        spot="cheaper, and may be preempted",
-        queued="ask for it as a queued resource",
+        spot="create a spot slice, which is cheaper but may be preempted",
+        queued="request the slice as a queued resource",
         detach="return once the run has started, and do not watch it",
     )
     sub.add_argument("arguments", nargs="*", metavar="COMMAND", help="after --: pretrain or finetune, and its flags")
     action("status", "show the state of a slice and of its run")
     sub = action("logs", "print the end of a worker's log")
-    sub.add_argument("--worker", type=int, default=0, help="counting from 0")
-    sub.add_argument("--lines", type=int, default=50)
+    sub.add_argument("--worker", type=int, default=0, help="the worker's number (default: 0, the first)")
+    sub.add_argument("--lines", type=int, default=50, help="how many lines to print (default: 50)")
     action("delete", "delete a slice that glossax has created")
 
 

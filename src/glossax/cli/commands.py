@@ -1,4 +1,4 @@
-"""From parsed flags to a workflow, and from its result to standard output. Each imports its work only when it runs."""
+"""Each command calls a workflow and prints its result. Imports are inside the functions, so that --help is fast."""
 
 import argparse
 import json
@@ -24,7 +24,8 @@ def train(args: argparse.Namespace) -> None:
 
         print(json.dumps(checked_settings(config, args.command).values, indent=2))
     else:
-        _print_scores((glossax.pretrain if args.command == "pretrain" else glossax.finetune)(config, args.workdir))
+        run = glossax.pretrain if args.command == "pretrain" else glossax.finetune
+        _print_scores(run(config, args.workdir))
 
 
 def tokenize(args: argparse.Namespace) -> None:
@@ -52,7 +53,8 @@ def evaluate(args: argparse.Namespace) -> None:
     for name, own in scores.items():
         usual = {key: value for key, value in own.items() if key != SHARED and not key.startswith(UNSEEN)}
         print(f"{name}: {format_scores(usual)}")
-        if unseen := {key.removeprefix(UNSEEN): value for key, value in own.items() if key.startswith(UNSEEN)}:
+        unseen = {key.removeprefix(UNSEEN): value for key, value in own.items() if key.startswith(UNSEEN)}
+        if unseen:
             print(f"{name}, unseen part: {format_scores(unseen)}")
 
 
@@ -97,7 +99,8 @@ def similarity(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.similarity import describe, similarity
 
     results = similarity(args.model, args.source, args.target, args.limit, args.kernel, args.output)
-    print(describe(results, args.json and ("retrieval" if args.retrieval else "cka")))
+    measure = "retrieval" if args.retrieval else "cka"
+    print(describe(results, as_json=measure if args.json else None))
 
 
 def inspect(args: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 SCHEMES = ("gs://",)
-REQUESTS = 32  # at once, where there are many small ones to make
+REQUESTS = 32  # how many small requests to make at once
 
 _STAMPS = ("crc32c", "generation", "mtime")
 
@@ -24,15 +24,15 @@ def is_remote(name: str | os.PathLike[str]) -> bool:
 
 
 def for_orbax(url: str) -> str:
-    """Checkpoints are the one thing that is read and written in place, by a library with a client of its own."""
+    """The URL to give orbax, which reads and writes checkpoints with its own client. Tests replace this function."""
     return url
 
 
 class Store:
-    """What lies at a URL, or at a local path, by names relative to it."""
+    """The files under a URL or a local path, by their names relative to it."""
 
     def __init__(self, url: str) -> None:
-        import fsspec  # it takes a moment, and most commands do without
+        import fsspec  # slow to import, and most commands do not need it
 
         self.url = url.rstrip("/")
         with self._reaching():
@@ -75,7 +75,7 @@ class Store:
         return None
 
     def write(self, name: str, content: bytes, *, replace: bool = True) -> None:
-        """Unless it may `replace`, it raises FileExistsError for all but the first of several writers."""
+        """Without `replace`, raises FileExistsError if the file exists. Of several writers, only the first succeeds."""
         with self._reaching():
             self._system.pipe_file(self._path(name), content, mode="overwrite" if replace else "create")
 
@@ -107,7 +107,7 @@ class Store:
 
 @dataclasses.dataclass(frozen=True)
 class Object:
-    """A file that is read where it lies, as a `Path` would be."""
+    """A file in a bucket that can be read like a `Path`, without being downloaded first."""
 
     url: str
     size: int

@@ -1,4 +1,4 @@
-"""Named results that are costly to make again, in a local folder or in a bucket. Each is there whole or not at all."""
+"""A cache of costly results by name, in a local folder or in a bucket. Each entry is written atomically."""
 
 import hashlib
 import json
@@ -34,14 +34,15 @@ class FolderCache:
         return {path.name for path in (self._folder / prefix).glob("[!.]*")}
 
     def read(self, name: str) -> bytes | None:
-        return path.read_bytes() if (path := self._folder / name).exists() else None
+        path = self._folder / name
+        return path.read_bytes() if path.exists() else None
 
     def write(self, name: str, content: bytes) -> None:
         with files.replacing(self._folder / name) as draft:
             draft.write_bytes(content)
 
     def prefetch(self, names: Sequence[str]) -> None:
-        """They all are."""
+        """Does nothing: the files of a local cache are already on disk."""
 
     def path(self, name: str) -> Path:
         return self._folder / name
@@ -64,14 +65,15 @@ class BucketCache:
     def prefetch(self, names: Sequence[str]) -> None:
         """Copy these to the local disk, in the background and in this order, and delete the copies of any others."""
         for name in self._copies.keys() - set(names):
-            if not (copy := self._copies.pop(name)).cancel() and not copy.exception():
+            copy = self._copies.pop(name)
+            if not copy.cancel() and not copy.exception():
                 Path(self._scratch.name, name).unlink()
         for name in names:
             if name not in self._copies:
                 self._copies[name] = self._pool.submit(self._store.download, name, Path(self._scratch.name, name))
 
     def path(self, name: str) -> Path:
-        """Of one that is kept at hand."""
+        """The local copy of an entry that was given to `prefetch`. Waits until it is downloaded."""
         self._copies[name].result()
         return Path(self._scratch.name, name)
 

@@ -10,13 +10,13 @@ _CHUNK_BYTES = 2**18
 
 
 class Limited(io.RawIOBase):
-    """Decompresses a stretch of the file before it hands any of that on, so a refusal does not wait for a slow reader.
+    """A decompressed stream that raises if the file expands too far. It reads a stretch ahead, so it raises early.
 
     The limit is on each stretch and not on the whole, so a real corpus may have any size.
     """
 
     def __init__(self, stream: IO[bytes], stored: IO[bytes], place: str) -> None:
-        """`stream` is what decompresses the file `stored`."""
+        """`stored` is the compressed file, and `stream` yields its decompressed contents."""
         self._stream, self._stored, self._place = stream, stored, place
         self._chunks: deque[memoryview] = deque()
 

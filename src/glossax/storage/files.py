@@ -39,7 +39,7 @@ _COMPRESSED: dict[str, Callable[[Any], Any]] = {
 }
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # 0.1.0 did not pad the number with zeros
-_REMEMBERED_BYTES = 2**24  # a larger file is not read again for its checksum while it seems untouched
+_REMEMBERED_BYTES = 2**24  # the checksum of a larger file is cached until its size or times change
 
 
 def local_path(name: str | os.PathLike[str]) -> Path:
@@ -179,7 +179,7 @@ def output_file(name: str) -> Path:
 
 
 def write_output(texts: Iterable[str], path: Path | None) -> None:
-    """As UTF-8, to the file or else to standard output."""
+    """Writes the texts as UTF-8 to the file, or to standard output if `path` is None."""
     encoded = (text.encode() for text in texts)
     if path is None:
         sys.stdout.buffer.writelines(encoded)
@@ -235,7 +235,7 @@ def remove_from(folder: Path, names: Iterable[str]) -> None:
 
 
 def remove(path: Path) -> None:
-    """A file or a whole folder, if it is there. Not for a folder in which a user may keep files: see `remove_from`."""
+    """Deletes a file or a whole folder, if it exists. For a folder that may hold a user's files, use `remove_from`."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

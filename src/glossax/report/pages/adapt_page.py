@@ -15,7 +15,7 @@ SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary und
 
 
 def build(folder: Path) -> Page:
-    """For as long as the winner has no run."""
+    """The page of an adaptation whose winner has not started to train."""
     unfinished = Note("This adaptation has not finished.", is_warning=True)
     return Page(folder.resolve().name, "adapt", [unfinished, *blocks(folder)])
 
@@ -28,7 +28,7 @@ def blocks(folder: Path) -> Iterator[Block]:
 
     yield Heading("What was tried")
     if "winner" in outcome:
-        only = " Nothing else was worth a trial." * (not outcome["rounds"])
+        only = "" if outcome["rounds"] else " Nothing else was worth a trial."
         yield Note(f"The winner is {outcome['winner']}.{only} recipe.py trains it again.")
     rows: list[list[Cell]] = [
         [one["label"], Number(one["unknown_rate"], digits=1), Number(one["pieces_per_word"])]
@@ -61,6 +61,11 @@ def _table(title: str, entries: Sequence[Mapping[str, Any]], metric: str, captio
         label, gain = Link(entry["label"], f"{ADAPT}/{entry['run']}/{REPORT}"), entry["gain"]
         row: list[Cell] = [entry["label"], "diverged"] if entry["dev"] is None else [label, Number(entry["dev"])]
         row.append(gain and Number(gain[0], interval=(gain[1], gain[2]), signed=True))
-        rows.append(row + [None if entry["test"] is None else Number(entry["test"])] * has_test)
+        if has_test:
+            row.append(None if entry["test"] is None else Number(entry["test"]))
+        rows.append(row)
+    columns = ["treatment", f"dev {metric}", "gain"]
+    if has_test:
+        columns.append(f"test {metric}")
     caption += " Gains are over the first row, with paired 95% bootstrap intervals."
-    return Table(title, ["treatment", f"dev {metric}", "gain", *[f"test {metric}"] * has_test], rows, caption.strip())
+    return Table(title, columns, rows, caption.strip())

@@ -121,11 +121,14 @@ def _stage(number: int, stage: dict[str, Any]) -> Iterator[str]:
     weights = "The weights are from an unfinished run."
     if stage.get("step") is not None:
         weights = f"The weights are those of step {stage['step']:,}."
-    if not (scores := stage.get("scores")):
+    scores = stage.get("scores")
+    if not scores:
         yield f"{weights} They have not been scored."
         return
     is_held_out = sum(name.endswith("dev") for name in scores) > sum(key.endswith(".dev") for key in stage["data"])
-    yield weights + " Dev data that is not listed above was held out of the training data." * is_held_out
+    if is_held_out:
+        weights += " Dev data that is not listed above was held out of the training data."
+    yield weights
     names = dict.fromkeys(name for own in scores.values() for name in own)
     yield _table(
         ("Score", *scores),
@@ -139,7 +142,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """Indented, since no text can end such a block, as it can a fenced one."""
+    """An indented code block. A fenced block could be ended by a fence in the text."""
     return textwrap.indent(text, "    ")
 
 

@@ -154,7 +154,7 @@ def _by_label(title: str, triples: Sequence[Sequence[Any]]) -> Table:
     for answer, guess, count in triples:
         gold[answer] += count
         predicted[guess] += count
-        right[answer] += count * (answer == guess)
+        right[answer] += count if answer == guess else 0
 
     def share(part: int, whole: int) -> Number | None:
         return Number(100 * part / whole, digits=1) if whole else None
@@ -178,12 +178,13 @@ def _confusions(title: str, triples: Sequence[Sequence[Any]]) -> Table:
     errors = Counter[str | None]()
     for (answer, guess), count in counts.items():
         for label in (answer, guess):
-            errors[label] += count * (answer != guess)
+            errors[label] += count if answer != guess else 0
     labels = sorted((label for label, _ in errors.most_common(_CONFUSED_LABELS)), key=lambda x: (x is None, x))
     names = [_NOTHING if label is None else label for label in labels]
     rows = [[name, *(counts.get((a, b), 0) for b in labels)] for name, a in zip(names, labels, strict=True)]
     caption = "Rows are gold labels, and columns predictions."
-    caption += f" These are the {len(labels)} of {len(errors)} labels with most errors." * (len(labels) < len(errors))
+    if len(labels) < len(errors):
+        caption += f" These are the {len(labels)} of {len(errors)} labels with most errors."
     return Table(title, ["gold", *names], rows, caption, heat="counts")
 
 

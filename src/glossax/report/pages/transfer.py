@@ -79,7 +79,7 @@ def _matrix(compared: Mapping[str, Row], targets: Sequence[str], metric: str, la
 
 
 def _unseen_part(found: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Where a run shares no example with the target, that is all of it."""
+    """The scores on the examples that the run did not train on, which are all of them if it shares none."""
     return {"scores": found["unseen"].get("scores", {})} if "unseen" in found else found
 
 
@@ -117,10 +117,12 @@ def _gaps(row: Row, languages: Languages, label: str) -> Iterator[Block]:
         if gap and kind == LANGUAGE and curves[0] is not None:
             gaps[target] = gap.value
     columns = ["target", "kind", metric, "above the baseline", "gap", *(f"CKA {name}" for name in _STAGES.values())]
-    width = len(columns) - 2 * (not row.runs[0].measures["after"])
+    has_cka = bool(row.runs[0].measures["after"])
+    width = len(columns) if has_cka else len(columns) - 2
     own_data = "test" if row.where["source"] in row.targets else "dev"
     caption = f"The gap is the score on the source's own {own_data} data less that on the target. {INTERVALS}"
-    caption += " CKA is the mean over hidden states." * (width == len(columns))
+    if has_cka:
+        caption += " CKA is the mean over hidden states."
     yield Table(titled("Gaps", label), columns[:width], [cells[:width] for cells in table], caption)
 
     for stage, name in _STAGES.items():

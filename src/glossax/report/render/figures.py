@@ -55,7 +55,8 @@ def render(block: Chart | Table, formats: Sequence[str]) -> list[bytes]:
         drawn = []
         for name in formats:
             undated = {"Date" if name == "svg" else "CreationDate": None}
-            figure.savefig(buffer := io.BytesIO(), format=name, bbox_inches="tight", metadata=undated)
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=name, bbox_inches="tight", metadata=undated)
             drawn.append(buffer.getvalue())
     return drawn
 

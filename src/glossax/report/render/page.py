@@ -21,14 +21,14 @@ _MARK = b'<meta name="generator" content="glossax">'
 
 
 def check_replaceable(folder: Path) -> None:
-    """For a command whose whole purpose is the page."""
+    """Refuses to go on if the page would overwrite a user's file. For commands whose only output is the page."""
     if os.path.lexists(folder / NAME) and NAME not in _our_files(folder):
         raise UserError(f"{folder / NAME} is not from glossax or has been edited, and would be lost; move it first")
 
 
 def write(page: Page, folder: Path) -> Path:
     """It replaces the files of an earlier report, and leaves those that the user has added or edited."""
-    # On a machine's first import, matplotlib starts a thread, which would defeat `heap.keep_freed_memory` for the run.
+    # On a machine's first import, matplotlib starts a thread, which would defeat `allocator.keep_freed_memory`.
     from glossax.report.render import figures
 
     extras: dict[str, bytes] = {}
@@ -97,6 +97,7 @@ def names(page: Page) -> dict[int, str]:
             name = stem = "-".join(re.findall(r"[a-z0-9]+", block.title.lower()))[:80] or "table"
             number = 1
             while name in found.values():
-                name = f"{stem}-{(number := number + 1)}"
+                number += 1
+                name = f"{stem}-{number}"
             found[index] = name
     return found

@@ -34,7 +34,7 @@ def embed(
 def word_vectors(
     runner: Runner, sentences: Sequence[Sequence[str]], layers: Sequence[int] | None, pooling: str
 ) -> list[np.ndarray]:
-    """[words, width] for each sentence."""
+    """Returns an array [words, width] for each sentence."""
     if pooling not in ("mean", "first"):
         raise UserError(f"pooling must be mean or first, not {pooling!r}")
     chosen = _choose_layers(runner.model.config, layers)

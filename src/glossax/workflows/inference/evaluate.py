@@ -15,13 +15,13 @@ from glossax.text.corpus.tokenizing import Text, Tokenizing
 from glossax.text.sources import locate
 from glossax.train.folder import run_folder
 from glossax.workflows import model_sources
-from glossax.workflows.inference.predict import checked, choose_task, default_runner, predict_all
+from glossax.workflows.inference.predict import choose_task, default_runner, predict_all, with_checked_head
 from glossax.workflows.training import texts
 
 # Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
 _MLM_ROW_LENGTH = 128
 
-# Beside the scores of a file that has examples of the training data: their number, and the prefix of the rest's scores.
+# Extra keys for a file that shares examples with the training data: their count, and a prefix for scores on the rest.
 SHARED, UNSEEN = "shared_examples", "unseen_"
 
 
@@ -47,12 +47,13 @@ def evaluate(
     for name, (shared, total) in unseen.count_by_file(task, gold, trained_on).items():
         warn(copies.warning(name, shared, total))
 
-    runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
+    runner = with_checked_head(default_runner(source.load(), precision).with_head(head), task, model)
     scores = {}
     for name, examples in gold.items():
         system = predict_all(task, runner, examples)
         scores[name] = task.score(examples, system)
-        if overlap := unseen.describe(task, examples, system, trained_on):
+        overlap = unseen.describe(task, examples, system, trained_on)
+        if overlap:
             scores[name] |= _unseen_keys(overlap["shared"], overlap.get("scores", {}))
     return scores
 
@@ -91,7 +92,7 @@ def _evaluate_language_model(
 
 
 def _trained_on(source: model_sources.Source, name: str, head: str) -> set[int]:
-    """The fingerprints that the model's run has stored, if the model is still in its run."""
+    """The hashes of the head's training examples. Empty unless the model is in its run folder, which stores them."""
     if source.checkpoint:
         run, step = source.checkpoint
         return run_folder.read_fingerprints(str(run), head) if step else set()

@@ -1,4 +1,4 @@
-"""Handing a model on in Hugging Face format."""
+"""Exporting a model in Hugging Face format, with a model card."""
 
 import dataclasses
 import json
@@ -13,9 +13,10 @@ from glossax.models import huggingface, portable
 from glossax.models.model import Model
 from glossax.report.pages import card
 from glossax.storage import files, written
+from glossax.storage.run_layout import RunLayout
 from glossax.tasks import privacy
 from glossax.text.subwords import tokenizer
-from glossax.train.folder.run_folder import MODEL_FILES, RunFolder
+from glossax.train.folder.run_folder import MODEL_FILES
 from glossax.workflows import model_sources
 from glossax.workflows.inference import outputs
 
@@ -42,7 +43,7 @@ def export(model: str, output: str, adapter: str | None = None) -> None:
 
 
 def _without_paths(model: Model) -> Model:
-    """transformers records in its configs the folder that a model was loaded from, which may name its user."""
+    """Removes the local paths that transformers records in its configs, since they may contain a user's name."""
 
     def public(config: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in config.items() if not key.endswith(("name_or_path", "_file"))}
@@ -58,7 +59,8 @@ def _without_paths(model: Model) -> Model:
 def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
     foreign = [f"{head} head" for head in huggingface.foreign_modules(model)]
     foreign += [adapter.replace("_", " ") for adapter, _ in model.config.adapters]
-    foreign += [f"transliteration {model.tokenizer.script.name}"] if model.tokenizer.script else []
+    if model.tokenizer.script:
+        foreign.append(f"transliteration {model.tokenizer.script.name}")
     heads = list(model.heads.values())
     return card.Facts(
         name=name,
@@ -77,12 +79,12 @@ def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
 
 
 def _earlier_export(target: Path) -> set[str]:
-    """The files that glossax wrote there, which the export replaces. It refuses a folder that has others in its way."""
+    """The files of an earlier export in `target`, to be replaced. Refuses a folder where others would be lost."""
     files.check_parent(target / huggingface.CONFIG if target.is_dir() else target)
     if not target.exists() or (target.is_dir() and all(map(files.is_draft, target.iterdir()))):
         return set()
     resolved = target.resolve()
-    for run in map(RunFolder, (resolved, *resolved.parents[:2])):
+    for run in map(RunLayout, (resolved, *resolved.parents[:2])):
         if resolved in (run.path, run.model, run.initial) and run.read_record():
             raise UserError(f"{target} belongs to a run, which exporting would overwrite; choose another --output")
 
@@ -94,7 +96,7 @@ def _earlier_export(target: Path) -> set[str]:
     else:
         raise UserError(f"{target} holds something other than an earlier export; choose another --output")
 
-    # Even where the new model has no file of such a name, one left beside it would be read as its own.
+    # Check every name, even if the new model has no such file: a leftover would be loaded as part of the model.
     for name in (card.NAME, huggingface.CONFIG, huggingface.GLOSSAX_JSON, huggingface.WEIGHTS, *tokenizer.FILES):
         if name not in ours and os.path.lexists(target / name):
             raise UserError(

@@ -1,4 +1,4 @@
-"""A model in the hands of a Python program."""
+"""The model object that `glossax.load` returns."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -35,7 +35,7 @@ class LoadedModel:
         """
         if task not in self._heads:
             head, chosen = predict.choose_task(self._runner.model.heads, self._name, task)
-            self._heads[task] = chosen, predict.checked(self._runner.with_head(head), chosen, self._name)
+            self._heads[task] = chosen, predict.with_checked_head(self._runner.with_head(head), chosen, self._name)
         chosen, runner = self._heads[task]
         request = Request(confidence=confidence, raw=raw)
         examples = [chosen.from_python(item, number, request) for number, item in _numbered(inputs)]

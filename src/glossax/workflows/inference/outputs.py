@@ -1,4 +1,4 @@
-"""What `--output` must not name: a file that the same command reads."""
+"""Checks that `--output` does not overwrite a file that the same command reads."""
 
 import io
 import itertools
@@ -11,10 +11,10 @@ from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.report.pages import card
 from glossax.storage import files
+from glossax.storage.run_layout import RunLayout
 from glossax.text.sources import locate
 from glossax.text.subwords import tokenizer
 from glossax.train.folder import run_folder
-from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 
 _MODEL_FILES = (*run_folder.MODEL_FILES, *tokenizer.OLDER_FILES, huggingface.WEIGHTS_INDEX, card.NAME)
@@ -22,7 +22,7 @@ _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 
 
 def output_file(output: str, input: str, path: Path) -> Path:
-    """The file to write, unless it is `path`, which the user named as `input`."""
+    """The path of `output`. It is refused if it is the input file `path`, which the user named as `input`."""
     target = files.output_file(output)
     check_not_input(target, [path])
     if input in locate.STANDARD_INPUT and target.exists() and _feeds_standard_input(target):
@@ -47,26 +47,26 @@ def _refuse(targets: Iterable[Path], paths: Iterable[Path], role: str) -> None:
 def _feeds_standard_input(path: Path) -> bool:
     try:
         return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
-    except io.UnsupportedOperation:  # a program has put a stream of its own in its place
+    except io.UnsupportedOperation:  # a program has replaced `sys.stdin` with a stream that is not a file
         return False
 
 
 def _is_same(first: Path, second: Path) -> bool:
-    """Through symbolic links, hard links, and differences of case on a disk that ignores them."""
+    """Whether two paths name one file, allowing for links and for file systems that ignore case."""
     if first.exists() and second.exists():
         return first.samefile(second)
     return os.path.realpath(first) == os.path.realpath(second)
 
 
 def _files_of(source: model_sources.Source) -> Iterator[Path]:
-    """Also those that the model lacks, but would read if they appeared, and those of its run."""
+    """The model's files, those that it would load if they were added, and those of its run."""
     folder = source.folder
     yield folder
     yield from (folder / name for name in _MODEL_FILES)
     for pattern in _WEIGHTS:
         yield from folder.glob(pattern)
 
-    for run in map(RunFolder, folder.absolute().parents[:2]):
+    for run in map(RunLayout, folder.absolute().parents[:2]):
         if folder.absolute() in (run.model, run.initial) and run.config.exists():
             yield from (run.config, run.results, run.metrics)
             yield from (run.model / name for name in run_folder.MODEL_FILES)

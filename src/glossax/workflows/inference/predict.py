@@ -25,7 +25,7 @@ from glossax.workflows.training.run import make_runner
 
 Item = TypeVar("Item")
 
-# Vectors are held for this much of the input at a time.
+# To bound memory, the input is predicted in chunks of at most this size.
 _CHUNK_ITEMS, _CHUNK_CHARACTERS = 1000, 100_000
 
 _UNSPLIT_END = regex.compile(r"(?r)[\p{L}\p{M}]\p{Sentence_Terminal}\p{P}*$")
@@ -48,15 +48,17 @@ def predict(
         if target:
             outputs.check_not_model(source, target)
         head, task = choose_task(source.heads, model, head, columns)
-        count = _survey(task, task.read_input(path, request), request)  # finds a bad line before any work is done
+        count = _count_and_check(
+            task, task.read_input(path, request), request
+        )  # finds a bad line before any work is done
 
-        runner = checked(default_runner(source.load(), precision).with_head(head), task, model)
+        runner = with_checked_head(default_runner(source.load(), precision).with_head(head), task, model)
         predicted = predict_each(task, runner, task.read_input(path, request), request, count)
         files.write_output(task.write(predicted), target)
 
 
-def _survey(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
-    """How many examples there are."""
+def _count_and_check(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
+    """Counts the examples, and warns if they look like running text that has not been split into words."""
     expects_words = isinstance(task, WordTask) and not request.raw
     is_unsplit = Counter(expects_words and bool(_UNSPLIT_END.search(task.text(example))) for example in examples)
     if is_unsplit[True] > is_unsplit[False]:
@@ -78,7 +80,7 @@ def choose_task(
         head, *others = heads
         if others:
             note(f"using the head {head}; for {' or '.join(others)}, name it as the task")
-    # A head may also be asked for by its task.
+    # The user may give a head's name or the name of its task.
     names = [head] if head in heads else [name for name, info in heads.items() if info.task == head]
     if len(names) != 1:
         raise UserError(f"{model} has no single head called {head}; it has {', '.join(heads)}")
@@ -86,7 +88,8 @@ def choose_task(
     return names[0], find_task(info.task, columns).but(labels=info.labels, options=info.options, tables=info.tables)
 
 
-def checked(runner: Runner, task: Task[Any], name: str) -> Runner:
+def with_checked_head(runner: Runner, task: Task[Any], name: str) -> Runner:
+    """Returns `runner`, after checking that its head's weights have the shapes that the task expects."""
     model = runner.model
     expected = jax.eval_shape(lambda: task.init_head(model.config, jax.random.key(0)))
     if jax.tree.map(jax.numpy.shape, expected) != jax.tree.map(jax.numpy.shape, model.params.get("head")):
@@ -106,12 +109,14 @@ def predict_each(
 
 
 def chunks(items: Iterable[Item], characters: Callable[[Item], int], count: int) -> Iterator[list[Item]]:
+    """Groups `count` items into chunks of bounded size, and shows the progress."""
     with progress_bar(total=count, unit=" examples", delay=3) as bar:
         chunk: list[Item] = []
         size = 0
         for item in items:
             chunk.append(item)
-            if (size := size + characters(item)) >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_ITEMS:
+            size += characters(item)
+            if size >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_ITEMS:
                 yield chunk
                 bar.update(len(chunk))
                 chunk, size = [], 0

@@ -28,7 +28,7 @@ Curves = dict[str, list[float]]  # `cka` and `retrieval`, by hidden state
 def similarity(
     models: str, source: str, target: str, limit: int | None, kernel: str, output: str | None
 ) -> dict[str, dict[str, Curves]]:
-    """By model and then by target file. `output` is a folder for the report."""
+    """Returns the curves by model and then by target file. `output` is a folder for the report."""
     origin = parallel.read(locate.one_file(source), limit)
     sides = [parallel.read(path, limit) for path in locate.resolve(target)]
     for side in sides:
@@ -54,7 +54,7 @@ def similarity(
 
 
 def describe(results: dict[str, dict[str, Curves]], as_json: str | None) -> str:
-    """Tables, or JSON of the measure `as_json`: by target, within each model if there are several."""
+    """The results as text tables, or the measure `as_json` as JSON, keyed by model if several and by target."""
     if not as_json:
         return "\n".join(map(tables.to_text, similarity_page.value_tables(results))).rstrip()
     by_model = {model: {file: one[as_json] for file, one in by_file.items()} for model, by_file in results.items()}
@@ -70,7 +70,7 @@ def compare(source: np.ndarray, target: np.ndarray, kernel: str) -> Curves:
 
 
 def sentence_vectors(runner: Runner, sentences: Sequence[Sequence[str]]) -> np.ndarray:
-    """[states, sentences, width]: the mean over each sentence's pieces, without the boundary pieces."""
+    """Returns [states, sentences, width]: the mean over each sentence's pieces, without [CLS] and [SEP]."""
     in_chunks = chunks(sentences, lambda words: sum(map(len, words)), len(sentences))
     return np.concatenate([_means(runner, chunk) for chunk in in_chunks]).swapaxes(0, 1)
 
@@ -105,8 +105,8 @@ def _report_folder(name: str, inputs: Sequence[str]) -> Path:
     for source in inputs:
         named = [Path(match) for match in locate.resolve_each(source)]  # folders too
         outputs.check_not_input(folder, named)
-        outputs.check_not_input(folder / page.NAME, locate.resolve(source))
-    files.check_parent(folder / page.NAME)
+        outputs.check_not_input(folder / run_layout.REPORT, locate.resolve(source))
+    files.check_parent(folder / run_layout.REPORT)
     if (folder / run_layout.CONFIG).exists():
         raise UserError(f"{folder} holds a run or a model; choose another --output")
     page.check_replaceable(folder)
