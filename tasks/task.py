@@ -123,6 +123,7 @@ class Task(abc.ABC, Generic[Example]):
     input_keeps_annotation: ClassVar[bool] = False  # whether `read_input` returns any annotation that a file has
     recognition_order: ClassVar[int] = 0  # tasks with a lower number are asked first whether they recognise a file
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids",)  # which arrays of a segment hold subword ids
+    allows_transliteration: ClassVar[bool] = True  # whether it can train on a model that transliterates its input
     higher_is_better: ClassVar[bool] = True  # whether a higher value of `metric` is better
 
     @property
@@ -144,6 +145,16 @@ class Task(abc.ABC, Generic[Example]):
     @property
     def trains(self) -> TrainingScope:
         return TrainingScope.USED_ROWS
+
+    @property
+    def needs_encoder(self) -> bool:
+        """False if the head can read the words itself, and so train with `model=none`."""
+        return True
+
+    @property
+    def is_control(self) -> bool:
+        """Whether it learns random labels on purpose, so that a score near chance needs no warning."""
+        return False
 
     def but(self, **changes: Any) -> Self:
         """Returns a copy of the task with these fields changed."""

@@ -70,6 +70,10 @@ class WordTask(Task[Example]):
         return [composed(word) for word in example.words]
 
     @property
+    def needs_encoder(self) -> bool:
+        return not self._has_lstm
+
+    @property
     def trains(self) -> TrainingScope:
         return TrainingScope.HEAD if self.is_frozen else TrainingScope.USED_ROWS
 

@@ -59,6 +59,8 @@ class _Word(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Rewriter(Normalization):
+    allows_transliteration = False
+
     @property
     def trains(self) -> TrainingScope:
         return TrainingScope.ALL

@@ -30,6 +30,10 @@ class Probe(Treebank):
     def is_frozen(self) -> bool:
         return True
 
+    @property
+    def is_control(self) -> bool:
+        return bool(self.options.get("control"))
+
     def frozen_vectors(self, runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
         return runner.word_vectors(sentences, [self.options["layer"]], "mean")
 
@@ -45,7 +49,7 @@ class Probe(Treebank):
         return super().score(self.answers(gold), system)
 
     def answers(self, examples: Sequence[Sentence]) -> Sequence[Sentence]:
-        if not self.options.get("control"):
+        if not self.is_control:
             return examples
         tags, counts = zip(*self.tables["tag_counts"].items(), strict=True)
 
