@@ -33,3 +33,11 @@ def preset_module(name: str) -> ModuleType:
 
 def presets_of(command: str) -> list[str]:
     return [preset for preset, owner in PRESETS.items() if owner == command]
+
+
+def baselines() -> dict[str, str]:
+    """By task, the preset that trains it with no encoder. Such a preset lists its tasks in `BASELINE_OF`."""
+    found: dict[str, str] = {}
+    for preset in presets_of("finetune"):
+        found |= dict.fromkeys(vars(preset_module(preset)).get("BASELINE_OF", ()), preset)
+    return found

@@ -7,6 +7,8 @@ from ml_collections import ConfigDict
 
 from glossax.configs import common
 
+BASELINE_OF = ("ner",)
+
 
 def get_config() -> ConfigDict:
     return common.recurrent(common.finetuning("ner_lstm", "ner", crf=True))

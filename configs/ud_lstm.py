@@ -7,6 +7,8 @@ from ml_collections import ConfigDict
 
 from glossax.configs import common
 
+BASELINE_OF = ("ud", "pos", "parse")
+
 
 def get_config() -> ConfigDict:
     return common.recurrent(common.finetuning("ud_lstm", "ud"))

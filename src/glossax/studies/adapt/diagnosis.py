@@ -1,8 +1,6 @@
 """How well each candidate model reads a language, as it is and under each treatment that is worth a trial."""
 
-import contextlib
 import dataclasses
-import io
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +9,7 @@ from typing import Any
 import regex
 
 from glossax.configs import keys
-from glossax.messages import each_warning_once
+from glossax.messages import silenced
 from glossax.studies.adapt.treatments import Treatment
 from glossax.tasks.task import Task
 from glossax.text import packing
@@ -85,7 +83,7 @@ def readings(
     words = Counter(word for line in lines for word in line.split())
     if given := values["transliteration"]:
         schemes = [None if given.lower() == NO_TRANSLITERATION else given]
-    elif tokenizer.script or values["task"] == "normalize_thesis":
+    elif tokenizer.script or not sets[0].declared.reader.allows_transliteration:
         schemes = [None]
     else:
         schemes = list(dict.fromkeys([None, choose_scheme(words)]))
@@ -130,8 +128,7 @@ def _dev_words(data: Dataset) -> Counter[str]:
 
 
 def _steps(data: Dataset, task: Task[Any], tokenizer: Tokenizer, run: Settings) -> int:
-    # Each run will say for itself what there is to say, so nothing here counts as said.
-    with contextlib.redirect_stderr(io.StringIO()), each_warning_once():
+    with silenced():  # the real run prints any warnings
         segments = task.fit(data.train, tokenizer).encode(data.train, tokenizer, run.row_length)
     rows = packing.plan_rows([packing.length_of(segment) for segment in segments], run.row_length)
     return max(round(data.declared.weight * math.ceil(len(rows) / run.train.batch_size)), 1)

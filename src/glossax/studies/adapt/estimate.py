@@ -5,13 +5,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from glossax.configs import baselines
 from glossax.devices import sharding
 from glossax.models.encoder import EncoderConfig
 from glossax.models.model import new_config
 from glossax.studies.adapt import budget
 from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
 from glossax.studies.adapt.diagnosis import Reading
-from glossax.studies.adapt.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
+from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.task import Task
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -82,7 +83,7 @@ class Estimate:
         own = self._measure(small)
         cost = self._finetuning_cost(own, small, self._steps_per_epoch)
         words = sum(len(self.task.text(example).split()) for example in self.sets[0].train)
-        recurrent = Defaults().of(BASELINES[self.values["task"]])
+        recurrent = Defaults().of(baselines()[self.values["task"]])
         baseline = (recurrent["train.epochs"] or recurrent["auto.epochs"]) * words * _LSTM_FLOPS / first.flops
         return Comparison(
             scripts=len({None, *(one.treatment.transliteration for one in self.readings)}),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from glossax.configs import baselines
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -13,7 +14,7 @@ from glossax.studies.adapt import budget, diagnosis, treatments
 from glossax.studies.adapt.budget import Lengths
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.estimate import Estimate
-from glossax.studies.adapt.treatments import BASELINES, Treatment
+from glossax.studies.adapt.treatments import Treatment
 from glossax.studies.cells.corpora import listed
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import TrainingScope
@@ -67,14 +68,15 @@ class Inputs:
     def __init__(self, values: Values, defaults: Defaults) -> None:
         self.defaults = defaults
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
-        if find_task(values["task"]).trains == TrainingScope.HEAD or values["head.lstm"]:
+        options = {name: value for name, value in section_of(values, "head").items() if value is not None}
+        if find_task(values["task"]).but(options=options).trains == TrainingScope.HEAD:
             raise UserError("adapt trains the encoder, and this head would freeze it; use `glossax finetune`")
         for model in self.models:
             if model in (*SIZES, NO_ENCODER):
                 raise UserError(f"adapt starts from a pretrained model, which {model} is not")
         check_one_length(values)
-        if values["compare"] and not (values["data.raw"] and values["task"] in BASELINES):
-            raise UserError(f"compare needs data.raw, and a task that has a baseline: {', '.join(BASELINES)}")
+        if values["compare"] and not (values["data.raw"] and values["task"] in baselines()):
+            raise UserError(f"compare needs data.raw, and a task that has a baseline: {', '.join(baselines())}")
 
         scheme = values["transliteration"]
         plainest = Treatment(self.models[0], None if str(scheme).lower() == diagnosis.NO_TRANSLITERATION else scheme)

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from glossax.configs import PRESETS
+from glossax.configs import PRESETS, baselines
 from glossax.devices import allocator, hosts
 from glossax.messages import UserError, each_warning_once, note, warn
 from glossax.report.pages import adapt_page, run_page
@@ -23,7 +23,7 @@ from glossax.report.render import page
 from glossax.storage import files
 from glossax.studies.adapt import diagnosis, planning, recipe, treatments, verdicts
 from glossax.studies.adapt.planning import Inputs, Plan
-from glossax.studies.adapt.treatments import BASELINES, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
+from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
 from glossax.studies.cells.plan import digest
 from glossax.train.folder.run_folder import FORMAT_VERSION, RunFolder
@@ -57,7 +57,7 @@ def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
         record = {"format_version": FORMAT_VERSION, "config": given, "data_checksums": inputs.checksums}
         with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
             plan = planning.make_plan(inputs, Path(scratch) / _TEXT)
-            presets = (given["task"], "mlm_tune", SCRATCH, *BASELINES.values())
+            presets = (given["task"], "mlm_tune", SCRATCH, *baselines().values())
             record["defaults"] = {preset: inputs.defaults.of(preset) for preset in presets}
             files.write_json(Path(scratch) / PLAN, record | plan.to_json())
             with files.replacing(run.path / FOLDER) as draft:
@@ -189,7 +189,7 @@ class _Search:
         """Chapter 8's systems, for the first model. One that is the winner is None, since that is yet to be trained."""
         task, data = self._values["task"], treatments.only_data(self._values) | self._plan.dev_keys
         entries: dict[str, Entry | None] = {}
-        self._side_run(BASELINES[task], data | {"task": task, "model": "none"}, "baseline", "the baseline")
+        self._side_run(baselines()[task], data | {"task": task, "model": "none"}, "baseline", "the baseline")
         entries["baseline"] = self._finished("non-contextual baseline", "baseline")
 
         keys = {key: value for key, value in data.items() if not key.startswith("data.")}

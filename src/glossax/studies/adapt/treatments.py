@@ -14,9 +14,6 @@ _OWN_KEYS = ("preset", "task", "model", "transliteration", "vocab.add", *(key.na
 _APPLIED_ONCE = [key.name for key in ALL if key.applied_once]
 _SHARED_WITH_TUNING = [key.name for key in ALL if key.shared_with_tuning]
 
-# The non-contextual baseline of each task that has one.
-BASELINES = {"ud": "ud_lstm", "pos": "ud_lstm", "parse": "ud_lstm", "ner": "ner_lstm"}
-
 # The model that the full comparison pretrains from scratch, and its epochs of fine-tuning.
 SCRATCH, SCRATCH_EPOCHS = "tiny", 20
 

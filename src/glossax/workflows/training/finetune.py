@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from glossax.configs import baselines
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
@@ -80,7 +81,7 @@ def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, lis
         scores, details = _judge(split, sets, tasks, own, run.folder.predictions)
         results |= scores
         found |= details
-    return run.finish(results, found)
+    return run.finish(results, found, warns_of_chance=not main.is_control)
 
 
 def read_data(
@@ -99,10 +100,9 @@ def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
     is_frozen = any(one.reader.trains == TrainingScope.HEAD for one in declared)
     if is_frozen and len({one.head for one in declared}) > 1:
         raise UserError("several heads share only their encoder, which is frozen here; train them in separate runs")
-    if model == NO_ENCODER and not any(one.reader.options.get("lstm") for one in declared):
-        raise UserError(
-            f"model={NO_ENCODER} needs a BiLSTM in place of the encoder: use the preset ud_lstm or ner_lstm"
-        )
+    if model == NO_ENCODER and all(one.reader.needs_encoder for one in declared):
+        presets = " or ".join(dict.fromkeys(baselines().values()))
+        raise UserError(f"model={NO_ENCODER} needs a BiLSTM in place of the encoder: use the preset {presets}")
 
 
 def review(sets: Sequence[Dataset], tasks: Tasks) -> None:

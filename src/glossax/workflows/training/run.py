@@ -188,7 +188,8 @@ class Run:
         """Scores are those that `evaluate` would give, unless a precision was asked for."""
         return make_runner(model, self.mesh, default_dtype() if self.settings.train.precision == "auto" else self.dtype)
 
-    def finish(self, results: Results, findings: dict[str, Any]) -> Results:
+    def finish(self, results: Results, findings: dict[str, Any], warns_of_chance: bool = True) -> Results:
+        """Write the report, and then the results, which mark the run as finished."""
         best = self.folder.read_best()
         results = results | {"best_step": best and best.step}
         if findings:
@@ -196,7 +197,7 @@ class Run:
         if hosts.is_leader():
             page.write(run_page.build(self.folder.path, results), self.folder.path)
             note(f"report: {self.folder}/{page.NAME}")
-        if not self.settings.values.get("head.control") and (messages := run_page.chance_warnings(results, findings)):
+        if warns_of_chance and (messages := run_page.chance_warnings(results, findings)):
             warn(
                 f"{'; '.join(messages)}. Try more steps or another train.learning_rate; "
                 "`glossax inspect` shows whether the model can read this text"
