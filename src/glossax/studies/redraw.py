@@ -20,5 +20,5 @@ def report(workdir: str) -> Path:
     elif "study" in record:
         study.report(run.path)
     else:
-        page.write(run_page.build(run.path, files.read_json(run.results) if run.results.exists() else None), run.path)
-    return run.path / page.NAME
+        page.write(run_page.build(run.path, files.read_json(run.results) if run.has_finished else None), run.path)
+    return run.report

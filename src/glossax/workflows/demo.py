@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from glossax.messages import format_scores, note
-from glossax.report.render import page
 from glossax.storage import files
+from glossax.storage.run_layout import REPORT
 from glossax.workflows.inference.loaded import LoadedModel
 from glossax.workflows.settings import preset, read_settings
 from glossax.workflows.training.finetune import finetune
@@ -55,5 +55,5 @@ def demo(workdir: str | None) -> None:
     for number, word in enumerate(words, start=1):
         head = f"{word['head']:>2} {forms[int(word['head'])]}"
         print(f"{number:>3}  {word['form']:<9}{word['upos']:<7}{word['deprel']:<7}{head}")
-    print(f"\nLearning curves, trees and errors: {(folder / 'finetune' / page.NAME).absolute().as_uri()}")
+    print(f"\nLearning curves, trees and errors: {(folder / 'finetune' / REPORT).absolute().as_uri()}")
     print(f"\n{_NEXT_STEP}")

@@ -18,15 +18,16 @@ from glossax.configs import PRESETS, baselines
 from glossax.devices import allocator, hosts
 from glossax.messages import UserError, each_warning_once, note, warn
 from glossax.report.pages import adapt_page, run_page
-from glossax.report.pages.adapt_page import FOLDER, OUTCOME, PLAN
 from glossax.report.render import page
 from glossax.storage import files
+from glossax.storage.run_layout import ADAPT
+from glossax.storage.versions import FORMAT_VERSION, read_versioned
 from glossax.studies.adapt import diagnosis, planning, recipe, treatments, verdicts
 from glossax.studies.adapt.planning import Inputs, Plan
 from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
 from glossax.studies.cells.plan import digest
-from glossax.train.folder.run_folder import FORMAT_VERSION, RunFolder
+from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values
@@ -44,9 +45,11 @@ _BYTES_A_PIECE = 10
 def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     run = RunFolder(files.local_path(workdir).absolute())
     inputs, plan = _open(config, run)
-    if plan and run.results.exists() and "treatment" in (results := files.read_json(run.results)):
-        note(f"{workdir} has already finished")
-        return results
+    if plan and run.has_finished:
+        results = files.read_json(run.results)
+        if "treatment" in results:  # otherwise only the winner's run has finished, and the report is still to write
+            note(f"{workdir} has already finished")
+            return results
 
     allocator.keep_freed_memory()
     hosts.start()
@@ -59,8 +62,8 @@ def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
             plan = planning.make_plan(inputs, Path(scratch) / _TEXT)
             presets = (given["task"], "mlm_tune", SCRATCH, *baselines().values())
             record["defaults"] = {preset: inputs.defaults.of(preset) for preset in presets}
-            files.write_json(Path(scratch) / PLAN, record | plan.to_json())
-            with files.replacing(run.path / FOLDER) as draft:
+            files.write_json(Path(scratch) / run.adapt_plan.name, record | plan.to_json())
+            with files.replacing(run.path / ADAPT) as draft:
                 shutil.copytree(scratch, draft, copy_function=shutil.move)
                 shutil.copymode(run.path, draft)
     note("\n".join(planning.describe(plan, inputs.values)))
@@ -79,18 +82,15 @@ def describe_plan(config: ConfigDict, workdir: str) -> str:
 
 def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
     """The checked inputs, and the plan that the folder has stored for them, if it has begun."""
-    path = run.path / FOLDER / PLAN
-    stored = files.read_json(path) if path.exists() else None
+    stored = read_versioned(run.adapt_plan, run.path) if run.is_adaptation else None
     inputs = Inputs(recipe.anchored(settings.checked_values(config, "adapt")), Defaults(stored))
     if stored is None:
         if run.read_any_record():
             raise UserError(f"{run.path} holds a run or a study; choose another --workdir")
         run.check_unused()
-        if (run.path / recipe.NAME).exists() or path.parent.exists():
-            raise UserError(f"{run.path} already has a {recipe.NAME} or a folder {FOLDER}; choose another --workdir")
+        if (run.path / recipe.NAME).exists() or (run.path / ADAPT).exists():
+            raise UserError(f"{run.path} already has a {recipe.NAME} or a folder {ADAPT}; choose another --workdir")
         return inputs, None
-    if stored["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{run.path} was written by a newer glossax; upgrade to read it")
     before = dict.fromkeys(inputs.values) | stored["config"]
     if differences := resuming.differences(before, inputs.values, stored["data_checksums"], inputs.checksums):
         rerun = f"; to train its winner on new data: glossax finetune --config={run.path / recipe.NAME}"
@@ -102,7 +102,7 @@ def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
 class _Search:
     def __init__(self, inputs: Inputs, plan: Plan, run: RunFolder) -> None:
         self._values, self._defaults = inputs.values, inputs.defaults
-        self._plan, self._run, self._folder = plan, run, run.path / FOLDER
+        self._plan, self._run, self._folder = plan, run, run.path / ADAPT
         self._outcome: dict[str, Any] = {"rounds": []}
 
     def finish(self) -> dict[str, Any]:
@@ -125,7 +125,7 @@ class _Search:
 
         results["treatment"] = str(winner)
         if compared:
-            own = files.read_json(self._run.path / run_page.FINDINGS)
+            own = files.read_json(self._run.findings)
             entries = {name: entry or Entry(name, "..", own) for name, entry in compared.items()}
             baseline, _, plain, tuned, *_ = entries.values()
             results["category"], reason = verdicts.categorize(baseline, plain, tuned, self._plan.metric)
@@ -222,7 +222,7 @@ class _Search:
             if (self._folder / _TEXT).stat().st_size > (most := max(_BYTES_A_PIECE * pieces, 10**7)):
                 tuning["data.max_bytes"] = most
             self._side_run("mlm_tune", tuning, _tuning_name(treatment), f"MLM-tuning for {treatment.but(dropped=None)}")
-            if self._failure(_tuning_name(treatment)).exists():
+            if self._trial_folder(_tuning_name(treatment)).failure.exists():
                 return Entry(label, _tuning_name(treatment), None)
         keys = self._finetuning(treatment) | self._plan.dev_keys | keys
         self._side_run(self._values["task"], keys, name, f"{name.partition('-')[0]}: {label}")
@@ -239,14 +239,14 @@ class _Search:
 
     def _side_run(self, preset: str, keys: Values, name: str, title: str) -> None:
         """Afterwards only a language model keeps its weights, until it has lost."""
-        run = RunFolder(self._folder / name)
+        run = self._trial_folder(name)
         if not self._is_done(name):
             note(f"\n== {title}")
             try:
                 self._train(preset, keys, run.path)
             except FloatingPointError as error:
                 warn(f"going on without {title}: {str(error).partition('. ')[0]}")
-                self._failure(name).write_text(str(error), encoding="utf-8")
+                run.failure.write_text(str(error), encoding="utf-8")
         run.remove_checkpoints()
         if PRESETS[preset] == "finetune":
             run.remove_model()
@@ -259,19 +259,20 @@ class _Search:
             jax.clear_caches()
             allocator.release()
 
-    def _is_done(self, name: str) -> bool:
-        return RunFolder(self._folder / name).results.exists() or self._failure(name).exists()
+    def _trial_folder(self, name: str) -> RunFolder:
+        return RunFolder(self._folder / name)
 
-    def _failure(self, name: str) -> Path:
-        return self._folder / f"{name}.failed"
+    def _is_done(self, name: str) -> bool:
+        run = self._trial_folder(name)
+        return run.has_finished or run.failure.exists()
 
     def _finished(self, label: str, name: str) -> Entry:
-        has_failed = self._failure(name).exists()
-        return Entry(label, name, None if has_failed else files.read_json(self._folder / name / run_page.FINDINGS))
+        run = self._trial_folder(name)
+        return Entry(label, name, None if run.failure.exists() else files.read_json(run.findings))
 
     def _record(self, **parts: Any) -> None:
         self._outcome |= parts
-        files.write_json(self._folder / OUTCOME, self._outcome)
+        files.write_json(self._run.adapt_outcome, self._outcome)
 
 
 def _name(stage: str, treatment: Treatment) -> str:

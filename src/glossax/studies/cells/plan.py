@@ -18,19 +18,17 @@ from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import buckets, files
+from glossax.storage.run_layout import CELLS, RunLayout
 from glossax.studies.cells import axes, corpora
 from glossax.studies.cells.corpora import Corpus, listed
 from glossax.text.corpus import documents
 from glossax.text.sources import locate
 from glossax.text.subwords import tokenizer
-from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources, settings
 from glossax.workflows.defaults import Defaults, belongs_to
 from glossax.workflows.settings import Values, data_source, section_of
 from glossax.workflows.training import changes, datasets, resuming
 from glossax.workflows.training.run import SPLITS, other_files
-
-CELLS = "cells"
 
 _MOST_CELLS = 10_000
 
@@ -201,8 +199,8 @@ class Planner:
 
     def check_finished(self, cell: Cell) -> None:
         """A cell's name leaves out the defaults, so see that it finished with those that the study now uses."""
-        run = RunFolder(self._folder / CELLS / cell.name)
-        if not run.results.exists() or (record := run.read_record()) is None:
+        run = RunLayout(self._folder).cell(cell.name)
+        if not run.has_finished or (record := run.read_record()) is None:
             return
         stored = resuming.stored_values(record) | dict.fromkeys(record.get("chosen", ()))
         compared = [key for key in cell.values if key not in cell.identity and keys.find(key).kind != Kind.MODEL]

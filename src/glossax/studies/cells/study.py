@@ -18,11 +18,13 @@ from glossax.report.blocks import Page, Table
 from glossax.report.pages import study_page
 from glossax.report.render import page, tables
 from glossax.storage import files
+from glossax.storage.run_layout import RunLayout
+from glossax.storage.versions import FORMAT_VERSION
 from glossax.studies.cells import measures, plan, worker
 from glossax.studies.cells.corpora import Corpus
 from glossax.studies.cells.plan import Cell
 from glossax.studies.cells.worker import Job
-from glossax.train.folder.run_folder import FORMAT_VERSION, RunFolder
+from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
 
@@ -40,7 +42,7 @@ def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_ru
     for block in drawn.blocks:
         if isinstance(block, Table) and not block.is_detail:
             print(tables.to_text(block))
-    note(f"report: {folder / page.NAME}")
+    note(f"report: {RunLayout(folder).report}")
     if results["failed"]:
         raise ChildProcessError(f"{plural(results['failed'], 'run')} failed; the same command tries again")
 
@@ -75,7 +77,7 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
     if dry_run:
         return folder
 
-    files.write_json(folder / "config.json", record)
+    files.write_json(RunLayout(folder).config, record)
     with _terminate_as_interrupt():
         try:
             # The first round passes over cells that another process has, and the second waits for them.
@@ -98,7 +100,7 @@ def report(folder: Path) -> tuple[Page, dict[str, Any]]:
     with lock or contextlib.nullcontext():
         drawn, results = study_page.build(folder)
         page.write(drawn, folder)
-        files.write_json(folder / "results.json", results)
+        files.write_json(RunLayout(folder).results, results)
     for message in results["warnings"]:
         warn(message)
     return drawn, results
@@ -167,11 +169,7 @@ def _check_extends(stored: dict[str, Any] | None, record: dict[str, Any], folder
     def place(cell: dict[str, Any]) -> str:
         return plan.digest([cell["where"], cell["tuned"], cell["seed"]])
 
-    finished = [
-        cell
-        for cell in (stored or {}).get("cells", ())
-        if (folder / plan.CELLS / cell["name"] / "results.json").exists()
-    ]
+    finished = [cell for cell in (stored or {}).get("cells", ()) if RunLayout(folder).cell(cell["name"]).has_finished]
     before = {place(cell): cell for cell in finished}
     for cell in record["cells"]:
         if (old := before.get(place(cell))) and old["name"] != cell["name"]:

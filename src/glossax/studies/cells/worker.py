@@ -15,14 +15,12 @@ from typing import IO, NamedTuple
 from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Kind
 from glossax.devices import hosts, out_of_memory
-from glossax.messages import UserError, note
-from glossax.report.pages import run_page
-from glossax.report.render import page
+from glossax.messages import LOGGER, UserError, note
 from glossax.storage import files, written
+from glossax.storage.run_layout import CELLS, FINDINGS, FINGERPRINTS, REPORT_FILES
 from glossax.studies.cells import measures
 from glossax.studies.cells.measures import Measure
-from glossax.studies.cells.plan import CELLS
-from glossax.train.folder.run_folder import FINGERPRINTS, RunFolder
+from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.training import resuming
 from glossax.workflows.training.finetune import finetune
@@ -44,10 +42,10 @@ class Job(NamedTuple):
 
     @property
     def failure(self) -> Path:
-        return self.run.path.with_suffix(".failed")
+        return self.run.failure
 
     def is_done(self) -> bool:
-        return self.run.results.exists() and all(one.path(Path(self.study)).exists() for one in self.measures)
+        return self.run.has_finished and all(one.path(Path(self.study)).exists() for one in self.measures)
 
     def lock(self, wait: bool) -> IO[bytes] | None:
         """Held until the file is closed, here and in the process that runs the cell. A dead process holds nothing."""
@@ -64,7 +62,7 @@ class Job(NamedTuple):
 def launch(job: Job, lock: IO[bytes]) -> None:
     """Returns when the cell has finished or failed. If interrupted, it lets the cell save first."""
     environment = os.environ | {hosts.COUNT: "1"}  # machines share out a study's cells, not a cell's steps
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-P", "-m", __name__, str(LOGGER.getEffectiveLevel())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[lock.fileno()]) as process:
         try:
             process.communicate(json.dumps(job).encode())
@@ -102,7 +100,7 @@ def _execute(job: Job) -> None:
         return
 
     again = RunFolder(run.path.with_suffix(".again"))
-    if not run.results.exists():
+    if not run.has_finished:
         finetune(_settings(job, run), run.path)
     elif not (run.has_model and run.initial.exists()):
         note("training again for the new measures, since the weights were not kept")
@@ -126,15 +124,15 @@ def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
     again.remove_model()
 
     # Its predictions have the names of the first run's, which begin with the keys of the findings.
-    findings = first.path / run_page.FINDINGS
+    findings = first.findings
     prefixes = tuple(f"{key}-" for key in files.read_json(findings)) if findings.exists() else ()
     names = [path.name for path in first.predictions.glob("*") if path.name.startswith(prefixes)]
     files.remove_from(again.predictions, names)
     files.remove_from(again.tensorboard, [path.name for path in again.tensorboard.glob("events.out.tfevents.*")])
     for manifest in list(again.path.glob(".glossax-*.json")):
         files.remove_from(again.path, [*written.listed(manifest), manifest.name])
-    files.remove_from(again.path / page.EXTRAS, [])
-    files.remove_from(again.path, [again.metrics.name, run_page.FINDINGS, FINGERPRINTS])
+    files.remove_from(again.path / REPORT_FILES, [])
+    files.remove_from(again.path, [again.metrics.name, FINDINGS, FINGERPRINTS])
 
     # With its config, a folder that stays is still known as a run's, in which to train again.
     if list(again.path.glob("*")) == [again.config]:
@@ -152,6 +150,7 @@ def _settings(job: Job, run: RunFolder) -> settings.Settings:
 
 if __name__ == "__main__":
     logging.getLogger("absl").setLevel(logging.ERROR)
+    LOGGER.setLevel(int(sys.argv[1]))  # as in the study's process
     given = Job(*json.load(sys.stdin))
     try:
         execute(given._replace(measures=[Measure(*fields) for fields in given.measures]))

@@ -27,7 +27,7 @@ def as_begun(settings: Settings, run: RunFolder) -> Settings:
         today = preset_values(preset)
         outdated = Defaults(record).outdated(preset)
         kept = {key: was for key, was in outdated.items() if stored[key] == was and values.get(key) == today.get(key)}
-    if kept and not run.results.exists():
+    if kept and not run.has_finished:
         note(f"keeping the defaults that this run began with: {listed(kept)}")
     chosen = {key: stored[key] for key in record.get("chosen", ()) if (values | kept).get(key) is None}
     return settings.but(kept | chosen)

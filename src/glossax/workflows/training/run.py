@@ -25,6 +25,7 @@ from glossax.report.pages import run_page
 from glossax.report.render import page
 from glossax.storage import files
 from glossax.storage.files import File
+from glossax.storage.run_layout import REPORT
 from glossax.tasks import privacy
 from glossax.tasks.heads import Heads
 from glossax.tasks.task import Metric, Scores, StepInfo, TrainingScope
@@ -77,7 +78,7 @@ class Run:
         self._later_wins_ties: bool = self._record is None or self._record.get("later_wins_ties", False)
 
     def finished_results(self) -> Results | None:
-        if not self.folder.results.exists():
+        if not self.folder.has_finished:
             return None
         note(f"{self.folder} has already finished")
         return files.read_json(self.folder.results)
@@ -193,10 +194,10 @@ class Run:
         best = self.folder.read_best()
         results = results | {"best_step": best and best.step}
         if findings:
-            files.write_json(self.folder.path / run_page.FINDINGS, findings, compact=True)
+            files.write_json(self.folder.findings, findings, compact=True)
         if hosts.is_leader():
             page.write(run_page.build(self.folder.path, results), self.folder.path)
-            note(f"report: {self.folder}/{page.NAME}")
+            note(f"report: {self.folder}/{REPORT}")
         if warns_of_chance and (messages := run_page.chance_warnings(results, findings)):
             warn(
                 f"{'; '.join(messages)}. Try more steps or another train.learning_rate; "
@@ -315,7 +316,7 @@ class Run:
 
 def check_mesh(settings: Settings, folder: RunFolder) -> None:
     """Refuse a mesh that the devices cannot give, before any data is downloaded. A finished run needs none."""
-    if not folder.results.exists():
+    if not folder.has_finished:
         sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
 
 
