@@ -1,4 +1,4 @@
-"""What the workers are sent: this very code, its versions, and the command to run."""
+"""What the workers are sent: this copy of the code, the versions of its dependencies, and the command to run."""
 
 import contextlib
 import importlib
@@ -73,7 +73,8 @@ def write(target: Path, command: Command, settings: Mapping[str, Sequence[str]])
 
     with tarfile.open(target, "w:gz") as archive:
         for name, content in contents.items():
-            (entry := tarfile.TarInfo(f"{HOME}/{name}")).size = len(content)
+            entry = tarfile.TarInfo(f"{HOME}/{name}")
+            entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))
 
 
@@ -94,11 +95,16 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
     words = iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
-        yield flag, value if equals else next(words, "") if flag in ("--config", "--workdir") else None
+        if equals:
+            yield flag, value
+        elif flag in ("--config", "--workdir"):
+            yield flag, next(words, "")
+        else:
+            yield flag, None
 
 
 def _config_values(arguments: Sequence[str]) -> dict[str, Any]:
-    """In a process of its own, since the check imports JAX and the watcher should stay small."""
+    """The checked config, from a dry run in another process: the check imports JAX, and this process stays small."""
     command = [sys.executable, "-P", "-m", "glossax", *arguments, "--dry_run"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
@@ -107,7 +113,7 @@ def _config_values(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def _source_files() -> Iterator[tuple[str, Path]]:
-    """As they are on disk, committed or not, in the shape that they install in."""
+    """The package's files as they are on disk, committed or not, each with its path in an installed package."""
     package = Path(importlib.import_module("glossax").__path__[0])
     for folder, _, names in sorted(os.walk(package, followlinks=True)):
         for path in sorted(Path(folder, name) for name in names):

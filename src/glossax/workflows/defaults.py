@@ -1,4 +1,4 @@
-"""The defaults that a folder began with. It keeps them, so that a later release resumes or extends it unchanged."""
+"""A folder stores the defaults that it began with, so that a later release resumes or extends it unchanged."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,8 @@ from glossax.workflows import settings
 from glossax.workflows.settings import LENGTHS, Settings, Values
 
 # Release 0.1.0 stored no defaults. These are the ones that have changed since, for all presets of a command and then
-# for single presets. A key that it lacked has the value that does what it did. `tests/stored/` checks the table.
+# for single presets. A key that 0.1.0 lacked has the value that gives 0.1.0's behaviour.
+# `tests/stored/` checks the table.
 _FIRST_RELEASE: dict[str, Values] = {
     "pretrain": {"architecture": "camembert", "data.group_copies": False, "masking.rate": 0.15},
     "tiny": {"train.steps": 8000},

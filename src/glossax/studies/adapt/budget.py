@@ -9,16 +9,16 @@ from glossax.messages import UserError
 from glossax.models.encoder import EncoderConfig
 from glossax.train.speed import Speed
 
-# Machines vary by the minute, and the budget is a ceiling.
-_SPENT = 0.85
+# The plan uses only this share of the hours, since a machine's speed varies and the budget is a limit.
+_PLANNED_SHARE = 0.85
 
-# A new vocabulary is judged after this share of MLM-tuning, if the whole has enough steps for that to say something.
+# A new vocabulary is tried with this share of the MLM-tuning steps, but only if there are enough steps in all.
 _SHORT_TUNING = 0.2
 _STEPS_TO_TRY_VOCABULARY = 1000
 
 _FEWEST_STEPS = 20
 
-# Beside the arithmetic: building a row on the host, and writing a weight in checkpoints and in the model.
+# The seconds that it takes to build one row on the host, and to save one weight.
 _ROW_SECONDS = 0.002
 _WEIGHT_SECONDS = 4e-8
 
@@ -79,7 +79,9 @@ def fit(
 
     def longest(lengths_at: Callable[[float], Lengths]) -> Lengths:
         shares = (0.97**power for power in range(400))
-        fitting = (one for one in map(lengths_at, shares) if seconds(one, options, comparison) <= _SPENT * 3600 * hours)
+        fitting = (
+            one for one in map(lengths_at, shares) if seconds(one, options, comparison) <= _PLANNED_SHARE * 3600 * hours
+        )
         return next(fitting, lengths_at(0))
 
     fewest = _FEWEST_STEPS / min(option.steps_per_epoch for option in options)
@@ -87,30 +89,33 @@ def fit(
     if lengths.tuning_steps < _STEPS_TO_TRY_VOCABULARY:
         lengths = longest(lambda share: dataclasses.replace(_scaled(most, share, fixed, fewest), short_tuning_steps=0))
     if (needed := seconds(lengths, options, comparison)) > 3600 * hours:
-        given = " with the lengths that you gave" * bool(fixed)
+        given = " with the lengths that you gave" if fixed else ""
         raise UserError(
             f"hours={hours:g} is too short on this machine: even the shortest plan{given} needs "
-            f"hours={math.ceil(needed / 36 / _SPENT) / 100:g}"
+            f"hours={math.ceil(needed / 36 / _PLANNED_SHARE) / 100:g}"
         )
     return lengths, needed
 
 
 def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None) -> float:
-    """If the slowest treatment wins."""
+    """The seconds that the whole plan takes if the slowest treatment wins."""
     trials = [one.trial.run(lengths.trial_epochs * one.steps_per_epoch, 1) for one in options]
-    final = max(
-        one.final.run(steps := lengths.final_epochs * one.steps_per_epoch, 1 + min(lengths.final_epochs, steps / 10))
-        for one in options
-    )
-    tuning, short = (
-        max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
-        for steps in (lengths.tuning_steps, lengths.short_tuning_steps)
-    )
+    final = max(_final_seconds(lengths.final_epochs, one) for one in options)
+
+    def tuned_trial(steps: int) -> float:
+        return max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
+
+    tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
     total = (sum(trials) if len(options) > 1 or tuning else 0) + 2 * short + tuning + final
     if comparison:
         total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
         total += comparison.scratch.run(lengths.scratch_steps, 6)
     return total
+
+
+def _final_seconds(epochs: float, option: Option) -> float:
+    steps = epochs * option.steps_per_epoch
+    return option.final.run(steps, evaluations=1 + min(epochs, steps / 10))
 
 
 def describe(seconds: float) -> str:
@@ -119,12 +124,14 @@ def describe(seconds: float) -> str:
 
 
 def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: float) -> Lengths:
-    """Pretraining gives way faster than fine-tuning, without which there is no model."""
+    """Shorten the runs to `share` of their most. Fine-tuning matters more, so it shrinks only by the square root."""
 
     def epochs(name: str) -> float:
         limit = getattr(most, name)
         scaled = max(limit * share**0.5, fewest_epochs)
-        return limit if name in fixed or scaled >= limit else math.floor(scaled) if scaled > 4 else round(scaled, 3)
+        if name in fixed or scaled >= limit:
+            return limit
+        return math.floor(scaled) if scaled > 4 else round(scaled, 3)
 
     def steps(name: str) -> int:
         limit = getattr(most, name)

@@ -36,6 +36,8 @@ _NOT_LATIN = regex.compile(r"[\pL--[\p{Latin}\p{Common}]]", regex.VERSION1)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading:
+    """How a model's tokenizer splits the dev set under one treatment."""
+
     treatment: Treatment
     unknown_rate: float
     pieces_per_word: float
@@ -66,7 +68,7 @@ def choose_scheme(words: Mapping[str, int]) -> str | None:
 
 
 def pieces_to_add(words: int) -> int:
-    """Few enough that each occurs often in a text of this many words."""
+    """How many new pieces to add: few enough that each occurs often in a text of this many words."""
     return min(max(words // 100, 100), 2000)
 
 
@@ -78,7 +80,7 @@ def readings(
     tasks: Mapping[str, Task[Any]],
     run: Settings,
 ) -> Iterator[Reading]:
-    """A key that the user has set holds for every treatment."""
+    """A reading for each treatment of `model` that is worth a trial. A key that the user has set applies to all."""
     lines = [sets[0].declared.reader.text(example) for example in sets[0].train]
     words = Counter(word for line in lines for word in line.split())
     if given := values["transliteration"]:
@@ -94,7 +96,7 @@ def readings(
             own = respelling
             if added is not None:
                 own = resizing.extend(respelling, resizing.count_units(lines, respelling), added).tokenizer
-            # New pieces always cover the text that they came from, so it is other text that tells.
+            # New pieces always cover the training text that they came from, so coverage is measured on dev.
             coverage = statistics.coverage(_dev_words(sets[0]), own)
             yield Reading(
                 treatment=Treatment(model, scheme, added),

@@ -1,4 +1,4 @@
-"""What each run of `adapt` would cost on this machine, and how long it would be with time to spare."""
+"""What each run of `adapt` would cost on this machine, and how long it would train if time allowed."""
 
 import dataclasses
 import math
@@ -23,7 +23,7 @@ from glossax.workflows.settings import Settings, Values
 from glossax.workflows.training.datasets import Dataset, joined
 
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
-_LSTM_FLOPS = 1e8  # what a word costs the baseline, at the rate of an encoder's products
+_LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
 
 # Costs depend on the size of the vocabulary, which is given apart, and not on its pieces.
@@ -41,7 +41,7 @@ class Estimate:
     raw_words: int
 
     def fit(self, configs: Mapping[str, EncoderConfig]) -> tuple[Lengths, float]:
-        """The lengths that fit the budget, and their seconds, given each model's config."""
+        """The lengths of runs that fit the budget, and the estimated seconds. `configs` has each model's config."""
         speeds = {model: self._measure(config) for model, config in configs.items()}
         options = []
         for one in self.readings:
@@ -60,19 +60,21 @@ class Estimate:
         return budget.fit(self.values["hours"], most, fixed, options, comparison)
 
     def _wanted(self) -> tuple[Lengths, list[str]]:
-        """Also the names of those that the user has fixed. A small data set needs more epochs than a preset's."""
+        """The lengths to use if time allows, and the names of those that the user has fixed."""
         values, per_epoch = self.values, self._steps_per_epoch
         given = values["train.epochs"] or (values["train.steps"] or 0) / per_epoch
         run = self.finetuning.values
         usual = run["train.epochs"] or max(run["auto.epochs"], math.ceil(run["auto.min_steps"] / per_epoch))
+        # A small data set needs more epochs than the preset has.
         final = given or max(usual, min(2500 // per_epoch, 20))
         most = Lengths(trial_epochs=min(max(2, 150 / per_epoch), 400 / per_epoch, final), final_epochs=final)
-        fixed = ["final_epochs"] * bool(given)
+        fixed = ["final_epochs"] if given else []
         if not self.raw_words:
             return most, fixed
 
         steps, epochs = values["pretrain.train.steps"], values["pretrain.train.epochs"]
-        fixed += ["tuning_steps"] * bool(steps or epochs)
+        if steps or epochs:
+            fixed.append("tuning_steps")
         steps = steps or math.ceil((epochs or _TUNING_EPOCHS) * self._raw_steps(self.tuning))
         short = steps if values["vocab.add"] is None else 0
         return dataclasses.replace(most, tuning_steps=steps, short_tuning_steps=short), fixed
@@ -112,7 +114,7 @@ class Estimate:
         return speed.measure(config, run.train, run.row_length, mesh)
 
     def _raw_steps(self, run: Settings) -> float:
-        """Of an epoch."""
+        """The steps in an epoch over the raw text."""
         pieces = self.raw_words * max(one.pieces_per_word for one in self.readings)
         return pieces / (run.train.batch_size * run.row_length)
 

@@ -34,7 +34,7 @@ from glossax.workflows.training.run import data_paths, other_files
 class Raw:
     lines: int = 0
     left_out: int = 0
-    words: int = 0  # to tune on, those of the training set included
+    words: int = 0  # in the text for MLM-tuning, including those of the training set
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class Inputs:
 
 
 def make_plan(inputs: Inputs, text: Path) -> Plan:
-    """It writes the text for MLM-tuning to `text`, if there is raw text."""
+    """Make the plan. If there is raw text, also write the text for MLM-tuning to the file `text`."""
     values, run = inputs.values, inputs.finetuning
     dev_keys: Values = {"data.dev": None} if declines_dev(values, "data.dev") else {}
     sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
@@ -157,7 +157,7 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
 
 
 def _write_text(paths: Sequence[Path], sets: Sequence[Dataset], target: Path) -> Raw:
-    """The raw text and that of the training set, less whatever dev or test has."""
+    """Write the raw text and the training set's text to `target`, without lines that have a dev or test sentence."""
     texts = []
     for data in sets:
         reader = data.declared.reader
@@ -174,7 +174,9 @@ def _write_text(paths: Sequence[Path], sets: Sequence[Dataset], target: Path) ->
             if held_out.occurs_in(line):
                 left_out += 1
                 continue
-            file.write("\n" * (document != previous) + line + "\n")
+            if document != previous:
+                file.write("\n")
+            file.write(line + "\n")
             words, previous = words + len(line.split()), document
         if left_out == lines:
             raise UserError("every line of data.raw is also in the dev or test data, and so cannot be used")

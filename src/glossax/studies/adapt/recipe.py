@@ -50,7 +50,7 @@ def write(folder: Path, preset: str, given: Values) -> None:
 
 
 def anchored(values: Values) -> Values:
-    """With paths that do not depend on the working folder."""
+    """The values with every local path made absolute."""
     moved = {}
     given = [key for key, value in values.items() if value]
     for key in keys.of_kind(given, Kind.MODEL):
@@ -69,7 +69,8 @@ def _anchored_model(name: str) -> str:
     if buckets.is_remote(name):
         return name
     folder, at, step = name.rpartition("@") if "@" in name and not files.local_path(name).exists() else (name, "", "")
-    return os.path.realpath(path) + at + step if (path := files.local_path(folder)).is_dir() else name
+    path = files.local_path(folder)
+    return os.path.realpath(path) + at + step if path.is_dir() else name
 
 
 def _anchored_path(name: str) -> str:

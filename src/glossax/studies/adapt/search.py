@@ -1,9 +1,11 @@
 """`adapt`: try treatments for a language, and train the best.
 
-The winner's run is the folder itself, which makes it a model source. Everything else is in `adapt/` within it. What is
-done is what exists there, and each choice follows from stored scores, so resuming is running again.
+The winner's run is the folder itself, which makes it a model source. Everything else is in `adapt/` within it. A trial
+is finished when its results exist, and each choice follows from stored scores. So to resume, the search runs again
+from the start and skips the finished trials.
 """
 
+import math
 import os
 import shutil
 import tempfile
@@ -37,7 +39,7 @@ from glossax.workflows.training.pretrain import pretrain
 
 _TEXT = "text.txt"
 
-# No piece is longer than this on average, so tuning could not get through more text.
+# An upper bound on the mean length of a piece. It limits how much text MLM-tuning has to tokenise.
 _BYTES_A_PIECE = 10
 
 
@@ -93,8 +95,9 @@ def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
         return inputs, None
     before = dict.fromkeys(inputs.values) | stored["config"]
     if differences := resuming.differences(before, inputs.values, stored["data_checksums"], inputs.checksums):
-        rerun = f"; to train its winner on new data: glossax finetune --config={run.path / recipe.NAME}"
-        advice = "Use a new folder" + rerun * (run.path / recipe.NAME).exists()
+        advice = "Use a new folder"
+        if (run.path / recipe.NAME).exists():
+            advice += f"; to train its winner on new data: glossax finetune --config={run.path / recipe.NAME}"
         raise UserError("\n  ".join([f"{run.path} holds a different adaptation:", *differences]) + f"\n{advice}")
     return inputs, Plan.from_json(stored)
 
@@ -139,7 +142,7 @@ class _Search:
 
     def _choose(self) -> Treatment:
         plan, lengths = self._plan, self._plan.lengths
-        # A model that cannot read the text is not the simpler one, whatever a short trial fails to show.
+        # Simplest first, since that wins a close trial. A model that cannot read the text goes last.
         ordered = sorted(
             plan.readings,
             key=lambda one: (
@@ -169,7 +172,7 @@ class _Search:
         return self._round(adapt_page.TUNING, [best, *last], best)
 
     def _round(self, title: str, options: Sequence[Treatment], reference: Treatment) -> Treatment:
-        """`options` go from the simplest up. Gains are shown against `reference`."""
+        """Return the best of `options`, which come simplest first. Gains are against `reference`."""
         entries = {option: self._trial(option) for option in options}
         index, reason = verdicts.choose(list(entries.values()), self._plan.metric)
         note(f"\nchosen: {options[index]}; {reason}")
@@ -186,7 +189,7 @@ class _Search:
         return self._entry(str(treatment), _name("trial", treatment), treatment, keys)
 
     def _compare(self, winner: Treatment) -> dict[str, Entry | None]:
-        """Chapter 8's systems, for the first model. One that is the winner is None, since that is yet to be trained."""
+        """Train the systems of thesis chapter 8 for the first model. The winner, which trains later, gets None."""
         task, data = self._values["task"], treatments.only_data(self._values) | self._plan.dev_keys
         entries: dict[str, Entry | None] = {}
         self._side_run(baselines()[task], data | {"task": task, "model": "none"}, "baseline", "the baseline")
@@ -197,7 +200,7 @@ class _Search:
         if not self._is_done("scratch"):
             self._side_run(
                 SCRATCH,
-                keys | {"train.eval_every": -(-keys["train.steps"] // 5)},
+                keys | {"train.eval_every": math.ceil(keys["train.steps"] / 5)},
                 "scratch-pretraining",
                 "pretraining from scratch",
             )
@@ -219,8 +222,9 @@ class _Search:
         if treatment.tuning_steps and not self._is_done(name):
             tuning = treatments.tuning(self._values, treatment, str(self._folder / _TEXT), self._defaults)
             pieces = treatment.tuning_steps * (tuning.get("train.batch_size") or 4) * 128
-            if (self._folder / _TEXT).stat().st_size > (most := max(_BYTES_A_PIECE * pieces, 10**7)):
-                tuning["data.max_bytes"] = most
+            most_bytes = max(_BYTES_A_PIECE * pieces, 10**7)
+            if (self._folder / _TEXT).stat().st_size > most_bytes:
+                tuning["data.max_bytes"] = most_bytes
             self._side_run("mlm_tune", tuning, _tuning_name(treatment), f"MLM-tuning for {treatment.but(dropped=None)}")
             if self._trial_folder(_tuning_name(treatment)).failure.exists():
                 return Entry(label, _tuning_name(treatment), None)
@@ -238,7 +242,7 @@ class _Search:
         return {"train.epochs": float(self._plan.lengths.final_epochs)}
 
     def _side_run(self, preset: str, keys: Values, name: str, title: str) -> None:
-        """Afterwards only a language model keeps its weights, until it has lost."""
+        """Train a run other than the winner's. Only a pretraining run keeps its model, for later runs to use."""
         run = self._trial_folder(name)
         if not self._is_done(name):
             note(f"\n== {title}")

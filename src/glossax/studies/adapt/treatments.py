@@ -1,6 +1,7 @@
 """What `adapt` may do for a language, and the config of each run that does it."""
 
 import dataclasses
+import math
 from typing import Any
 
 from glossax.configs.keys import ADAPT, ALL
@@ -19,7 +20,7 @@ SCRATCH, SCRATCH_EPOCHS = "tiny", 20
 
 TRIAL_DEV_EXAMPLES = 500
 
-# A trial's folder is named for these fields always, and for any later one only where it is set.
+# A trial's name is a hash of these fields, and of any other field that is not at its default.
 _ALWAYS_NAMED = ("model", "transliteration", "added", "tuning_steps", "dropped")
 
 
@@ -36,7 +37,7 @@ class Treatment:
 
     @property
     def identity(self) -> Values:
-        """What its runs are named for. A new field leaves the names in stored folders as they are."""
+        """The fields that its runs are named for. Adding a field does not rename the runs in stored folders."""
         return {
             field.name: getattr(self, field.name)
             for field in dataclasses.fields(self)
@@ -45,20 +46,24 @@ class Treatment:
 
     @property
     def steps(self) -> list[str]:
-        """In words."""
-        return [
-            *[f"transliteration ({(self.transliteration or '').rpartition('/')[2]})"] * bool(self.transliteration),
-            *["new vocabulary"] * (self.added is not None),
-            *[f"MLM-tuning ({self.tuning_steps:,} steps)"] * bool(self.tuning_steps),
-            *[f"layers {self.dropped} dropped"] * bool(self.dropped),
-        ]
+        """A description of each thing that the treatment does."""
+        steps = []
+        if self.transliteration:
+            steps.append(f"transliteration ({self.transliteration.rpartition('/')[2]})")
+        if self.added is not None:
+            steps.append("new vocabulary")
+        if self.tuning_steps:
+            steps.append(f"MLM-tuning ({self.tuning_steps:,} steps)")
+        if self.dropped:
+            steps.append(f"layers {self.dropped} dropped")
+        return steps
 
     def __str__(self) -> str:
         return " + ".join([self.model.rstrip("/").rpartition("/")[2], *self.steps])
 
 
 def finetuning(values: Values, treatment: Treatment, tuned: str | None = None) -> Values:
-    """What differs from the task's preset, less the length of the run. `tuned` is the folder of its MLM-tuning."""
+    """The overrides of the task's preset, without the run's length. `tuned` is the folder of its MLM-tuning."""
     keys = {
         key: value
         for key, value in values.items()
@@ -72,10 +77,10 @@ def finetuning(values: Values, treatment: Treatment, tuned: str | None = None) -
 
 
 def tuning(values: Values, treatment: Treatment, text: str, defaults: Defaults) -> Values:
-    """What differs from `mlm_tune`. A short run gains from a higher rate, and from scoring only the text's pieces."""
+    """The overrides of `mlm_tune`. A short run gains from a higher rate, and from scoring only the text's pieces."""
     rate = "train.learning_rate" if defaults.of("mlm_tune")["train.learning_rate"] else "auto.learning_rate"
     keys = {rate: 1e-4, "masking.rate": 0.2, "masking.vocabulary": "text"}
-    keys |= {"train.eval_every": max(-(-treatment.tuning_steps // 5), 50)}
+    keys |= {"train.eval_every": max(math.ceil(treatment.tuning_steps / 5), 50)}
     given = {key: values[key] for key in _SHARED_WITH_TUNING} | section_of(values, "pretrain")
     keys |= {key: value for key, value in given.items() if value is not None}
     length = {"train.steps": treatment.tuning_steps, "train.epochs": None}

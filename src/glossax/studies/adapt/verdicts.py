@@ -1,4 +1,4 @@
-"""Judging runs by their dev scores, with an eye to noise."""
+"""Choosing between runs by their dev scores, allowing for noise."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from glossax.report import bootstrap
 from glossax.report.blocks import Number
 
-# Resampling sees the luck of the dev set, but not that of the seed.
+# A smaller gain counts as noise. The bootstrap measures only the noise of the dev set, and not that of the seed.
 _SMALLEST_GAIN = 0.5
 
 
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 def gain(entry: Entry, reference: Entry) -> Number:
-    """On dev, with its paired 95% interval."""
+    """The gain in dev score over `reference`, with its paired 95% interval."""
     found = [(one.findings or {})["dev"] for one in (entry, reference)]
     own, other = (bootstrap.resample(one["tallies"].get(one["metric"], [(0, 0)])) for one in found)
     return bootstrap.estimate(entry.direction * (own - other), signed=True)
@@ -47,7 +47,7 @@ def is_clear(change: Number) -> bool:
 
 
 def choose(entries: Sequence[Entry], metric: str) -> tuple[int, str]:
-    """Of entries from the simplest up, the first that is within noise of the best; and why."""
+    """The index of the first entry that is within noise of the best, and the reason. Entries come simplest first."""
     finished = [entry for entry in entries if entry.findings]
     if not finished:
         raise FloatingPointError("every trial diverged; try a lower train.learning_rate in a new --workdir")

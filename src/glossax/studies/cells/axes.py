@@ -35,7 +35,7 @@ def given(values: Values, section: str) -> Axes:
 
 
 def of_kind(values: Values, model: str, count: int, pretraining: Values | None) -> Axes:
-    """A cell starts from `model`, of `count` layers, and may first go through the run `pretraining`."""
+    """The axes that this kind of study adds. `model` has `count` layers; `pretraining` is a run that comes first."""
     kind = values["study"]
     if kind == "random_init":
         pairs = [f"{first}-{first + 1}" if first < count else str(first) for first in range(1, count + 1, 2)]
@@ -82,4 +82,5 @@ def _typed(text: str, kind: type, key: str, section: str) -> Any:
             raise ValueError
         return int(float(text)) if kind is int else kind(text)
     except (KeyError, ValueError):
-        raise UserError(f"{section}{'.' * bool(section)}{key}: {text!r} is not of type {kind.__name__}") from None
+        name = f"{section}.{key}" if section else key
+        raise UserError(f"{name}: {text!r} is not of type {kind.__name__}") from None

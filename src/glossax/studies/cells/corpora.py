@@ -74,7 +74,7 @@ def targets(values: Values) -> list[Corpus]:
 
 
 def suits(target: Corpus, task: str) -> bool:
-    """A treebank serves `ud`, `pos` and `parse` alike."""
+    """Whether the target can be scored for a task. Tasks with the same file format share their targets."""
     return not target.tasks or any(reader(own).suffixes == reader(task).suffixes for own in target.tasks)
 
 

@@ -1,4 +1,4 @@
-"""What a study measures on a cell's model after training. Each measure is a file, named for all that decides it."""
+"""What a study measures on a cell's model after training. Each measure is a file, named for a hash of its inputs."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -70,7 +70,7 @@ class Planner:
                 arguments = {name: self._values[f"similarity.{name}"] for name in ("kernel", "limit")}
                 what = [arguments, self._checksum(origin), self._checksum(other)]
                 arguments = arguments | {"source": str(origin), "target": str(other)}
-                yield Measure("before", target.name, digest([_start(cell), what]), arguments)
+                yield Measure("before", target.name, digest([_initial_encoder(cell), what]), arguments)
                 yield Measure("after", target.name, digest([cell.name, what]), arguments)
 
     def _read_test(self, index: int, task: str) -> list[Path]:
@@ -92,7 +92,7 @@ class Planner:
         return path if path and self._checksum(path) != self._checksum(origin) else None
 
 
-def _start(cell: Cell) -> Any:
+def _initial_encoder(cell: Cell) -> Any:
     """What decides a cell's encoder before fine-tuning, which is the same for many cells."""
     run = cell.values
     if run["model"] in SIZES or run["vocab.add"] is not None or run["vocab.trim"]:
@@ -102,11 +102,11 @@ def _start(cell: Cell) -> Any:
 
 
 def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:
-    """Each is saved as it is made."""
+    """Take the measures that have no file yet, and save each as soon as it is made."""
     for role in ("perplexity", "before", "after", "scores"):
         wanted = [measure for measure in measures if measure.role == role and not measure.path(study).exists()]
         if wanted:
-            made = _scores(wanted, run, predictions) if role == "scores" else _others(wanted, run)
+            made = _scores(wanted, run, predictions) if role == "scores" else _perplexity_or_similarity(wanted, run)
             for measure, value in zip(wanted, made, strict=True):
                 files.write_json(measure.path(study), value, compact=True)
 
@@ -137,7 +137,7 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
         yield found
 
 
-def _others(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+def _perplexity_or_similarity(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
     arguments = measures[0].arguments
     if measures[0].role == "perplexity":
         yield from evaluate.evaluate(arguments["model"], arguments["text"]).values()

@@ -1,4 +1,4 @@
-"""From a study's config to its cells: ordinary runs, each named for all that decides its result."""
+"""From a study's config to its cells. A cell is an ordinary run, named for a hash of all that decides its result."""
 
 import dataclasses
 import functools
@@ -36,9 +36,9 @@ _MOST_CELLS = 10_000
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cell:
     values: Values  # the run's config
-    identity: Values  # what sets it apart from the study's defaults, with checksums in place of paths
-    where: Values  # its place along the axes, less the seed and what is tuned
-    tuned: Values
+    identity: Values  # the values that differ from the study's defaults, with checksums in place of paths
+    where: Values  # its value on each axis, except for the seed and the tuned keys
+    tuned: Values  # its value of each key under `tune`
     source: Corpus | None = None  # None for pretraining
     pretraining: "Cell | None" = None
 
@@ -48,7 +48,7 @@ class Cell:
 
     @property
     def checkpoint_of(self) -> str | None:
-        """The run, outside the study, whose steps it compares."""
+        """The run outside the study, if this cell starts from one of that run's checkpoints."""
         if self.pretraining or axes.STEP not in self.where:
             return None
         return str(files.local_path(self.values["model"].rpartition("@")[0]).absolute())
@@ -68,7 +68,7 @@ def is_digest(value: Any) -> bool:
 
 
 class Planner:
-    """It checks what it can without training, so that a mistake is found before the first cell and not in the last."""
+    """Lists the cells of a study, and checks all that it can without training, so that mistakes are found early."""
 
     def __init__(self, values: Values, folder: Path, defaults: Defaults) -> None:
         self._values, self._folder, self._defaults = values, folder, defaults
@@ -81,7 +81,7 @@ class Planner:
         self._has_dev: dict[str, bool] = {}  # for each choice of data that has been checked
 
     def cells(self) -> list[Cell]:
-        """In the order to run them: each pretraining before what starts from it, and one seed before the next."""
+        """The cells in running order: each pretraining before what starts from it, and one seed before the next."""
         cells: dict[str, list[Cell]] = {}
         values, sets = self._values, corpora.sources(self._values)
         self._check_size(sets)
@@ -92,10 +92,8 @@ class Planner:
                         cells.setdefault(cell.pretraining.name, [cell.pretraining])
                     cells.setdefault(cell.name, []).append(cell)
 
-        given, used = (
-            self._fixed() | self._vary | self._tune,
-            {key for same in cells.values() for key in same[0].values},
-        )
+        given = self._fixed() | self._vary | self._tune
+        used = {key for same in cells.values() for key in same[0].values}
         for key in given:
             if key.startswith("pretrain.") and "pretrain.preset" not in given:
                 raise UserError(f"{key} needs pretrain.preset")
@@ -123,9 +121,10 @@ class Planner:
             run = self._resolved(task, given | own | {"model": model + at})
             changes.check_keys(run, self._layer_count(start))
             identity = self._identity(run, pretraining.name + at if pretraining else None)
-            where = (
-                {"task": task, "source": source.name, **({} if "model" in tuned else {"model": start})} | varied | own
-            )
+            where = {"task": task, "source": source.name}
+            if "model" not in tuned:
+                where["model"] = start
+            where |= varied | own
             yield Cell(values=run, identity=identity, where=where, tuned=tuned, source=source, pretraining=pretraining)
 
     def _pretraining(self, given: Values, place: Values) -> Cell:
@@ -186,7 +185,7 @@ class Planner:
         return bool(self._tune) or not has_test
 
     def _identity(self, run: Values, pretrained: str | None = None) -> Values:
-        """`pretrained` names the model, if another cell makes it."""
+        """The values that a cell is named for. `pretrained` identifies its model, if another cell makes that."""
         defaults = self._defaults.of(run["preset"])
         identity = {k: v for k, v in run.items() if resuming.affects_result(k) and v != defaults.get(k)}
         for key in keys.of_kind(identity, Kind.SPLIT):
@@ -198,7 +197,7 @@ class Planner:
         return identity | others | {"preset": run["preset"]}
 
     def check_finished(self, cell: Cell) -> None:
-        """A cell's name leaves out the defaults, so see that it finished with those that the study now uses."""
+        """Refuse a cell that finished with other defaults than the study now uses. Its name does not cover them."""
         run = RunLayout(self._folder).cell(cell.name)
         if not run.has_finished or (record := run.read_record()) is None:
             return
@@ -210,7 +209,7 @@ class Planner:
             raise UserError("\n  ".join([start, *differences]) + "\nUse a new --workdir")
 
     def _identify_model(self, name: str) -> str:
-        """A local folder counts by its contents, as data does, so it may move but not change."""
+        """A checksum for a local model, so that it may move but not change. Any other model keeps its name."""
         source = None if name in (*SIZES, NO_ENCODER) or buckets.is_remote(name) else model_sources.find_folder(name)
         if source is None:
             return name

@@ -68,7 +68,8 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
 
     by_name = {cell.name: cell for cell in reversed(cells)}
     own = [name for name in jobs if by_name[name].source][shard[0] :: shard[1]]
-    needed = {before.name for name in own if (before := by_name[name].pretraining) and not jobs[name].is_done()}
+    pretrainings = [by_name[name].pretraining for name in own if not jobs[name].is_done()]
+    needed = {cell.name for cell in pretrainings if cell}
     listed = [name for name in jobs if name in own or name in needed or shard[1] == 1]
     waiting = [name for name in listed if not jobs[name].is_done()]
     note(f"{plural(len(listed), 'run')}, {len(waiting):,} to do:")
@@ -80,14 +81,13 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
     files.write_json(RunLayout(folder).config, record)
     with _terminate_as_interrupt():
         try:
-            # The first round passes over cells that another process has, and the second waits for them.
+            # The first round skips cells that another process is running, and the second waits for them.
             for wait in (False, True):
                 for name in list(waiting):
                     before = by_name[name].pretraining
                     is_ready = wait or not before or before.name not in waiting
-                    if is_ready and _attempt(
-                        jobs[name], jobs[before.name] if before else None, by_name[name].label, wait
-                    ):
+                    pretraining = jobs[before.name] if before else None
+                    if is_ready and _attempt(jobs[name], pretraining, by_name[name].label, wait):
                         waiting.remove(name)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("the same command resumes the study") from None
@@ -107,8 +107,9 @@ def report(folder: Path) -> tuple[Page, dict[str, Any]]:
 
 
 def _attempt(job: Job, pretraining: Job | None, label: str, wait: bool) -> bool:
-    """Whether the cell is dealt with, for better or worse."""
-    if (lock := job.lock(wait=False)) is None and wait:
+    """Run a cell. Returns True once it has finished or failed, and False if another process has it."""
+    lock = job.lock(wait=False)
+    if lock is None and wait:
         note(f"waiting for {job.name}, which another process is running")
         lock = job.lock(wait=True)
     if lock is None:
@@ -164,7 +165,7 @@ def _read_record(folder: Path, kind: str) -> dict[str, Any] | None:
 
 
 def _check_extends(stored: dict[str, Any] | None, record: dict[str, Any], folder: Path) -> None:
-    """A study may gain cells, but a cell that has finished keeps its meaning."""
+    """A study may gain cells. Refuse a config that would give a finished cell's place to a different run."""
 
     def place(cell: dict[str, Any]) -> str:
         return plan.digest([cell["where"], cell["tuned"], cell["seed"]])

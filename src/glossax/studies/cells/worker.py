@@ -1,4 +1,4 @@
-"""One cell, in a process of its own, so that neither its crash nor its memory outlives it."""
+"""Runs one cell in its own process, so that a crash does not end the study and its memory is freed afterwards."""
 
 import fcntl
 import json
@@ -48,7 +48,10 @@ class Job(NamedTuple):
         return self.run.has_finished and all(one.path(Path(self.study)).exists() for one in self.measures)
 
     def lock(self, wait: bool) -> IO[bytes] | None:
-        """Held until the file is closed, here and in the process that runs the cell. A dead process holds nothing."""
+        """Lock the cell, or return None if another process has it and `wait` is false.
+
+        The lock is held until both this process and the cell's have closed the file, or have died.
+        """
         self.run.path.parent.mkdir(parents=True, exist_ok=True)
         file = self.run.path.with_name(f".{self.name}.lock").open("ab")
         try:
@@ -73,17 +76,15 @@ def launch(job: Job, lock: IO[bytes]) -> None:
     if process.returncode in (_INTERRUPTED, -signal.SIGINT, -signal.SIGTERM):
         raise KeyboardInterrupt
     if process.returncode and not job.failure.exists():
+        message = f"its process ended with status {process.returncode}"
         # The kernel ends a process with SIGKILL when the machine's memory has run out.
-        hint = (
-            f", perhaps for lack of memory. {out_of_memory.IN_TRAINING}"
-            if process.returncode == -signal.SIGKILL
-            else ""
-        )
-        job.failure.write_text(f"its process ended with status {process.returncode}{hint}")
+        if process.returncode == -signal.SIGKILL:
+            message += f", perhaps for lack of memory. {out_of_memory.IN_TRAINING}"
+        job.failure.write_text(message)
 
 
 def execute(job: Job) -> None:
-    """A failure is left in a file beside the cell."""
+    """Run the cell. If it fails, the reason is written to a file beside its folder."""
     try:
         _execute(job)
     except Exception as error:  # whatever it is, the study goes on
@@ -134,7 +135,7 @@ def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
     files.remove_from(again.path / REPORT_FILES, [])
     files.remove_from(again.path, [again.metrics.name, FINDINGS, FINGERPRINTS])
 
-    # With its config, a folder that stays is still known as a run's, in which to train again.
+    # If the user's files keep the folder alive, its config stays too, so that a later run can train in it.
     if list(again.path.glob("*")) == [again.config]:
         files.remove_from(again.path, [again.config.name])
 

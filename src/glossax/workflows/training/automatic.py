@@ -6,14 +6,14 @@ from glossax.models.encoder import EncoderConfig
 from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES
 from glossax.workflows.settings import Values
 
-# Pretrained, ModernBERT's block has measured better in a small model. The larger sizes keep to the thesis.
+# In small pretrained models, ModernBERT's block has scored better. The larger sizes follow the thesis.
 _MODERN_SIZES = ("tiny", "small")
 
 # The presets' rates are for 12 layers of width 768.
 _BASE_SIZE = 12 * 768
 _HIGHEST_RATE = 1e-3
 
-# Of a run that is longer than its epochs would make it, which would otherwise evaluate every ten steps.
+# The evaluations of a run that `auto.min_steps` has lengthened. It would otherwise evaluate every ten steps.
 _EVALUATIONS = 5
 
 # Adam's first steps move every weight by the whole rate, which undoes some of what a trained model has learned.
@@ -27,10 +27,10 @@ def architecture(values: Values) -> Values:
 
 
 def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0) -> Values:
-    """In inverse proportion to layers times width. Adapters and LoRA are small, whatever model they are in.
+    """A rate in inverse proportion to layers times width. Adapters and LoRA always get a small model's rate.
 
-    `stretch` is how many times longer the floor under its steps has made the run. At the full rate, a large model would
-    only learn so few examples by heart.
+    `stretch` is the factor by which `auto.min_steps` has lengthened the run. It lowers the rate, since at the full rate
+    a large model would only memorise so few examples.
     """
     if values["train.learning_rate"] is not None:
         return {}
@@ -43,7 +43,10 @@ def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0) 
 
 
 def length(values: Values, steps_per_epoch: int, trains_on: bool = False) -> Values:
-    """The preset's epochs, or more if they come to few steps. Those would make a trained model forget the rest."""
+    """`auto.epochs`, or `auto.min_steps` if that is longer.
+
+    A model that already knows the task (`trains_on`) gets no minimum: many steps on little data would make it forget.
+    """
     if values["train.steps"] or values["train.epochs"]:
         return {}
     steps = values["auto.min_steps"]

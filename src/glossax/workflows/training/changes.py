@@ -38,7 +38,7 @@ from glossax.workflows.training import fast
 
 
 def checked_settings(config: ConfigDict, command: str) -> Settings:
-    """As far as they can be checked without a file or a model."""
+    """The settings, after every check that needs no file and no model."""
     settings = read_settings(config, command)
     check_keys(settings.values, SIZES[settings.model][0] if settings.model in SIZES else None)
     return settings
@@ -94,19 +94,20 @@ def find_start(settings: Settings) -> Start:
                 f"For the folder, write ./{size}; for the size, rename the folder or run from another place"
             )
         return Start(None, model_sources.find_tokenizer(settings.tokenizer) if settings.tokenizer else None)
-    return Start(source := model_sources.find_model(settings.model), Tokenizer.load(source.folder))
+    source = model_sources.find_model(settings.model)
+    return Start(source, Tokenizer.load(source.folder))
 
 
 class TokenizerText(NamedTuple):
-    """The training text, as a tokenizer learns from it."""
+    """The text that a tokenizer is trained on."""
 
     lines: Iterable[str]
-    memory: tuple[Cache, str] | None = None  # where a new tokenizer is kept, and a key that stands for the text
+    cached_at: tuple[Cache, str] | None = None  # the cache for the new tokenizer, and the text's key in it
 
 
 @dataclasses.dataclass
 class Changes:
-    """`tokenizer` comes first, since the data needs it, and `model` then makes the weights agree with it."""
+    """Applies the config's changes. Call `tokenizer` first; `model` then makes the weights agree with its result."""
 
     settings: Settings
     script: Transliteration | None = None
@@ -117,7 +118,7 @@ class Changes:
             self.script = transliteration.find(scheme)
 
     def tokenizer(self, given: Tokenizer | None, tokenizer_text: TokenizerText) -> Tokenizer:
-        """That of the source, changed, or else a new one."""
+        """The source's tokenizer, or a new one if none is given, with the changes applied."""
         settings, script, text = self.settings, self.script, tokenizer_text.lines
         given = given or self._learn(tokenizer_text)
         if script and given.script and given.script.rules != script.rules:
@@ -130,7 +131,8 @@ class Changes:
         lines = text if trim else vocabulary.sample(text, settings.vocab.sample_lines, settings.seed)
         units = resizing.count_units(lines, tokenizer)
         if add is not None:
-            self._resizings.append(extended := resizing.extend(tokenizer, units, add))
+            extended = resizing.extend(tokenizer, units, add)
+            self._resizings.append(extended)
             unspelled = sum(not ids for ids in extended.origins)
             note(
                 f"adding {plural(extended.tokenizer.size - tokenizer.size, 'piece')} to the vocabulary, "
@@ -139,16 +141,17 @@ class Changes:
             tokenizer = extended.tokenizer
         if trim:
             units.update(resizing.count_units(inspection.texts(trim), tokenizer))
-            self._resizings.append(trimmed := resizing.trim(tokenizer, units))
+            trimmed = resizing.trim(tokenizer, units)
+            self._resizings.append(trimmed)
             note(f"trimming the vocabulary from {tokenizer.size:,} to {plural(trimmed.tokenizer.size, 'piece')}")
             tokenizer = trimmed.tokenizer
         return tokenizer
 
     def _learn(self, tokenizer_text: TokenizerText) -> Tokenizer:
         options, seed, script = self.settings.vocab, self.settings.seed, self.script
-        if tokenizer_text.memory is None:
+        if tokenizer_text.cached_at is None:
             return vocabulary.train_tokenizer(tokenizer_text.lines, options, seed, script.convert if script else None)
-        place, text = tokenizer_text.memory
+        place, text = tokenizer_text.cached_at
         name = (
             f"tokenizers-2/{cache.key(text, dataclasses.astuple(options), seed, script and script.to_json().decode())}"
         )
@@ -180,19 +183,24 @@ class Changes:
 
 
 def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.ndarray | None) -> TrainableWeights:
-    """With an adapter or LoRA, only that trains, and the heads; and the word table if it has new pieces."""
+    """Which weights train. With an adapter or LoRA, the encoder is frozen, except for a word table with new pieces."""
     paths = flatten_dict({"encoder": model.params["encoder"]}, sep="/")
     numbers = _layers(values, "freeze", 0, model.config.layers)
     modules = {f"layer_{number}" if number else "embeddings" for number in numbers}
-    modules |= {"final_norm"} if model.config.layers in numbers else set()
+    if model.config.layers in numbers:
+        modules.add("final_norm")
     free = [] if head_only else [path for path in paths if path.split("/")[1] not in modules]
 
     rank, lora_kernels = values["lora.rank"] or 0, []
     if rank:
         lora_kernels = [path for path in free if re.search(r"(attention/\w+|mlp_\w+)/kernel$", path)]
     if rank or values["adapter.width"]:
-        own = [_adapter_name(values)] * bool(values["adapter.width"]) + ["words"] * (values["vocab.add"] is not None)
-        free = [path for path in free if path.split("/")[2] in own]
+        trained_modules = []
+        if values["adapter.width"]:
+            trained_modules.append(_adapter_name(values))
+        if values["vocab.add"] is not None:
+            trained_modules.append("words")
+        free = [path for path in free if path.split("/")[2] in trained_modules]
     if values["vocab.add"] is not None and surgery.BY_PIECE[0] not in free:
         warn("the embeddings are frozen, so the new pieces keep their first values")
     return TrainableWeights(

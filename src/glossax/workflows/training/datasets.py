@@ -22,14 +22,14 @@ ByFile = dict[Path, list[Any]]
 FEWEST_TO_HOLD_OUT = 100
 _USUAL_DEV_SHARE = 0.1
 
-# Of little data, for a study or an adaptation that cannot do without dev scores.
+# The share held out of a smaller data set, when a study or `adapt` needs dev scores to choose by.
 DEV_SHARE_FOR_CHOOSING = 0.3
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(dev|test)(?![a-z])", re.IGNORECASE)
 
 
 class Declared(NamedTuple):
-    """A data set as the config has it."""
+    """A data set that the config names, before its files are read."""
 
     name: str
     section: str  # of the config
@@ -41,7 +41,7 @@ class Declared(NamedTuple):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dataset:
     declared: Declared
-    given: list[Any]  # all of its training files, before any were held out
+    given: list[Any]  # all examples of its training files, including any that were held out
     train: list[Any]
     dev: ByFile
     test: ByFile
@@ -50,7 +50,7 @@ class Dataset:
 
 
 def declare(settings: Settings) -> list[Declared]:
-    """The main set first. Sets of one task share a head, unless one asks for its own."""
+    """The data sets of a run, the main one first. Sets of one task share a head, unless one asks for its own."""
     values = settings.values
 
     def reader(task: str, columns: str | None) -> Task[Any]:
@@ -63,13 +63,16 @@ def declare(settings: Settings) -> list[Declared]:
     main = values["task"]
     declared = [Declared(main, "data", main, reader(main, values["data.columns"]), 1.0)]
     for name in names(values, "joint"):
-        keys = section_of(values, section := f"joint.{name}")
+        section = f"joint.{name}"
+        keys = section_of(values, section)
         task = keys["task"] or (name if name in task_names() else main)
         if name == main:
             raise UserError(f"{section}: {name} is already the name of the main data; choose another")
         if not keys["train"]:
             raise UserError(f"{section} has no training data: give --config.{section}.train=FILE")
-        shared = [other.head for other in declared if other.reader.name == task and other.head not in _own(values)]
+        shared = [
+            other.head for other in declared if other.reader.name == task and other.head not in _with_own_head(values)
+        ]
         head = shared[0] if shared and not keys["own_head"] else name
         declared.append(Declared(name, section, head, reader(task, keys["columns"]), keys["weight"]))
     return declared
@@ -136,5 +139,5 @@ def joined(by_file: ByFile) -> list[Any]:
     return [example for examples in by_file.values() for example in examples]
 
 
-def _own(values: dict[str, Any]) -> set[str]:
+def _with_own_head(values: dict[str, Any]) -> set[str]:
     return {name for name in names(values, "joint") if values[f"joint.{name}.own_head"]}

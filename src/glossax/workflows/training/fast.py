@@ -11,7 +11,7 @@ _EVALUATIONS = 3
 
 
 def upper_half(layers: int) -> str | None:
-    """As `drop_layers` has it, or None for a model that is not deep."""
+    """The upper half of the layers as a value for `drop_layers`, or None if the model is too shallow."""
     return f"{layers // 2 + 1}-{layers}" if layers >= DEEP else None
 
 
@@ -21,11 +21,11 @@ def without_attention_dropout(options: TrainOptions) -> TrainOptions:
 
 
 def with_fast_schedule(options: TrainOptions, usual: Plan) -> TrainOptions:
-    """Patience is counted in evaluations, so with it they stay as they are."""
-    seldom = max(usual.eval_every, math.ceil(usual.steps / _EVALUATIONS))
+    """Double the rates and evaluate less often. Patience counts evaluations, so a run that has it keeps them all."""
+    longer_interval = max(usual.eval_every, math.ceil(usual.steps / _EVALUATIONS))
     return dataclasses.replace(
         options,
         learning_rate=2 * options.learning_rate,
         head_learning_rate=options.head_learning_rate and 2 * options.head_learning_rate,
-        eval_every=options.eval_every or (None if options.patience else seldom),
+        eval_every=options.eval_every or (None if options.patience else longer_interval),
     )

@@ -23,12 +23,13 @@ from glossax.workflows.settings import Settings
 from glossax.workflows.training import datasets, resuming
 from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import ByFile, Dataset, joined
-from glossax.workflows.training.run import Feed, Results, Run, check_mesh, data_paths
+from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
 
 Tasks = dict[str, Task[Any]]  # by head
 Predictions = dict[str, ByFile]  # by data set
 
-_MEAN = "mean"  # of the main dev scores of several data sets, with those that should be low negated
+# The mean of the main dev scores of several data sets. A score for which lower is better is negated.
+_MEAN = "mean"
 
 
 def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
@@ -38,15 +39,18 @@ def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
         check_mesh(settings, folder)
         declared = datasets.declare(settings)
         paths = data_paths(settings.values, {one.section: one.reader.suffixes for one in declared})
-        run = Run(settings, folder, paths)
-        return run.finished_results() or _train(run, declared, paths)
+        checked = CheckedRun(settings, folder, paths)
+        return checked.finished_results() or _train(checked, declared, paths)
 
 
-def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]]) -> Results:
-    sets, tasks = read_data(declared, paths, run.settings)
-    run.prepare(TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
+def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]]) -> Results:
+    sets, tasks = read_data(declared, paths, checked.settings)
+    run = Run(checked, TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
     tasks = {head: _fitted(head, task, sets, run) for head, task in tasks.items()}
-    tasks, grown_from, trains_on = (tasks, {}, False) if run.is_resuming else _with_source_heads(tasks, sets, run)
+    grown_from: dict[str, str] = {}
+    trains_on = False
+    if not run.is_resuming:
+        tasks, grown_from, trains_on = _with_source_heads(tasks, sets, run)
     review(sets, tasks)
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
     feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
@@ -78,7 +82,7 @@ def _train(run: Run, declared: Sequence[datasets.Declared], paths: dict[str, lis
     results: Results = {}
     found: Results = {}
     for split, own in predictions.items():
-        scores, details = _judge(split, sets, tasks, own, run.folder.predictions)
+        scores, details = _score_split(split, sets, tasks, own, run.folder.predictions)
         results |= scores
         found |= details
     return run.finish(results, found, warns_of_chance=not main.is_control)
@@ -106,7 +110,7 @@ def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
 
 
 def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
-    """Say how the data was divided, and what its scores will hide."""
+    """Say how the data was divided, and warn of anything that would make its scores misleading."""
     for data in sets:
         for message in data.notes:
             note(message)
@@ -130,7 +134,7 @@ def _trained_on(head: str, task: Task[Any], sets: Sequence[Dataset]) -> set[int]
 
 
 def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
-    """With the labels and tables of its head. A run that resumes has stored them."""
+    """The task with the labels and tables of its head. A run that resumes takes the stored ones."""
     if run.is_resuming:
         stored = run.source_heads()[head]
         return task.but(labels=stored.labels, tables=stored.tables)
@@ -138,7 +142,7 @@ def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Ta
 
 
 def _with_source_heads(tasks: Tasks, sets: Sequence[Dataset], run: Run) -> tuple[Tasks, dict[str, str], bool]:
-    """The tasks as they continue the source's heads, and the `grown_from` and `trains_on` of `Heads`."""
+    """Adapt the tasks to the heads that the source model has. Also returns `grown_from` and `trains_on` for `Heads`."""
     tasks, grown_from, known = dict(tasks), {}, set()
     earlier = run.source_heads()
     for head, task in tasks.items():
@@ -186,7 +190,7 @@ def _predictions(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runn
 
 
 def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions) -> Scores:
-    """All the scores of the main set; of each other one, its main score."""
+    """All scores of the main data set, and the main score of each other set."""
     scores: Scores = {}
     mains = []
     for data in sets:
@@ -198,7 +202,7 @@ def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions)
     return scores | {_MEAN: float(np.mean(mains))} if len(sets) > 1 else scores
 
 
-def _judge(
+def _score_split(
     split: str, sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions, folder: Path
 ) -> tuple[Results, Results]:
     """Write the predictions for a split, and return its part of the results and of the findings."""
@@ -238,7 +242,7 @@ def _judge(
 
 
 def _distinct_names(paths: list[Path]) -> list[str]:
-    """`NAME`, or `2-NAME` if files in different folders share a name."""
+    """The name of each file. If two files share a name, all are numbered: `1-NAME`, `2-NAME`."""
     names = [files.plain_name(path) for path in paths]
     is_ambiguous = len({Path(name).stem for name in names}) < len(names)
     return [f"{number}-{name}" for number, name in enumerate(names, start=1)] if is_ambiguous else names

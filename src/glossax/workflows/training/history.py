@@ -1,4 +1,4 @@
-"""What a model remembers of each run that made it. It travels with the weights, so it names files but no folders."""
+"""The record that a model keeps of each run that made it. It is shared with the weights, so it names no folders."""
 
 import hashlib
 import importlib.metadata
@@ -14,7 +14,7 @@ from glossax.workflows.training.resuming import affects_result
 
 
 def stage(values: Values, record: dict[str, Any]) -> Stage:
-    """Of a run that is starting. `record` is what its `config.json` will hold."""
+    """The history entry of a run that is starting. `record` is what its `config.json` will hold."""
     defaults = preset_values(values["preset"]) | named_defaults(values, "joint")
     config = {key: value for key, value in values.items() if value not in (None, "") and affects_result(key)}
     data = {key: list(by_file.values()) for key, by_file in record["data_checksums"].items() if by_file}
@@ -35,7 +35,7 @@ def stage(values: Values, record: dict[str, Any]) -> Stage:
 
 
 def outcome(results: dict[str, Any]) -> dict[str, Any]:
-    """What a stage gains when its run finishes."""
+    """The fields that are added to a run's history entry when it finishes."""
     scores: dict[str, Any] = {}
     for split in ("dev", "test"):
         if by_task := results.get(f"{split}_by_task"):

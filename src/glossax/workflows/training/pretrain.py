@@ -24,18 +24,18 @@ from glossax.train.folder import access
 from glossax.train.trainable import rows_in
 from glossax.workflows.settings import Settings, Values
 from glossax.workflows.training import resuming
-from glossax.workflows.training.run import Feed, Results, Run, check_mesh, other_files
+from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, other_files
 from glossax.workflows.training.texts import Loaded, Texts, check_pretraining
 
 _ALIGNMENT = "alignment"
 
-# Models 0.55 and 0.8 below the unigram loss parsed worse than random weights, and one 1.5 below parsed better.
+# A model whose loss is less than this far below the unigram loss can be a worse start than random weights.
 _PLATEAU = 1.0
 
-# Fewer held-out pieces give under 75 predictions, whose loss is too noisy to choose a model by.
+# Held-out text with fewer pieces than this gives under 75 predictions, too few to choose a model by.
 _FEWEST_TO_CHOOSE_BY = 500
 
-# The run folder has the fingerprints of a text of up to this many pieces, or about a million paragraphs.
+# Fingerprints are stored only for a training text of up to this many pieces, or about a million paragraphs.
 _MOST_FINGERPRINTED = 50_000_000
 
 
@@ -45,15 +45,15 @@ def pretrain(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
         settings = resuming.as_begun(settings, folder)
         check_mesh(settings, folder)
         texts, others = Texts(settings, str(folder)), other_files(settings.values)
-        run = Run(settings, folder, {**texts.paths, **others})
-        return run.finished_results() or _train(run, texts, others)
+        checked = CheckedRun(settings, folder, {**texts.paths, **others})
+        return checked.finished_results() or _train(checked, texts, others)
 
 
-def _train(run: Run, texts: Texts, others: dict[str, list[Path]]) -> Results:
-    values = run.settings.values
+def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> Results:
+    values = checked.settings.values
     texts.check()
     pairs = read_pairs(values, others)
-    run.prepare(texts.tokenizer_text())
+    run = Run(checked, texts.tokenizer_text())
     loaded = texts.load(run.tokenizer, {fingerprint(side) for pair in pairs for side in pair})
     pairs = [pair for pair in pairs if loaded.withheld.isdisjoint(map(fingerprint, pair))]
     splits = _scored_texts(loaded, texts.holds_out)
@@ -118,7 +118,7 @@ def read_pairs(values: Values, paths: dict[str, list[Path]]) -> list[tuple[str, 
 
 
 def _scored_texts(loaded: Loaded, holds_out: bool) -> dict[str, Corpus]:
-    """By split. It says what was held out, and what the scores will hide."""
+    """The texts to score, by split. Says what was held out, and warns of paragraphs that were also trained on."""
     for shared in loaded.shared.values():
         for name, (count, total) in shared.files.items():
             warn(copies.warning(name, count, total, "paragraphs"))
@@ -164,7 +164,7 @@ def _pieces_in(feeds: Sequence[Feed], texts: Sequence[Corpus], run: Run) -> np.n
 
 def _report_plateau(dev: Scores, architecture: str) -> None:
     if dev["unigram_loss"] - dev["loss"] < _PLATEAU:
-        other_block = ", or architecture=modernbert, which gets past it sooner" * (architecture == CAMEMBERT)
+        other_block = ", or architecture=modernbert, which gets past it sooner" if architecture == CAMEMBERT else ""
         warn(
             f"the held-out loss of {dev['loss']:.2f} is still near the {dev['unigram_loss']:.2f} of guessing by "
             f"frequency. A new model that stops on this plateau can be a worse start than random weights; "

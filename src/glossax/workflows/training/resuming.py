@@ -34,7 +34,7 @@ def as_begun(settings: Settings, run: RunFolder) -> Settings:
 
 
 def stored_values(record: dict[str, Any]) -> Values:
-    """The config of a run, with the keys that are newer than it."""
+    """The stored config of a run, with defaults for the keys that have been added since it began."""
     return Defaults(record).of(record["config"]["preset"]) | flatten(record["config"])
 
 

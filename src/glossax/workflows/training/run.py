@@ -48,7 +48,7 @@ SPLITS = ("train", "dev", "test")
 
 
 class Feed(NamedTuple):
-    """A data set as the loop takes it."""
+    """One data set of a run, with the head that it trains."""
 
     head: str
     data: Sequence[Arrays] | Corpus  # segments to pack, or rows
@@ -58,8 +58,8 @@ class Feed(NamedTuple):
         return Shuffled(self.data, seed) if isinstance(self.data, Corpus) else Packed(self.data, row_length, seed)
 
 
-class Run:
-    """A run whose config and paths have been checked. Nothing is written before `train`."""
+class CheckedRun:
+    """A run's settings and files, checked against whatever its folder already holds."""
 
     def __init__(self, settings: Settings, folder: RunFolder, paths: Mapping[str, Sequence[File]]) -> None:
         """`settings` come from `resuming.as_begun`. `paths` has, by key, every file that decides the result."""
@@ -68,14 +68,11 @@ class Run:
         self.checksums = {key: {str(path): files.checksum(path) for path in own} for key, own in paths.items()}
         changes.check_keys(settings.values)
 
-        self._record = self.folder.read_record()
-        if self._record is None:
-            self.folder.check_unused()
+        self.record = folder.read_record()  # None for a new run
+        if self.record is None:
+            folder.check_unused()
         else:
-            resuming.check_same_run(self.folder, self._record, settings, self.checksums)
-        self._chosen: list[str] = list((self._record or {}).get("chosen", ()))
-        self._trains_on: bool = (self._record or {}).get("trains_on", False)
-        self._later_wins_ties: bool = self._record is None or self._record.get("later_wins_ties", False)
+            resuming.check_same_run(folder, self.record, settings, self.checksums)
 
     def finished_results(self) -> Results | None:
         if not self.folder.has_finished:
@@ -83,13 +80,24 @@ class Run:
         note(f"{self.folder} has already finished")
         return files.read_json(self.folder.results)
 
-    def prepare(self, tokenizer_text: changes.TokenizerText) -> None:
-        """Find the devices, the model and its tokenizer, which for a new model may have to be learned."""
+
+class Run:
+    """A run that is ready to train. Nothing is written to its folder before `train`."""
+
+    def __init__(self, checked: CheckedRun, tokenizer_text: changes.TokenizerText) -> None:
+        """Find the devices, the model and its tokenizer. A new model's tokenizer is trained on `tokenizer_text`."""
+        self.settings, self.folder, self.checksums = checked.settings, checked.folder, checked.checksums
+        self._record = checked.record
+        stored = checked.record or {}
+        self._chosen: list[str] = list(stored.get("chosen", ()))
+        self._trains_on: bool = stored.get("trains_on", False)
+        self._later_wins_ties: bool = checked.record is None or stored.get("later_wins_ties", False)
+
         self._choose(automatic.architecture(self.settings.values))
         settings = self.settings
         self.mesh = sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
 
-        # The initial model of a run that resumes has had its changes.
+        # When a run resumes, the changes have already been applied to its stored initial model.
         self._changes = None if self.folder.initial.exists() else changes.Changes(settings)
         if self._changes:
             self._source, tokenizer = changes.find_start(settings)
@@ -99,8 +107,10 @@ class Run:
             config = huggingface.load_config(self._source.folder)
             if settings.row_length > (limit := config.max_length):
                 raise UserError(f"data.max_length is {settings.row_length}, but the model has only {limit} positions")
+            layers, width = config.layers, config.width
+        else:
+            layers, width, _ = SIZES.get(settings.model, (0, 0, 0))
 
-        layers, width, _ = (config.layers, config.width, 0) if self._source else SIZES.get(settings.model, (0, 0, 0))
         changes.check_keys(settings.values, layers if self._changes else None)
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
@@ -113,19 +123,21 @@ class Run:
 
     @property
     def is_resuming(self) -> bool:
-        """If so, the source is the run's own initial model."""
+        """The source of a run that resumes is its own initial model."""
         return self._changes is None
 
     def source_heads(self) -> dict[str, HeadInfo]:
         heads = self._source.heads if self._source else {}
-        return self._load_source().heads if self._grows and any(one.tables for one in heads.values()) else heads
+        if self._grows and any(head.tables for head in heads.values()):
+            return self._load_source().heads  # without the private words in their tables
+        return heads
 
     @property
     def _grows(self) -> bool:
         return not self.is_resuming and self.settings.values.get("grow_head", False)
 
     def _load_source(self) -> Model:
-        """A head that release 0.1.0 trained may hold private words, which a head that grows from it must not."""
+        """The source model. A head from release 0.1.0 may hold private words, which are removed if it is to grow."""
         assert self._source
         model = self._source.load()
         return privacy.with_public_heads(model) if self._grows else model
@@ -148,8 +160,9 @@ class Run:
         pieces: np.ndarray | None = None,
         on_best: Callable[[], None] = lambda: None,
     ) -> None:
-        """`metric` is the one of `evaluate`'s scores that chooses the best model. `pieces` narrows the vocabulary.
+        """Train, or resume training. `metric` says which of `evaluate`'s scores chooses the best model.
 
+        If `pieces` is given, only those rows of the word table train.
         `on_best` is called whenever the model that was last evaluated is the best so far.
         """
         settings = self.settings
@@ -186,7 +199,7 @@ class Run:
         allocator.release()
 
     def runner(self, model: Model) -> Runner:
-        """Scores are those that `evaluate` would give, unless a precision was asked for."""
+        """A runner with the precision that `glossax evaluate` uses, unless `train.precision` is set."""
         return make_runner(model, self.mesh, default_dtype() if self.settings.train.precision == "auto" else self.dtype)
 
     def finish(self, results: Results, findings: dict[str, Any], warns_of_chance: bool = True) -> Results:
@@ -217,15 +230,14 @@ class Run:
         self._choose(automatic.warmup(self.settings.values, heads.trains_on))
         self._choose(automatic.learning_rate(self.settings.values, encoder, self._stretch(steps_per_epoch)))
         if self._chosen:
-            note(
-                f"chosen for this model and data: {resuming.listed({k: self.settings.values[k] for k in self._chosen})}"
-            )
+            chosen = {key: self.settings.values[key] for key in self._chosen}
+            note(f"chosen for this model and data: {resuming.listed(chosen)}")
         model = self._with_heads(model, heads)
         trained = changes.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)
         self.folder.start(self._new_record(), model, trained)
 
     def _stretch(self, steps_per_epoch: int) -> float:
-        """How many times longer than the preset's epochs the floor under its steps has made the run."""
+        """The factor by which `auto.min_steps` has made the run longer than `auto.epochs`."""
         values = self.settings.values
         return values["train.steps"] / (values["auto.epochs"] * steps_per_epoch) if "train.steps" in self._chosen else 1
 
@@ -248,7 +260,7 @@ class Run:
 
     @property
     def _keys(self) -> jax.Array:
-        """For a new encoder, and for new heads."""
+        """Two random keys: one for a new encoder, and one for new heads."""
         return jax.random.split(jax.random.key(self.settings.seed))
 
     def _with_heads(self, model: Model, heads: Heads) -> Model:
@@ -273,6 +285,8 @@ class Run:
             config = dataclasses.replace(config, vocab_size=len(trained.rows))
         flops = float(np.mean([objective.head_flops(config, row_length) for objective in heads.objectives.values()]))
         has_encoder = heads.trains != TrainingScope.HEAD
+        if has_encoder:
+            flops += config.training_flops(row_length)
         state_shards = self.mesh.size // self.mesh.shape["data"]
 
         # The loop takes the parameters out of this list, so that the host does not keep a second copy of them.
@@ -287,7 +301,7 @@ class Run:
             to_model=lambda params: dataclasses.replace(model, params=trained.join(whole(params), rest)),
             evaluate=dev,
             metric=metric,
-            flops_per_piece=flops + has_encoder * config.training_flops(row_length),
+            flops_per_piece=flops,
             rows_per_pass=passes.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
         )
 
@@ -327,7 +341,7 @@ def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:
 
 
 def data_paths(values: Values, suffixes: Mapping[str, str | tuple[str, ...]]) -> dict[str, list[Path]]:
-    """By key, every file that decides the result. `suffixes` has which files of a folder each section means."""
+    """By key, every file that decides the result. `suffixes` says, by section, which files of a folder are data."""
     sources = {f"{section}.{split}": suffix for section, suffix in suffixes.items() for split in SPLITS}
     paths = {}
     for key, suffix in sources.items():

@@ -19,7 +19,7 @@ _MOST_HELD_OUT = 2000
 def take_fold(
     examples: Sequence[Example], groups: Sequence[Hashable], folds: int, fold: int
 ) -> tuple[list[Example], list[Example]]:
-    """The rest, and the fold. Folds are consecutive stretches, so that few documents lie on both sides."""
+    """Returns the other examples, and the fold. Folds are consecutive, so that few documents are split."""
     if fold >= folds:
         raise UserError(f"data.fold counts from 0, so it must be below data.folds={folds}, not {fold}")
     members = list(_members(groups).values())
@@ -32,7 +32,7 @@ def take_fold(
 def hold_out(
     examples: Sequence[Example], groups: Sequence[Hashable], share: float
 ) -> tuple[list[Example], list[Example]]:
-    """The rest, and a random share of about 2,000 at most, which is the same whatever the run's seed."""
+    """Returns the other examples, and a random share of about 2,000 at most. The share ignores the run's seed."""
     wanted = min(int(round(share * len(examples), 6)), _MOST_HELD_OUT)
     most = min(2 * wanted, len(examples) // 2)
     members = _members(groups)

@@ -30,18 +30,20 @@ Result = TypeVar("Result")
 class Shared(NamedTuple):
     """What a dev or test text has in common with the training text."""
 
-    files: dict[str, tuple[int, int]]  # for each that has any: how many of its paragraphs, and how many it has in all
+    files: dict[str, tuple[int, int]]  # by file that shares any: its shared paragraphs, and all its paragraphs
     unseen: Corpus  # the rest of the text, which may have no rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Loaded:
-    train: dict[str, Corpus]  # by name
-    held_out: dict[str, Corpus]  # of those, if there is no data.dev
-    given: dict[str, Corpus]  # by split
-    shared: dict[str, Shared]  # by split, where anything is
+    """The tokenised texts of a run."""
+
+    train: dict[str, Corpus]  # by the name of the corpus
+    held_out: dict[str, Corpus]  # the part held out of each corpus, if there is no data.dev
+    given: dict[str, Corpus]  # data.dev and data.test, by split
+    shared: dict[str, Shared]  # by split, for those that share text with the training data
     withheld: set[int]  # the fingerprints of the held-out paragraphs
-    fingerprints: Callable[[], set[int]]  # reads those of all the training paragraphs
+    fingerprints: Callable[[], set[int]]  # reads the fingerprints of all training paragraphs
 
 
 def check_pretraining(settings: Settings) -> None:
@@ -69,7 +71,7 @@ class Texts:
         self._train = {name: self._text(paths, values["data.max_bytes"]) for name, paths in corpora.items() if paths}
         self._others = {split: self._text(paths) for split in ("dev", "test") if (paths := self.paths[f"data.{split}"])}
 
-        # A machine that trains in a bucket may be taken away, with its disk.
+        # A machine whose run is in a bucket may be preempted and lose its disk, so a large text is cached there too.
         self._is_large = documents.is_large(self.paths[_TRAIN])
         is_beside_run = self._is_large and buckets.is_remote(workdir)
         self.cache = cache.at(values["data.cache"] or (f"{workdir.rstrip('/')}/cache" if is_beside_run else None))
@@ -148,7 +150,10 @@ class Texts:
 def count_shared(
     text: Text, in_training: Callable[[set[int]], set[int]]
 ) -> tuple[dict[str, tuple[int, int]], set[int]]:
-    """The `files` of `Shared`, and the shared fingerprints. `in_training` picks those of a set that were trained on."""
+    """Returns `Shared.files`, and the fingerprints of the shared paragraphs.
+
+    `in_training` takes a set of fingerprints, and returns those that are in the training text.
+    """
     by_file = {
         str(path): collections.Counter(fingerprint(line) for _, line in documents.read_paragraphs([path], text.field))
         for path in text.paths
@@ -159,7 +164,7 @@ def count_shared(
 
 
 def _leader_first(work: Callable[[], Result]) -> Result:
-    """For work whose result is cached, so that the other hosts find it done."""
+    """Run `work` on the leader, and then on the other hosts, which find its result in the cache."""
     if hosts.is_leader():
         result = work()
     hosts.wait()
