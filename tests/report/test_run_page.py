@@ -58,6 +58,7 @@ def test_only_a_new_model_is_told_that_it_stopped_on_the_plateau(pretrained, tmp
     assert "plateau" not in cli(*pretrain_command(tmp_path / "tuned", short | {"model": pretrained})).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pretrained", "finetuned"])
 def test_a_report_is_drawn_again_from_the_folder_finished_or_not(name, request, tmp_path, cli):
     original = request.getfixturevalue(name)

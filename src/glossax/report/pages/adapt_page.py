@@ -8,8 +8,6 @@ from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT, REPORT, RunLayout
 
-FOLDER, PLAN, OUTCOME = "adapt", "plan.json", "outcome.json"
-
 # The rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
 

@@ -12,7 +12,7 @@ from glossax.report import bootstrap
 from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Page, Samples, Series, Table
 from glossax.report.pages import adapt_page
 from glossax.storage import files
-from glossax.storage.run_layout import FINDINGS, RunLayout
+from glossax.storage.run_layout import RunLayout
 from glossax.text import copies
 
 _CONFUSED_LABELS = 14
@@ -24,7 +24,7 @@ def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
     run = RunLayout(folder)
     record = files.read_json(run.config)
     config = record["config"]
-    findings = files.read_json(folder / FINDINGS) if results and (folder / FINDINGS).exists() else {}
+    findings = files.read_json(run.findings) if results and run.findings.exists() else {}
 
     blocks: list[Block] = [Note(text, is_warning=True) for text in chance_warnings(results or {}, findings)]
     blocks += [Note(text, is_warning=True) for text in shared_warnings(results or {}, findings)]

@@ -11,10 +11,8 @@ import jinja2
 from glossax.messages import UserError, warn
 from glossax.report.blocks import Chart, Page, Table
 from glossax.report.render import samples, tables
-from glossax.storage import files, run_layout, written
-
-NAME = run_layout.REPORT
-EXTRAS = run_layout.REPORT_FILES
+from glossax.storage import files, written
+from glossax.storage.run_layout import REPORT, REPORT_FILES
 
 _MANIFEST = ".glossax-report.json"
 _MARK = b'<meta name="generator" content="glossax">'
@@ -22,8 +20,8 @@ _MARK = b'<meta name="generator" content="glossax">'
 
 def check_replaceable(folder: Path) -> None:
     """Refuses to go on if the page would overwrite a user's file. For commands whose only output is the page."""
-    if os.path.lexists(folder / NAME) and NAME not in _our_files(folder):
-        raise UserError(f"{folder / NAME} is not from glossax or has been edited, and would be lost; move it first")
+    if os.path.lexists(folder / REPORT) and REPORT not in _our_files(folder):
+        raise UserError(f"{folder / REPORT} is not from glossax or has been edited, and would be lost; move it first")
 
 
 def write(page: Page, folder: Path) -> Path:
@@ -57,29 +55,29 @@ def write(page: Page, folder: Path) -> Path:
         numeric_columns=tables.numeric_columns,
         samples=samples,
     )
-    with files.drafting(folder / EXTRAS) as draft:
-        (draft / EXTRAS).mkdir(parents=True)
-        (draft / NAME).write_bytes(html.encode(errors="replace"))
+    with files.drafting(folder / REPORT_FILES) as draft:
+        (draft / REPORT_FILES).mkdir(parents=True)
+        (draft / REPORT).write_bytes(html.encode(errors="replace"))
         for name, content in extras.items():
-            (draft / EXTRAS / name).write_bytes(content)
-        kept = written.update(folder / _MANIFEST, draft, _our_files(folder), last=NAME)
+            (draft / REPORT_FILES / name).write_bytes(content)
+        kept = written.update(folder / _MANIFEST, draft, _our_files(folder), last=REPORT)
     if kept:
         warn(
             f"not updated in {folder}, since your own files are in the way: {', '.join(kept)}. "
             "Move them, and draw the report again"
         )
-    return folder / NAME
+    return folder / REPORT
 
 
 def _our_files(folder: Path) -> set[str]:
     if (folder / _MANIFEST).exists():
         return written.listed(folder / _MANIFEST)
-    html = (folder / NAME).read_bytes() if (folder / NAME).is_file() else b""
+    html = (folder / REPORT).read_bytes() if (folder / REPORT).is_file() else b""
     if _MARK not in html:
         return set()
 
     # A page of glossax 0.1.0 names each table and chart in its caption.
-    found = [NAME]
+    found = [REPORT]
     for stem in map(bytes.decode, re.findall(rb"<code>(report/[a-z0-9-]+)\.(?:csv|pdf)</code>", html)):
         if f"<code>{stem}.csv</code>".encode() in html:
             found += [f"{stem}.csv", f"{stem}.tex"]
