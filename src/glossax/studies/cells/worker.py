@@ -65,10 +65,10 @@ class Job(NamedTuple):
 def launch(job: Job, lock: IO[bytes]) -> None:
     """Returns when the cell has finished or failed. If interrupted, it lets the cell save first."""
     environment = os.environ | {hosts.COUNT: "1"}  # machines share out a study's cells, not a cell's steps
-    command = [sys.executable, "-P", "-m", __name__, str(LOGGER.getEffectiveLevel())]
+    command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[lock.fileno()]) as process:
         try:
-            process.communicate(json.dumps(job).encode())
+            process.communicate(json.dumps({"job": job, "log_level": LOGGER.getEffectiveLevel()}).encode())
         except KeyboardInterrupt:
             process.terminate()
             process.wait()
@@ -151,8 +151,9 @@ def _settings(job: Job, run: RunFolder) -> settings.Settings:
 
 if __name__ == "__main__":
     logging.getLogger("absl").setLevel(logging.ERROR)
-    LOGGER.setLevel(int(sys.argv[1]))  # as in the study's process
-    given = Job(*json.load(sys.stdin))
+    request = json.load(sys.stdin)
+    LOGGER.setLevel(request["log_level"])
+    given = Job(*request["job"])
     try:
         execute(given._replace(measures=[Measure(*fields) for fields in given.measures]))
     except KeyboardInterrupt:
