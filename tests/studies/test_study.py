@@ -105,7 +105,7 @@ def test_a_study_saves_on_sigterm_survives_a_killed_cell_and_resumes(pretrained,
         return process
 
     def children(process):
-        return subprocess.run(["pgrep", "-P", str(process.pid), "-f", "studies.worker"], capture_output=True).stdout
+        return subprocess.run(["pgrep", "-P", str(process.pid), "-f", worker.__name__], capture_output=True).stdout
 
     process = started(children)
     os.kill(int(children(process)), signal.SIGKILL)
