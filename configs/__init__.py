@@ -1,4 +1,4 @@
-"""Presets: each module's `get_config` returns an ml-collections ConfigDict. Data only."""
+"""The config presets. Each module's `get_config` returns an ml-collections ConfigDict. Presets hold only data."""
 
 import importlib
 import pkgutil
@@ -22,7 +22,7 @@ PRESETS |= {name: "finetune" for name in plugins.names(plugins.PRESET_GROUP) if 
 
 
 def preset_module(name: str) -> ModuleType:
-    """The module of a preset in `PRESETS`, from this folder or from another package."""
+    """Returns the module of a preset in `PRESETS`, from this folder or from another package."""
     module = plugins.find_module(plugins.PRESET_GROUP, name, is_built_in=name in _BUILT_IN)
     if module is None:
         return importlib.import_module(f"{__name__}.{name}")
@@ -36,7 +36,7 @@ def presets_of(command: str) -> list[str]:
 
 
 def baselines() -> dict[str, str]:
-    """By task, the preset that trains it with no encoder. Such a preset lists its tasks in `BASELINE_OF`."""
+    """Returns, for each task, the preset that trains it with no encoder. Such a preset lists tasks in `BASELINE_OF`."""
     found: dict[str, str] = {}
     for preset in presets_of("finetune"):
         found |= dict.fromkeys(vars(preset_module(preset)).get("BASELINE_OF", ()), preset)

@@ -1,1 +1,1 @@
-"""The tasks. Each one encodes examples, and defines a head, a loss, decoding and scores. `registry` lists them."""
+"""The tasks. Each encodes examples, and defines a head, a loss, decoding and metrics. `registry` lists them."""

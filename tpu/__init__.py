@@ -1,1 +1,1 @@
-"""Runs on Cloud TPU VMs, through gcloud. Nothing here imports JAX."""
+"""Launches and manages runs on Cloud TPU VMs, through gcloud. This package does not import JAX."""

@@ -1,4 +1,4 @@
-"""What the workers are sent: this copy of the code, the versions of its dependencies, and the command to run."""
+"""Builds the archive for the TPU workers: this copy of the code, its dependency versions, and the command to run."""
 
 import contextlib
 import importlib
@@ -20,7 +20,7 @@ from glossax.messages import UserError
 from glossax.storage import buckets
 from glossax.text.sources import locate
 
-HOME = "glossax-launch"  # on a worker, within its home
+HOME = "glossax-launch"  # the bundle's folder on a worker, relative to the home directory
 SCRIPT = f"{HOME}/worker.sh"
 
 _PROJECT = """[project]
@@ -37,14 +37,14 @@ include = ["glossax*"]
 
 
 class Command(NamedTuple):
-    arguments: list[str]  # as a worker gives them to glossax
+    arguments: list[str]  # the command-line arguments that a worker passes to glossax
     workdir: str
     config_file: Path | None
     uses_tfds: bool
 
 
 def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
-    """Refuse here what would fail on the workers, as far as that can be told without the data."""
+    """Returns the command for the workers. Raises UserError if it would fail there, as far as is known without data."""
     if not arguments or arguments[0] not in ("pretrain", "finetune"):
         raise UserError("after --, give the command to run: pretrain or finetune, and its flags")
     flags = dict(_flags(arguments))
@@ -62,7 +62,10 @@ def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
 
 
 def write(target: Path, command: Command, settings: Mapping[str, Sequence[str]]) -> None:
-    """`settings` become files of words, each ended by a zero byte, so that no shell ever parses them."""
+    """Writes the bundle to `target` as a gzipped tar archive.
+
+    Each entry of `settings` becomes a file of NUL-terminated strings, so that no shell ever parses them.
+    """
     contents = {name: "".join(f"{word}\0" for word in words).encode() for name, words in settings.items()}
     contents["worker.sh"] = Path(__file__).with_name("worker.sh").read_bytes()
     if command.config_file:
@@ -79,7 +82,7 @@ def write(target: Path, command: Command, settings: Mapping[str, Sequence[str]])
 
 
 def _check_reachable(key: str, source: Any) -> None:
-    """Refuse a config value that names something which only this machine has."""
+    """Raises UserError if a config value names a file or folder that only this machine has."""
     kind = keys.find(key).kind
     if not source or kind == Kind.VALUE:
         return
@@ -91,7 +94,7 @@ def _check_reachable(key: str, source: Any) -> None:
 
 
 def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    """Each word, with its value if it is a flag that has one."""
+    """Yields (flag, value) for each argument. The value is None for an argument that has none."""
     words = iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
@@ -104,7 +107,10 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _config_values(arguments: Sequence[str]) -> dict[str, Any]:
-    """The checked config, from a dry run in another process: the check imports JAX, and this process stays small."""
+    """Returns the validated config values, from a `--dry_run` of the command.
+
+    The dry run is a subprocess because validation imports JAX, which would enlarge this process.
+    """
     command = [sys.executable, "-P", "-m", "glossax", *arguments, "--dry_run"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
@@ -113,7 +119,7 @@ def _config_values(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def _source_files() -> Iterator[tuple[str, Path]]:
-    """The package's files as they are on disk, committed or not, each with its path in an installed package."""
+    """Yields (path in an installed package, path on disk) for each of the package's files, committed or not."""
     package = Path(importlib.import_module("glossax").__path__[0])
     for folder, _, names in sorted(os.walk(package, followlinks=True)):
         for path in sorted(Path(folder, name) for name in names):
@@ -123,7 +129,7 @@ def _source_files() -> Iterator[tuple[str, Path]]:
 
 
 def _pinned(with_tfds: bool) -> Iterator[str]:
-    """Each direct dependency at the version that is installed here, and JAX with its TPU library."""
+    """Yields a requirement for each direct dependency, pinned to the version installed here. JAX gets `[tpu]`."""
     for requirement in importlib.metadata.requires("glossax") or ():
         is_wanted = "extra ==" not in requirement or (with_tfds and requirement.endswith('"tfds"'))
         if is_wanted and (match := re.match(r"([\w.-]+)(\[.*\])?", requirement)):

@@ -13,7 +13,7 @@ from typing import Any
 
 from glossax.messages import UserError
 
-# By the start of an accelerator type.
+# The TPU runtime version for each prefix of an accelerator type.
 RUNTIMES = {
     "v4-": "tpu-ubuntu2204-base",
     "v5p-": "v2-alpha-tpuv5",
@@ -23,7 +23,8 @@ RUNTIMES = {
 
 NODE, QUEUE = "tpu-vm", "queued-resources"
 
-# Labels on what the launcher creates: a mark of the run folder, and which of the two kinds of resource holds the slice.
+# The labels on the resources that the launcher creates: a hash of the run folder's path, and the kind of resource
+# (NODE or QUEUE) that holds the slice.
 RUN_LABEL, KIND_LABEL = "glossax-run", "glossax-kind"
 
 
@@ -49,7 +50,7 @@ class Slice:
                 raise UserError(f"--{flag}={value}: it takes up to 50 small letters, digits and hyphens, from a letter")
 
     def describe(self, kind: str) -> dict[str, Any] | None:
-        """gcloud's description of the resource, or None if it does not exist."""
+        """Returns gcloud's description of the resource, or None if it does not exist."""
         try:
             return json.loads(self._tpus(kind, "describe", self.name, "--format=json") or "null")
         except GcloudError as error:
@@ -86,7 +87,10 @@ class Slice:
                 raise
 
     def ssh(self, words: Sequence[str], worker: str = "all") -> str:
-        """Runs a command on workers. gcloud repeats it if the connection fails, so it must be safe to run twice."""
+        """Runs a command on workers, and returns its output.
+
+        gcloud repeats the command if the connection fails, so it must be safe to run twice.
+        """
         return self._tpus(NODE, "ssh", self.name, f"--worker={worker}", f"--command={shlex.join(words)}")
 
     def copy(self, path: Path) -> None:
@@ -123,10 +127,10 @@ class Slice:
 
 
 def _for_copying() -> dict[str, str]:
-    """The environment, without an ssh-agent that lacks gcloud's key.
+    """Returns the environment for `scp`, without `SSH_AUTH_SOCK` unless the ssh-agent holds gcloud's key.
 
-    gcloud refuses to copy to several workers if the agent holds only other keys. With no agent, it reads the key's
-    file. An agent that does hold the key stays, since the file may need a passphrase.
+    gcloud refuses to copy to several workers if the agent holds only other keys. With no agent, it reads the key file.
+    An agent that does hold the key is kept, since the key file may need a passphrase.
     """
     environment, public_key = dict(os.environ), Path.home() / ".ssh" / "google_compute_engine.pub"
     with contextlib.suppress(OSError):
@@ -138,6 +142,6 @@ def _for_copying() -> dict[str, str]:
 
 
 def labels(node: Mapping[str, Any] | None, queue: Mapping[str, Any] | None) -> dict[str, str]:
-    """The labels of a slice, or of the slice that a queued resource will create."""
+    """Returns the labels of a slice, or of the slice that a queued resource will create."""
     specs = (queue or {}).get("tpu", {}).get("nodeSpec") or [{}]
     return (node or specs[0].get("node", {})).get("labels", {})

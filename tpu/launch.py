@@ -1,4 +1,4 @@
-"""Starting a run on a TPU slice, and seeing it through preemptions."""
+"""Starts a run on a TPU slice, watches it, and resumes it after preemptions."""
 
 import contextlib
 import dataclasses
@@ -22,9 +22,9 @@ POLL_SECONDS = 60.0
 
 _LOST = ("PREEMPTED", "TERMINATED")
 _INTERRUPTED = ("130", "143")
-_MOST_FAILED_CALLS = 30  # in a row, as when a laptop has lost its network
+_MOST_FAILED_CALLS = 30  # watching stops after this many consecutive gcloud failures, as when a laptop is offline
 
-# The slice's startup script. Whatever becomes of the launcher, a slice that has had no run for an hour deletes itself.
+# The slice's startup script. It deletes the slice after an hour with no run, even if the launcher has died.
 _GUARD = """#!/bin/bash
 guard() {{
     idle=0
@@ -41,7 +41,7 @@ setsid nohup bash -c guard </dev/null >/dev/null 2>&1 &
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Request:
-    accelerator: str | None  # None to use a slice that exists
+    accelerator: str | None  # None to use an existing slice
     runtime: str | None = None
     spot: bool = False
     queued: bool = False
@@ -68,7 +68,7 @@ class _Launch:
     def __init__(self, target: Slice, request: Request, command: bundle.Command) -> None:
         self._slice, self._request, self._command = target, request, command
         self._mark = hashlib.sha256(command.workdir.encode()).hexdigest()[:20]
-        self._kind: str | None = None  # the kind of resource, once it is known to be this run's and so deletable
+        self._kind: str | None = None  # NODE or QUEUE, once the slice is known to be this run's and safe to delete
 
     def run(self) -> None:
         if self._read(run_layout.RESULTS):
@@ -176,7 +176,7 @@ class _Launch:
         except GcloudError:
             if not (kind and self._request.watch and self._is_lost()):
                 raise
-            return  # the watcher will replace it
+            return  # the slice was preempted, and `_watch` will replace it
         note(f"started; see `glossax tpu logs --name={target.name} --zone={target.zone} --project={target.project}`")
 
     def _watch(self) -> None:
@@ -198,7 +198,7 @@ class _Launch:
                 self._bring_up()
 
     def _look(self) -> tuple[str | None, bool]:
-        """The run's exit status if it has ended, and whether it has to be started again."""
+        """Returns the run's exit status (None if it has not ended), and whether the run must be restarted."""
         node = self._slice.describe(NODE)
         if node and node["state"] == "READY":
             _, state = manage.run_state(self._slice)
@@ -207,7 +207,7 @@ class _Launch:
         if self._is_lost():
             return None, True
         if node:
-            return None, False  # it is being repaired, or deleted
+            return None, False  # the slice is being repaired or deleted
         words = (self._read("logs/status") or "").split()
         if words and words[-1].isdecimal():
             return words[-1], False
@@ -217,7 +217,7 @@ class _Launch:
         if status != "0":
             with contextlib.suppress(GcloudError, UserError):
                 note(self._read("logs/last.log")[-3000:] or manage.logs(self._slice, worker=0, lines=30))
-        self._clean_up()  # in case worker 0 could not
+        self._clean_up()  # in case worker 0 could not delete the slice
         if status != "0":
             raise ChildProcessError(f"the run failed with status {status}; the same command resumes it")
         note(f"finished: {self._command.workdir}")
@@ -241,7 +241,10 @@ class _Launch:
             raise
 
     def _clean_up(self) -> None:
-        """The label is read again, since a creation may have failed because someone else took the name."""
+        """Deletes the slice if it was created for this run.
+
+        The run label is read again first, since creation may have failed because someone else took the name.
+        """
         if not self._kind:
             return
         try:

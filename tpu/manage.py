@@ -1,4 +1,4 @@
-"""Looking at a slice, and deleting it."""
+"""Shows the status and logs of a TPU slice, and deletes it."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from glossax.tpu.gcloud import KIND_LABEL, NODE, QUEUE, RUN_LABEL, Slice
 
 
 def run_state(target: Slice) -> tuple[str, str]:
-    """On worker 0: the folder of the latest run, and `running`, `absent`, or its exit status."""
+    """Returns the latest run's folder and state, from worker 0. The state is `running`, `absent` or an exit status."""
     ask = f"if [ -e {SCRIPT} ]; then bash {SCRIPT} state; else echo absent; fi"
     *_, workdir, state = ["", "absent", *target.ssh(["bash", "-c", ask], worker="0").splitlines()]
     return workdir, state
@@ -39,7 +39,10 @@ def logs(target: Slice, worker: int, lines: int) -> str:
 
 
 def delete(target: Slice) -> None:
-    """What glossax has created never holds the only copy of a run, since it needs a run folder in a bucket."""
+    """Deletes the slice, but only if glossax created it.
+
+    Such a slice never holds the only copy of a run, because its run folder must be in a bucket.
+    """
     node, queue = target.describe(NODE), target.describe(QUEUE)
     labels = gcloud.labels(node, queue)
     if not (node or queue or target.dry_run):

@@ -1,1 +1,4 @@
-"""The one training loop: state, sharding, optimiser, checkpoints and run folder. Knows no task by name."""
+"""The training loop that all tasks share, with its state, optimiser, checkpoints and run folder.
+
+It uses the sharding of `devices.sharding`, and has no task-specific code.
+"""

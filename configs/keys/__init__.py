@@ -1,7 +1,7 @@
 """Every config key, each declared once.
 
-The presets, the checks, what may change on resuming, what names a file, and the manual's tables all follow from these
-declarations. To add a key, add it to its group, and run `python -m tests.configs.generate`.
+These declarations determine the presets, the validation, which keys may change on resuming, which keys name files, and
+the tables in docs/configuration.md. To add a key, add it to its group, and run `python -m tests.configs.generate`.
 """
 
 import re
@@ -12,10 +12,10 @@ from glossax.configs.keys.runs import FINETUNING, JOINT, METHODS, PRETRAINING, R
 from glossax.configs.keys.studies import ADAPT, SOURCES, STUDY, TARGETS
 from glossax.configs.keys.training import TRAINING
 
-# What pretraining and fine-tuning share.
+# The keys that pretraining and fine-tuning share.
 SHARED = (*RUN, *TRAINING, *METHODS, *TOKENIZER)
 
-# The sections whose parts the user names, as in `joint.NAME.train`.
+# The config sections whose entries the user names, as in `joint.NAME.train`.
 NAMED = {"joint": JOINT, "sources": SOURCES, "targets": TARGETS}
 
 ALL = (*SHARED, *PRETRAINING, *FINETUNING, *JOINT, *STUDY, *SOURCES, *TARGETS, *ADAPT)
@@ -24,11 +24,11 @@ _BY_NAME = {key.name: key for key in ALL}
 
 
 def find(name: str) -> Key:
-    """The declaration of a key. One that a user's own preset has added is an ordinary value, with no check."""
+    """Returns the declaration of a key. A key added by a user's own preset is an ordinary value, with no validation."""
     general = re.sub(rf"^({'|'.join(NAMED)})\.\w+\.", r"\1.NAME.", name)
     return _BY_NAME.get(general) or Key(name, object, None, "")
 
 
 def of_kind(names: Iterable[str], *kinds: Kind) -> list[str]:
-    """Those of `names` that are of one of these kinds. `pretrain.KEY` is of the same kind as `KEY`."""
+    """Returns the keys in `names` that are of one of these kinds. `pretrain.KEY` is of the same kind as `KEY`."""
     return [name for name in names if find(name.removeprefix("pretrain.")).kind in kinds]

@@ -1,1 +1,1 @@
-"""Changes to a model: adapters, LoRA, fewer layers, another vocabulary."""
+"""Edits to a model: adding adapters or LoRA, removing layers, and changing the vocabulary."""

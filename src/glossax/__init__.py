@@ -1,6 +1,6 @@
 """Pretrain, adapt, fine-tune and use text encoders for any language.
 
-The work is imported on first use, so that `import glossax` and `glossax --help` do not wait for JAX.
+Each function imports its implementation on first use, so `import glossax` and `glossax --help` do not wait for JAX.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ __all__ = ["UserError", "adapt", "config", "finetune", "load", "pretrain", "stud
 
 
 def config(preset: str) -> ConfigDict:
-    """A fresh copy of a preset, such as `ud` or `mlm_tune`, to change and pass to `finetune` or `pretrain`."""
+    """Return a fresh copy of a preset, such as `ud` or `mlm_tune`, to change and pass to `finetune` or `pretrain`."""
     from glossax.workflows import settings
 
     return settings.preset(preset)
@@ -56,9 +56,10 @@ def study(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
 
 
 def load(source: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> LoadedModel:
-    """The model of a hub id, a Hugging Face folder, a run folder or `RUN@STEP`, ready to `predict` and `embed`.
+    """Return a model that is ready to `predict` and `embed`.
 
-    `adapter` is another such source, whose language adapter takes the place of the model's own.
+    `source` is a hub id, a Hugging Face folder, a run folder or `RUN@STEP`. `adapter` is another such source, whose
+    language adapter replaces the model's own.
     """
     from glossax.workflows.inference.loaded import LoadedModel
 

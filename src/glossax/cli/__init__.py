@@ -17,7 +17,10 @@ _ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", *_INFERENCE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0, 1 for divergence or a system error, 2 for a user's mistake, 130 if interrupted."""
+    """Runs a command and returns its exit status.
+
+    The status is 0 for success, 1 for divergence or a system error, 2 for a user's mistake, and 130 if interrupted.
+    """
     parser = arguments.parser()
     words = list(sys.argv[1:] if argv is None else argv)
     args, rest = parser.parse_known_args(words or ["--help"])

@@ -1,1 +1,1 @@
-"""Pages, figures and tables, drawn from what a run folder holds. Imports no JAX."""
+"""Builds report pages, figures and tables from the files in a run folder. This package does not import JAX."""

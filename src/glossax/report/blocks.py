@@ -1,4 +1,4 @@
-"""What a page is made of. Each block is plain data, which several formats draw."""
+"""The blocks that make up a report page. Each is plain data, which `report.render` converts to several formats."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import numpy as np
 @dataclasses.dataclass(frozen=True)
 class Number:
     value: float
-    sd: float | None = None  # over seeds
+    sd: float | None = None  # the standard deviation over seeds
     interval: tuple[float, float] | None = None
     digits: int = 2
     signed: bool = False
@@ -37,7 +37,7 @@ class Number:
 
 class Link(NamedTuple):
     text: str
-    path: str  # within the folder
+    path: str  # relative to the report's folder
 
     def __str__(self) -> str:
         return self.text
@@ -52,11 +52,12 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
-    heat: str = ""  # makes it a heat map of all but its text: "scores", "changes" around 0, or "counts" along each row
-    is_detail: bool = False  # folded away on the page, and not printed
+    # If set, the numeric cells form a heat map: "scores", "changes" (centred on 0) or "counts" (normalised by row).
+    heat: str = ""
+    is_detail: bool = False  # a detail table is collapsed in the HTML page, and is not printed
 
     def shades(self) -> np.ndarray:
-        """[rows, columns] from -1 to 1, and NaN where a cell has no colour."""
+        """Returns the heat map's colour values, [rows, columns], from -1 to 1. A cell with no colour is NaN."""
         values = np.array([[_magnitude(cell) if self.heat else np.nan for cell in row] for row in self.rows])
         if np.isnan(values).all():
             return values
@@ -97,7 +98,7 @@ class Note(NamedTuple):
 
 
 class Samples(NamedTuple):
-    views: Sequence[dict[str, Any]]  # as `Task.compare` gives them
+    views: Sequence[dict[str, Any]]  # gold and predicted annotations of examples, from `Task.compare`
 
 
 Block = Table | Chart | Heading | Note | Samples
@@ -107,7 +108,7 @@ class Page(NamedTuple):
     title: str
     subtitle: str
     blocks: Sequence[Block]
-    headline: Sequence[tuple[str, str]] = ()  # names, and their values in large type
+    headline: Sequence[tuple[str, str]] = ()  # (name, value) pairs, shown in large type at the top
 
 
 def _magnitude(cell: Cell) -> float:

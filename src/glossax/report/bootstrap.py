@@ -8,13 +8,16 @@ import numpy as np
 
 from glossax.report.blocks import Number
 
-Tallies = Sequence[Sequence[float]] | np.ndarray  # [examples, 2]: what each adds to the numerator and the denominator
+Tallies = Sequence[Sequence[float]] | np.ndarray  # [examples, 2]: each example's numerator and denominator
 
 DRAWS = 1000
 
 
 def resample(tallies: Tallies) -> np.ndarray:
-    """[1 + DRAWS]: the score, and then that of each resample. Sets of one size get the same draws, which pairs them."""
+    """Returns [1 + DRAWS] percentages: the score on the whole set, then the score on each bootstrap resample.
+
+    Sets of the same size are resampled with the same indices, so their results are paired.
+    """
     pairs, weights = np.asarray(tallies, np.float32), _weights(len(tallies))
     blocks = [weights[start : start + 100] @ pairs for start in range(0, DRAWS, 100)]
     sums = np.concatenate([np.sum(tallies, axis=0, keepdims=True), *blocks])
@@ -22,13 +25,13 @@ def resample(tallies: Tallies) -> np.ndarray:
 
 
 def estimate(draws: np.ndarray, signed: bool = False) -> Number:
-    """With its 95% interval. A difference of two `resample`s gives the paired interval."""
+    """Returns the score and its 95% interval. For a paired interval, pass the difference of two `resample` results."""
     low, high = np.percentile(draws[1:], [2.5, 97.5])
     return Number(float(draws[0]), interval=(float(low), float(high)), signed=signed)
 
 
 def direction(findings: Mapping[str, Any]) -> int:
-    """1 if the main score is better when higher, and otherwise -1."""
+    """Returns 1 if a higher main score is better, and otherwise -1."""
     return 1 if findings.get("higher_is_better", True) else -1
 
 
@@ -39,7 +42,7 @@ def gain_over_baseline(findings: Mapping[str, Any], metric: str) -> Number | Non
 
 
 def is_at_chance(findings: Mapping[str, Any]) -> bool:
-    """Whether the main score cannot be told from the baseline's, or is within a point of it."""
+    """Returns whether the main score's gain over the baseline is not significant, or is less than one point."""
     gain = gain_over_baseline(findings, findings["metric"])
     if not (gain and gain.interval):
         return False

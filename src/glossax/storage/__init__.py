@@ -1,1 +1,1 @@
-"""Files, buckets and the cache."""
+"""Storage: local files, cloud buckets, the cache, and the layout of run folders."""

@@ -24,12 +24,12 @@ def is_remote(name: str | os.PathLike[str]) -> bool:
 
 
 def for_orbax(url: str) -> str:
-    """The URL to give orbax, which reads and writes checkpoints with its own client. Tests replace this function."""
+    """Returns the URL to give orbax, which reads and writes checkpoints with its own client. Tests replace this."""
     return url
 
 
 class Store:
-    """The files under a URL or a local path, by their names relative to it."""
+    """Reads and writes the files under a URL or a local path. File names are relative to that root."""
 
     def __init__(self, url: str) -> None:
         import fsspec  # slow to import, and most commands do not need it
@@ -39,7 +39,7 @@ class Store:
             self._system, self._root = fsspec.core.url_to_fs(self.url, use_listings_cache=False)
 
     def matches(self) -> list[str]:
-        """The URLs that this one names, if it is a pattern, or else itself if it exists."""
+        """Returns this URL in a list if it exists, or else the URLs that match it as a glob pattern."""
         with self._reaching():
             if self._system.exists(self._root):
                 return [self.url]
@@ -47,7 +47,10 @@ class Store:
             return [self.url.removesuffix(self._root) + path for path in sorted(found)]
 
     def listing(self) -> dict[str, Any]:
-        """Each file's name, and a value that changes when the file does. A URL that is a file has the name `.`."""
+        """Returns `[size, stamp]` by file name. The stamp changes when the file does.
+
+        If the URL is itself a file, its name is `.`.
+        """
         with self._reaching():
             found = self._system.find(self._root, detail=True)
         stamps = {
@@ -58,7 +61,7 @@ class Store:
         return {name: stamp for name, stamp in stamps.items() if ".." not in name.split("/")}
 
     def objects(self) -> list["Object"]:
-        """The files that are not hidden."""
+        """Returns an `Object` for each file that is not hidden."""
         return [
             Object(self.url if name == "." else f"{self.url}/{name}", size, f"{size}:{stamp}")
             for name, (size, stamp) in self.listing().items()
@@ -75,7 +78,10 @@ class Store:
         return None
 
     def write(self, name: str, content: bytes, *, replace: bool = True) -> None:
-        """Without `replace`, raises FileExistsError if the file exists. Of several writers, only the first succeeds."""
+        """Writes a file. If `replace` is false and the file exists, raises FileExistsError.
+
+        In that mode, only the first of several concurrent writers succeeds.
+        """
         with self._reaching():
             self._system.pipe_file(self._path(name), content, mode="overwrite" if replace else "create")
 
@@ -101,7 +107,7 @@ class Store:
             yield
         except FileExistsError:
             raise
-        except Exception as error:  # the client, its HTTP library and its credentials each have their own kinds
+        except Exception as error:  # the client and its HTTP and auth libraries each raise their own types
             raise OSError(f"{self.url}: {error or type(error).__name__}") from error
 
 

@@ -63,7 +63,7 @@ class BucketCache:
         return set(Store(f"{self._store.url}/{prefix}").listing())
 
     def prefetch(self, names: Sequence[str]) -> None:
-        """Copy these to the local disk, in the background and in this order, and delete the copies of any others."""
+        """Downloads these entries in the background, in this order, and deletes the local copies of all others."""
         for name in self._copies.keys() - set(names):
             copy = self._copies.pop(name)
             if not copy.cancel() and not copy.exception():
@@ -73,7 +73,7 @@ class BucketCache:
                 self._copies[name] = self._pool.submit(self._store.download, name, Path(self._scratch.name, name))
 
     def path(self, name: str) -> Path:
-        """The local copy of an entry that was given to `prefetch`. Waits until it is downloaded."""
+        """Returns the local path of an entry that was given to `prefetch`, once its download has finished."""
         self._copies[name].result()
         return Path(self._scratch.name, name)
 

@@ -1,4 +1,4 @@
-"""The limit on how far a compressed file may expand."""
+"""Guards against decompression bombs by limiting how far a compressed file may expand."""
 
 import io
 from collections import deque
@@ -10,9 +10,10 @@ _CHUNK_BYTES = 2**18
 
 
 class Limited(io.RawIOBase):
-    """A decompressed stream that raises if the file expands too far. It reads a stretch ahead, so it raises early.
+    """A decompressed stream that raises if the file expands too far.
 
-    The limit is on each stretch and not on the whole, so a real corpus may have any size.
+    It decompresses a fixed-size stretch of the compressed file ahead of the reader, so it raises early. The limit
+    applies to each stretch and not to the whole file, so a real corpus may have any size.
     """
 
     def __init__(self, stream: IO[bytes], stored: IO[bytes], place: str) -> None:

@@ -38,12 +38,15 @@ _COMPRESSED: dict[str, Callable[[Any], Any]] = {
     ".bz2": bz2.open,
 }
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
-_DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # 0.1.0 did not pad the number with zeros
+_DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # glossax 0.1.0 did not zero-pad the number to 12 digits
 _REMEMBERED_BYTES = 2**24  # the checksum of a larger file is cached until its size or times change
 
 
 def local_path(name: str | os.PathLike[str]) -> Path:
-    """The path that a user means by `name`. No shell expands the `~` in `--flag=~/file`, so this does."""
+    """Returns `name` as a local path, and raises UserError for a URL or a named data set.
+
+    It expands `~`, because a shell does not do so in `--flag=~/file`.
+    """
     if re.match(r"\w+:/|ud:|tfds:", str(name)):
         raise UserError(f"{name}: only a local file or folder will do here")
     return Path(name).expanduser()
@@ -55,7 +58,7 @@ def cache_folder() -> Path:
 
 
 def fetch(url: str) -> Path:
-    """A copy of a bucket's file or folder, which is downloaded unless the cache has it as it is now."""
+    """Returns the path of a cached copy of a bucket's file or folder. It is downloaded if missing or out of date."""
     store = Store(url)
     listing = store.listing()
     folder = cache_folder() / "remote" / hashlib.sha256(json.dumps([store.url, listing]).encode()).hexdigest()[:32]
@@ -70,7 +73,7 @@ def fetch(url: str) -> Path:
 
 
 def plain_name(path: File) -> str:
-    """The file's name without the suffix of its compression."""
+    """Returns the file's name without its compression suffix, such as `.gz`."""
     name = Path(path.name)
     return name.stem if name.suffix.lower() in _COMPRESSED else name.name
 
@@ -80,10 +83,11 @@ def size(path: File) -> int:
 
 
 def read_lines(path: File, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int, str]]:
-    """Numbered lines of a UTF-8 file, without their ends.
+    """Yields (line number, text) for each line of a UTF-8 file, without the line ending.
 
-    LF ends a line, or CR in a file that has no LF. U+2028 and its kin do not, since they occur in words.
-    `limit` is for a line that starts like JSON, and so may be a whole document. Others have the usual limit.
+    LF ends a line, or CR in a file that has no LF. Unicode separators such as U+2028 do not, since they occur in words.
+    `limit` is the most bytes allowed in a line that starts like JSON, and so may be a whole document. Other lines are
+    limited to `limits.LINE_BYTES`.
     """
     if plain_name(path).lower().endswith(_ARCHIVES):
         raise UserError(f"{path} is an archive; unpack it, and give the files in it")
@@ -115,7 +119,7 @@ def _opened(path: File) -> Iterator[io.BufferedReader]:
 
 
 def _whole_document(start: bytes, file: io.BufferedReader, limit: int, path: File, number: int) -> bytes:
-    """The long line that begins with `start`, if it is JSON and within the limit."""
+    """Returns the whole of the long line that begins with `start`. Raises unless it is JSON and within `limit`."""
     is_json = re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", start)
     if limit <= limits.LINE_BYTES or not is_json or (number > 1 and size(path) > limit):
         raise limits.too_long_line(f"{path}:{number}")
@@ -164,7 +168,7 @@ def write_json(path: Path, value: Any, compact: bool = False) -> None:
 
 
 def check_parent(path: Path) -> None:
-    """Refuse now, rather than after the work, a place where nothing can be written."""
+    """Raises UserError if `path` cannot be created, so that a command fails before its work and not after."""
     parent = next(parent for parent in path.absolute().parents if parent.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise UserError(f"cannot write {path}: {parent} is not a writable folder")
@@ -190,7 +194,7 @@ def write_output(texts: Iterable[str], path: Path | None) -> None:
 
 @contextlib.contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """Yield a hidden name beside `path`, at which to write a file or folder. What is left there is then deleted."""
+    """Yields a hidden temporary path beside `path`, for a file or folder. On exit, anything left there is deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.randbelow(10**12):012}.draft")
     try:
@@ -201,10 +205,10 @@ def drafting(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def replacing(path: Path, is_cache: bool = False) -> Iterator[Path]:
-    """Yield a name at which to write a file or a new folder, which takes the place of `path` only on success.
+    """Yields a temporary path for a file or a new folder, and renames it to `path` only if the block succeeds.
 
-    A folder that holds anything is never replaced. Several hosts may fill one cache at once, and then the first to
-    finish wins.
+    A non-empty folder is never replaced. With `is_cache` that is not an error: several hosts may fill one cache at
+    once, and the first to finish wins.
     """
     path = path.resolve()
     with drafting(path) as draft:
@@ -221,13 +225,13 @@ def is_draft(path: Path) -> bool:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Delete what killed writers left in a folder that nobody else is writing to."""
+    """Deletes the temporary files that killed processes left in `folder`. No other process may be writing to it."""
     for draft in list(filter(is_draft, folder.glob(".*"))):
         remove(draft)
 
 
 def remove_from(folder: Path, names: Iterable[str]) -> None:
-    """Delete these entries of a folder, and then the folder if nothing else is in it."""
+    """Deletes these entries of a folder, and then the folder itself if it is empty."""
     for name in names:
         remove(folder / name)
     with contextlib.suppress(OSError):

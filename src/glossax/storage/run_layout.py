@@ -1,4 +1,4 @@
-"""The names of the files in the folder of a run, a study or an adaptation, and what state they show it to be in."""
+"""The file names in the folder of a run, a study or an adaptation, and checks of its state based on those files."""
 
 import dataclasses
 from pathlib import Path
@@ -81,7 +81,10 @@ class RunLayout:
 
     @property
     def initial(self) -> Path:
-        """The whole model at step 0. With it, a run can resume without its source, and checkpoints stay small."""
+        """The checkpoint of the whole model at step 0.
+
+        It lets a run resume without its source model, and keeps later checkpoints small.
+        """
         return self.path / INITIAL
 
     @property
@@ -94,11 +97,11 @@ class RunLayout:
 
     @property
     def failure(self) -> Path:
-        """The file beside the folder of a cell or a trial that says why it failed."""
+        """The file that says why this study cell or adaptation trial failed. It lies beside the run's folder."""
         return self.path.with_suffix(".failed")
 
     def cell(self, name: str) -> "RunLayout":
-        """The run of one cell of this study."""
+        """Returns the layout of the run folder of one cell of this study."""
         return RunLayout(self.path / CELLS / name)
 
     @property
@@ -111,14 +114,14 @@ class RunLayout:
         return self.adapt_plan.is_file()
 
     def read_record(self) -> dict[str, Any] | None:
-        """The contents of a run's `config.json`, or None if this is not a run folder. A study's folder is refused."""
+        """Returns a run's `config.json`, or None if this is not a run folder. Raises UserError for a study."""
         record = self.read_any_record()
         if record and "study" in record:
             raise UserError(f"{self} holds a study; each of its runs is a folder in {self.path / CELLS}")
         return record
 
     def read_any_record(self) -> dict[str, Any] | None:
-        """The contents of `config.json` if this folder holds a run or a study, and otherwise None."""
+        """Returns the contents of `config.json` if this folder holds a run or a study, and otherwise None."""
         if not self.config.is_file():
             return None
         record = versions.read_versioned(self.config, str(self))

@@ -11,7 +11,7 @@ FORMAT_VERSION = 1
 
 
 def read_versioned(path: Path, folder: str | os.PathLike[str]) -> Any:
-    """The contents of a JSON file, unless its `format_version` is too new. `folder` is what the error names."""
+    """Returns the contents of a JSON file. Raises UserError, naming `folder`, if its `format_version` is too new."""
     record = files.read_json(path)
     version = record.get("format_version", FORMAT_VERSION) if isinstance(record, dict) else FORMAT_VERSION
     if not isinstance(version, int):

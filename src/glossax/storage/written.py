@@ -1,6 +1,7 @@
-"""Rewriting a set of files in a folder that may also hold the user's own.
+"""Rewrites a set of generated files in a folder that may also hold the user's own files.
 
-A hidden manifest has the checksums of what glossax wrote. Any other file is the user's, and so is one that was edited.
+A hidden manifest has the checksums of the files that glossax wrote. A file that is not listed there, or that has been
+edited, belongs to the user.
 """
 
 import hashlib
@@ -16,7 +17,7 @@ _SECONDS_TO_WRITE = 30
 
 
 def listed(manifest: Path) -> set[str]:
-    """The names, relative to the manifest's folder, of the files that are still as glossax wrote them."""
+    """Returns the names, relative to the manifest's folder, of the files unchanged since glossax wrote them."""
     return {
         name
         for name, checksums in files.read_json(manifest).items()
@@ -26,17 +27,20 @@ def listed(manifest: Path) -> set[str]:
 
 
 def written_together(folder: Path, names: Iterable[str]) -> set[str]:
-    """For a folder of glossax 0.1.0, which has no manifest: those of `names` that are as old as most of them are."""
+    """Returns those of `names` whose modification time is close to the median.
+
+    This identifies generated files in a folder from glossax 0.1.0, which has no manifest.
+    """
     times = {name: (folder / name).stat().st_mtime for name in names if _is_plain(folder / name)}
     usual = statistics.median_low(times.values()) if times else 0
     return {name for name, time in times.items() if abs(time - usual) <= _SECONDS_TO_WRITE}
 
 
 def update(manifest: Path, draft: Path, ours: Collection[str], last: str) -> list[str]:
-    """Move the files of `draft` beside the manifest, in place of `ours`. Returns the user's files that were in the way.
+    """Moves the files of `draft` into the manifest's folder, replacing the previously generated files `ours`.
 
-    Those stay as they are. The file `last` is absent while the others change, so that a mix of old and new files
-    is never taken for whole.
+    Returns the names of the user's files that were in the way, which are left unchanged. The file `last` is deleted
+    first and written last, so that a mix of old and new files is never mistaken for a complete set.
     """
     folder = manifest.parent
     old = {name: _checksum(folder / name) for name in ours}
@@ -44,7 +48,7 @@ def update(manifest: Path, draft: Path, ours: Collection[str], last: str) -> lis
     kept = [name for name in new if name not in old and _is_taken(folder / name, new[name])]
     new = {name: checksum for name, checksum in new.items() if name not in kept}
 
-    # After a kill, both the old and the new files must still be known as ours.
+    # List both the old and the new checksums first, so that either version is recognised if the process is killed.
     files.write_json(manifest, {name: [own[name] for own in (old, new) if name in own] for name in old | new})
     for name in sorted(old, key=lambda name: name != last):
         if name == last or name not in new:
@@ -57,14 +61,14 @@ def update(manifest: Path, draft: Path, ours: Collection[str], last: str) -> lis
 
 
 def _is_taken(path: Path, checksum: str | None) -> bool:
-    """Whether writing the contents with this checksum would destroy something."""
+    """Returns whether writing a file with this checksum at `path` would destroy something else."""
     if os.path.lexists(path.parent) and not path.parent.is_dir():
         return True
     return os.path.lexists(path) and _checksum(path) != checksum
 
 
 def _is_plain(path: Path) -> bool:
-    """glossax makes no links, so a link is the user's."""
+    """Returns whether `path` is a regular file and not a symlink. glossax creates no symlinks, so any is the user's."""
     return path.is_file() and not path.is_symlink()
 
 

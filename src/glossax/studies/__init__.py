@@ -1,1 +1,4 @@
-"""Work made of several runs. `plan.py` turns a config into cells, and `study.py` runs them."""
+"""Experiments made of several runs.
+
+`cells.plan` turns a study's config into cells (runs), and `cells.study` runs them. `adapt` implements `glossax adapt`.
+"""

@@ -1,1 +1,1 @@
-"""One job from start to end, a module each."""
+"""The end-to-end workflows behind the commands, each in its own module."""

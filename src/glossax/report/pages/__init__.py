@@ -1,1 +1,1 @@
-"""What each kind of report says."""
+"""Builds the content of each kind of report: runs, studies, adaptations, similarity and model cards."""

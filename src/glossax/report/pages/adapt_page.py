@@ -1,4 +1,7 @@
-"""What `adapt` tried, what each step gained, and why the winner won. It opens the page of the winner's run."""
+"""The report on `glossax adapt`: the treatments tried, the gain of each step, and why the winner was chosen.
+
+These blocks come first on the page of the winner's run.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,12 +11,12 @@ from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT, REPORT, RunLayout
 
-# The rounds of trials.
+# The titles of the three rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
 
 
 def build(folder: Path) -> Page:
-    """The page of an adaptation whose winner has not started to train."""
+    """Returns the page of an adaptation whose winning treatment has not started to train."""
     unfinished = Note("This adaptation has not finished.", is_warning=True)
     return Page(folder.resolve().name, "adapt", [unfinished, *blocks(folder)])
 

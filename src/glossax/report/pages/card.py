@@ -29,11 +29,11 @@ class Facts:
     width: int
     pieces: int
     parameters: int
-    tasks: Sequence[str]  # that glossax can predict
-    pipeline: str | None  # that transformers can run
-    foreign: Sequence[str]  # what transformers will not apply
-    words: Sequence[str]  # the kinds of words from the training data that its files hold
-    hub_id: str | None  # if it is exported straight from the hub
+    tasks: Sequence[str]  # the tasks that `glossax predict` can run with this model
+    pipeline: str | None  # the transformers pipeline that can run it, if any
+    foreign: Sequence[str]  # the parts of the model that transformers will not apply
+    words: Sequence[str]  # the kinds of training-data words that the model's files store in plain text
+    hub_id: str | None  # set if the model is exported straight from the Hugging Face hub
     history: Sequence[dict[str, Any]]
 
 
@@ -43,7 +43,7 @@ def write(facts: Facts, folder: Path) -> None:
 
 
 def is_edited(folder: Path) -> bool:
-    """Whether the folder has a README other than one that `write` left."""
+    """Returns whether the folder has a README that `write` did not produce, or that has been edited since."""
     if not (folder / NAME).exists():
         return False
     text = (folder / NAME).read_bytes()
@@ -142,10 +142,10 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """An indented code block. A fenced block could be ended by a fence in the text."""
+    """Returns `text` as an indented Markdown code block. A fenced block could be ended by a fence in the text."""
     return textwrap.indent(text, "    ")
 
 
 def _text(text: str) -> str:
-    """Markdown that shows `text` as it is. An underscore within a word means nothing."""
+    """Returns `text` escaped for Markdown. An underscore inside a word is not markup, so it is left unescaped."""
     return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -111,7 +111,7 @@ def _split(rows: Sequence[Row]) -> str:
 
 
 def _perplexity(row: Row, folder: Path) -> float | None:
-    """As the study measured it, or else as the pretraining run logged it."""
+    """Returns the perplexity that the study measured, or else the one that pretraining logged, or else None."""
     if measured := row.measured("perplexity", ""):
         return float(measured[0]["perplexity"])
     cell, step = row.runs[0].cell, row.where["step"]

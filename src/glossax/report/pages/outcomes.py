@@ -1,4 +1,7 @@
-"""The cells of a study as its folder has them, gathered over seeds into the rows of its tables."""
+"""Loads the results of a study's cells (its runs), and groups them over seeds into table rows.
+
+A *place* is one combination of values of the keys that the study varies. Those keys are its *axes*.
+"""
 
 import dataclasses
 import json
@@ -19,24 +22,27 @@ Place = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Outcome:
-    cell: dict[str, Any]  # as the study's `config.json` has it
+    cell: dict[str, Any]  # the cell's entry in the study's `config.json`
     status: str  # "finished", "failed" or "unfinished"
     message: str
     results: dict[str, Any]
     findings: dict[str, Any]
-    measures: dict[str, dict[str, Any]]  # by role and target
+    measures: dict[str, dict[str, Any]]  # keyed by role (such as "scores" or "perplexity"), then by target
 
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """The finished runs at one place, under the tuned values that did best on dev data."""
+    """The finished runs, one for each seed, that share a place (`where`) and tuned hyperparameters (`tuned`).
+
+    The result tables show, for each place, the row that did best on dev data.
+    """
 
     where: Place
     tuned: Place
     runs: Sequence[Outcome]
 
     def findings(self, name: str) -> list[dict[str, Any]]:
-        """Those of each seed, on `dev` or `test`."""
+        """Returns each seed's findings on the split `name`, which is `dev` or `test`."""
         return [run.findings[name] for run in self.runs if name in run.findings]
 
     def measured(self, role: str, target: str) -> list[Any]:
@@ -73,7 +79,7 @@ def load(folder: Path, cells: Sequence[dict[str, Any]]) -> list[Outcome]:
 
 
 def trials(outcomes: Iterable[Outcome]) -> list[list[Row]]:
-    """For each place, a row for each set of tuned values."""
+    """Returns a list of rows for each place, with one row for each combination of tuned values."""
     found: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for one in outcomes:
         if one.status == "finished" and not one.cell["is_pretraining"]:
@@ -82,7 +88,7 @@ def trials(outcomes: Iterable[Outcome]) -> list[list[Row]]:
 
 
 def choose(rows: Sequence[Row]) -> Row:
-    """By mean dev score, among those for which most seeds finished. No test score has a say."""
+    """Returns the row with the best mean dev score among those with the most finished seeds. Test scores are unused."""
 
     def rank(row: Row) -> tuple[int, float]:
         scores = [bootstrap.direction(one) * one["scores"][one["metric"]] for one in row.findings("dev")]
@@ -97,7 +103,7 @@ def varying(places: Sequence[Place]) -> list[str]:
 
 
 def grouped(rows: Sequence[Row], without: Sequence[str]) -> dict[str, list[Row]]:
-    """Rows that differ only along the axes `without`, under a label that says where else they are."""
+    """Returns groups of rows that differ only on the axes in `without`, keyed by a label of their other axis values."""
     keys = [key for key in varying([row.where for row in rows]) if key not in without]
     groups = defaultdict(list)
     for row in rows:
@@ -123,7 +129,7 @@ def score(findings: Sequence[Mapping[str, Any]], metric: str) -> Number | None:
 
 
 def draws(findings: Sequence[Mapping[str, Any]], metric: str, baseline: bool = False) -> np.ndarray | None:
-    """The mean over seeds of the score on each resample."""
+    """Returns `bootstrap.resample` of the metric, averaged over seeds, or None if any seed lacks tallies for it."""
     tallies = [(one.get("baseline", {}) if baseline else one).get("tallies", {}).get(metric) for one in findings]
     return np.mean(list(map(bootstrap.resample, tallies)), axis=0) if tallies and all(tallies) else None
 
@@ -133,5 +139,5 @@ def difference(first: np.ndarray | None, second: np.ndarray | None) -> Number | 
 
 
 def metrics(findings: Iterable[Mapping[str, Any]]) -> list[str]:
-    """Those that can be resampled, the main one first."""
+    """Returns the names of the metrics that can be bootstrapped, with the main metric first."""
     return list(dict.fromkeys(name for one in findings for name in (one["metric"], *one["tallies"])))

@@ -20,7 +20,7 @@ _NOTHING = "(none)"
 
 
 def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
-    """`results` is None for a run that has not finished."""
+    """Returns the page of the run in `folder`. `results` is None for a run that has not finished."""
     run = RunLayout(folder)
     record = files.read_json(run.config)
     config = record["config"]
@@ -73,7 +73,10 @@ def chance_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> 
 
 
 def shared_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> list[str]:
-    """Of the files that have paragraphs or examples of the training data. Pretraining has results, but no findings."""
+    """Returns warnings about evaluation files that share paragraphs or examples with the training data.
+
+    A pretraining run has no findings, so its counts come from `results`.
+    """
     of_text = [
         copies.warning(name, results[f"{split}_shared"][name], total, "paragraphs")
         for split in ("dev", "test")

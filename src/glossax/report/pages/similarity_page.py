@@ -13,7 +13,7 @@ _MEASURES = {"cka": ("CKA", 4), "retrieval": ("Retrieval accuracy", 1)}
 def build(results: Results, source: str, kernel: str, count: int) -> Page:
     targets = list(next(iter(results.values())))
     blocks: list[Block] = []
-    # Several models share a figure. With one, the targets do.
+    # With several models, each target has its own charts, with a curve per model. With one, each curve is a target.
     for target in targets if len(results) > 1 else [None]:
         blocks.append(Heading(_short(target, targets) if target else "By hidden state"))
         for measure, (name, _) in _MEASURES.items():

@@ -1,4 +1,4 @@
-"""The page of a study, and its `results.json`."""
+"""Builds the report page of a study, and the contents of its `results.json`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

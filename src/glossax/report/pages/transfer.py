@@ -12,7 +12,7 @@ from glossax.report.pages import outcomes
 from glossax.report.pages.grids import INTERVALS
 from glossax.report.pages.outcomes import Row, difference, draws, score, titled
 
-Languages = Mapping[str, str | None]  # by source or target
+Languages = Mapping[str, str | None]  # the language of each source (training set) and target (test set), by name
 
 OWN, DOMAIN, LANGUAGE = "same language", "cross-domain", "cross-language"
 
@@ -31,7 +31,10 @@ def relation(row: Row, target: str, languages: Languages) -> str:
 
 
 def transfer(rows: Sequence[Row], languages: Languages) -> Iterator[Block]:
-    """Sources stand side by side or, if there is only one, whatever else varies within a task."""
+    """Yields the blocks of the zero-shot transfer report.
+
+    Its tables have a column for each source. With only one source, they compare whatever else varies within a task.
+    """
     axes = [key for key in outcomes.varying([row.where for row in rows]) if key != "task"]
     across = axes if axes and "source" not in axes else ["source"]
     for label, group in outcomes.grouped(rows, across).items():
@@ -79,7 +82,7 @@ def _matrix(compared: Mapping[str, Row], targets: Sequence[str], metric: str, la
 
 
 def _unseen_part(found: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The scores on the examples that the run did not train on, which are all of them if it shares none."""
+    """Returns the scores on the examples that are not in the training data. With no overlap, that is every example."""
     return {"scores": found["unseen"].get("scores", {})} if "unseen" in found else found
 
 
@@ -157,7 +160,10 @@ def _correlations(row: Row, gaps: Mapping[str, float], metric: str, label: str) 
 
 
 def _mixing(compared: Mapping[str, Row], target: str, label: str) -> Iterator[Block]:
-    """Sentences with no mixing, and then three groups of about one size (thesis 8.4.2)."""
+    """Yields a table and a chart of each metric on `target` by amount of code-mixing (thesis 8.4.2).
+
+    Sentences with no mixing form one group, and the rest are split into three groups of about equal size.
+    """
     names = [name for name, row in compared.items() if target in row.targets]
     rows = [compared[name] for name in names]
     first = rows[0].measured("scores", target)[0]
@@ -189,10 +195,13 @@ def _mixing(compared: Mapping[str, Row], target: str, label: str) -> Iterator[Bl
 
 
 def _changes(reference: Row, others: Sequence[Row], metric: str, languages: Languages, label: str) -> Iterator[Table]:
-    """Tables 7.2 and 7.3: the mean for each kind of target, and then each target."""
+    """Yields the change in `metric` under RANDOM-INIT, as in tables 7.2 and 7.3 of the thesis.
+
+    The first table has the mean for each kind of target, and the second has each target.
+    """
 
     def line(findings: Sequence[Sequence[Sequence[Mapping[str, Any]]]]) -> list[Cell]:
-        """From the findings of each row, target and seed."""
+        """Returns the reference score, then each other row's change. `findings` is indexed [row][target][seed]."""
         by_row = [[draws(seeds, metric) for seeds in by_target] for by_target in findings]
         first, *rest = (np.mean(np.array(one), axis=0) for one in by_row)
         return [f"{first[0]:.2f}", *(difference(one, first) for one in rest)]
@@ -223,7 +232,7 @@ def _changes(reference: Row, others: Sequence[Row], metric: str, languages: Lang
 
 
 def _similarity_changes(rows: Sequence[Row], languages: Languages, label: str) -> Iterator[Block]:
-    """Figure 7.2."""
+    """Yields CKA by hidden state for each group of reinitialised layers, as in figure 7.2 of the thesis."""
     targets = [t for t in rows[0].runs[0].measures["after"] if relation(rows[0], t, languages) == LANGUAGE]
     if not targets:
         return

@@ -1,1 +1,1 @@
-"""From the blocks of a page to HTML, figures and tables."""
+"""Renders the blocks of a page as HTML, figures and tables."""

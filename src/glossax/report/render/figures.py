@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from glossax.report.blocks import Chart, Number, Table
 
-# Paul Tol's, which colour-blind readers can tell apart.
+# Paul Tol's palette, whose colours colour-blind readers can tell apart.
 _COLOURS = (
     "#0077bb",
     "#ee7733",
@@ -31,17 +31,17 @@ _HEAT = LinearSegmentedColormap.from_list("heat", ["#ee8866", "#ffffff", "#6aaed
 
 
 def shade(value: float) -> str:
-    """The colour of a heat map's cell, from -1 to 1."""
+    """Returns the hex colour of a heat map cell whose value is from -1 to 1."""
     return to_hex(_HEAT((value + 1) / 2))
 
 
 def render(block: Chart | Table, formats: Sequence[str]) -> list[bytes]:
-    """The same input gives the same bytes."""
+    """Returns the figure's file contents in each of `formats`. The same input always gives the same bytes."""
     style = matplotlib.rc_context(
         {
             "text.parse_math": False,  # a label such as `$x$` is text
             "text.usetex": False,
-            "svg.fonttype": "none",  # the browser has more fonts
+            "svg.fonttype": "none",  # leave text to the browser, which has more fonts than matplotlib
             "svg.hashsalt": "glossax",
             "pdf.fonttype": 42,
             "font.size": 9,
@@ -86,7 +86,7 @@ def _chart(chart: Chart) -> Figure:
         names = [_short(series.name) for series in chart.series]
         legend = axes.legend(lines, ["name"] * len(lines), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
         for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set_text(name)  # given to `legend`, a name that starts with `_` would be left out
+            text.set_text(name)  # set afterwards, because `legend` omits names that start with `_`
     return figure
 
 

@@ -1,4 +1,4 @@
-"""Writing a page: `report.html`, which needs nothing else, and its tables and figures as files of their own."""
+"""Writes a page as a self-contained `report.html`, and each of its tables and figures as a separate file."""
 
 import base64
 import math
@@ -19,14 +19,18 @@ _MARK = b'<meta name="generator" content="glossax">'
 
 
 def check_replaceable(folder: Path) -> None:
-    """Refuses to go on if the page would overwrite a user's file. For commands whose only output is the page."""
+    """Raises UserError if `report.html` is the user's own file. Commands whose only output is the page call this."""
     if os.path.lexists(folder / REPORT) and REPORT not in _our_files(folder):
         raise UserError(f"{folder / REPORT} is not from glossax or has been edited, and would be lost; move it first")
 
 
 def write(page: Page, folder: Path) -> Path:
-    """It replaces the files of an earlier report, and leaves those that the user has added or edited."""
-    # On a machine's first import, matplotlib starts a thread, which would defeat `allocator.keep_freed_memory`.
+    """Writes the page into `folder`, and returns the path of `report.html`.
+
+    The files of an earlier report are replaced, except those that the user has added or edited.
+    """
+    # This import is late because matplotlib starts a thread the first time that it is imported on a machine, and
+    # that thread would stop `devices.allocator.keep_freed_memory` from working.
     from glossax.report.render import figures
 
     extras: dict[str, bytes] = {}
@@ -76,19 +80,19 @@ def _our_files(folder: Path) -> set[str]:
     if _MARK not in html:
         return set()
 
-    # A page of glossax 0.1.0 names each table and chart in its caption.
+    # glossax 0.1.0 wrote no manifest, but its page names the file of each table and chart in a caption.
     found = [REPORT]
     for stem in map(bytes.decode, re.findall(rb"<code>(report/[a-z0-9-]+)\.(?:csv|pdf)</code>", html)):
         if f"<code>{stem}.csv</code>".encode() in html:
             found += [f"{stem}.csv", f"{stem}.tex"]
-        # Only some tables have a figure, and LaTeX would give its own output the same name.
+        # Check the PDF's creator: only some tables have a figure, and compiling the .tex gives a PDF of the same name.
         if (figure := folder / f"{stem}.pdf").is_file() and b"/Creator (Matplotlib" in figure.read_bytes():
             found.append(f"{stem}.pdf")
     return written.written_together(folder, found)
 
 
 def names(page: Page) -> dict[int, str]:
-    """A file name for each table and chart, by its place in the page."""
+    """Returns a unique file name, without a suffix, for each table and chart, keyed by its index in `page.blocks`."""
     found: dict[int, str] = {}
     for index, block in enumerate(page.blocks):
         if isinstance(block, Table | Chart):

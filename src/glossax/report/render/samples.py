@@ -1,4 +1,4 @@
-"""The geometry of drawn examples. The browser measures the text; this says only what spans what."""
+"""Lays out the dependency arcs and entity spans of example sentences, by word. The browser measures the text."""
 
 import itertools
 import unicodedata
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 
 class Arc(NamedTuple):
-    dependent: int  # words count from 1
+    dependent: int  # word indices start at 1
     head: int  # 0 is the root
     label: str
     is_wrong: bool
@@ -16,13 +16,19 @@ class Arc(NamedTuple):
 
 
 def direction(words: Sequence[str]) -> str:
-    """That of most letters, since a sentence in Arabic script may well start with a Latin name."""
+    """Returns "rtl" or "ltr", whichever is the writing direction of most letters.
+
+    The first letter is not enough, since a sentence in Arabic script may start with a Latin name.
+    """
     kinds = Counter(unicodedata.bidirectional(letter) for word in words for letter in word)
     return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
 
 
 def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
-    """The system's arcs, and the gold ones that it missed. Each is a level above those that it overlaps."""
+    """Returns the predicted arcs, and the gold arcs that the prediction missed.
+
+    Each arc's `level` is one above that of the shorter arcs that it overlaps.
+    """
     above, below = [], []
     for word, (answer, guess, is_wrong) in enumerate(view.get("arcs", ()), start=1):
         above.append(Arc(word, guess[0], guess[1], is_wrong))
@@ -32,7 +38,10 @@ def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
 
 
 def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[str, str | None, bool]]:
-    """The text in stretches: its words, its entity type if it has one, and whether `other` lacks that entity."""
+    """Splits the words at the boundaries of the entity spans in `own`.
+
+    Returns, for each segment, its text, its entity type or None, and whether it is an entity that `other` lacks.
+    """
     shared = set(map(tuple, other))
     kinds = {(start, end): (kind, (start, end, kind) not in shared) for start, end, kind in own}
     edges = sorted({0, len(words), *(edge for span in kinds for edge in span)})

@@ -1,4 +1,4 @@
-"""A table as CSV, LaTeX, plain text and records. In each, a user's text stays text."""
+"""Converts a table to CSV, LaTeX, plain text or records. A user's text is escaped so that it is never run as code."""
 
 import csv
 import io
@@ -32,13 +32,13 @@ def to_csv(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A `tabular` that needs the package booktabs."""
+    """Returns the table as a LaTeX `tabular`, which needs the booktabs package."""
 
     def cell(value: Cell) -> str:
         text = " ".join(_text(value).split()).translate(str.maketrans(_LATEX))
         if isinstance(value, Number):
             return text.replace("-", "$-$")
-        # After `\\`, a bracket or a star would be read as its argument.
+        # LaTeX would read a leading `[` or `*` as an argument of the `\\` that ends the previous row.
         return f"{{{text}}}" if text.startswith(("[", "*")) else text
 
     header, *rows = (" & ".join(map(cell, row)) + r" \\" for row in (table.columns, *table.rows))
@@ -64,7 +64,7 @@ def _text(cell: Cell) -> str:
 
 
 def _spread_out(table: Table) -> list[list[Any]]:
-    """The header and the rows, with a column of its own for each deviation and each end of an interval."""
+    """Returns the header and rows, with a separate column for each standard deviation and each interval bound."""
     columns: list[list[Any]] = []
     for index, name in enumerate(table.columns):
         cells = [row[index] for row in table.rows]

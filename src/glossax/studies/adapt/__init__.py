@@ -1,1 +1,1 @@
-"""The search for a language's best treatment."""
+"""`glossax adapt`: searches for the best treatment (transliteration, new vocabulary, MLM-tuning) for a language."""

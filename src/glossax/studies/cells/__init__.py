@@ -1,1 +1,1 @@
-"""Studies: grids of runs, and the measures taken on each."""
+"""Studies: grids of runs, called cells, and the measurements taken on each cell."""

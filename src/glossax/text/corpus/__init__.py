@@ -1,1 +1,1 @@
-"""Raw text for pretraining, from documents to packed rows."""
+"""Prepares raw text for pretraining: reads documents, tokenizes them and packs them into rows."""

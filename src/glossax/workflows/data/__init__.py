@@ -1,1 +1,1 @@
-"""Commands that look at data or convert it."""
+"""Commands that inspect or convert data."""

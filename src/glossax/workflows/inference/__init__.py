@@ -1,1 +1,1 @@
-"""Using a trained model."""
+"""Commands that use a trained model: predict, evaluate, embed, similarity and export."""
