@@ -17,8 +17,8 @@ import jax
 import glossax
 from glossax.cli import main
 from glossax.models import huggingface, model
+from glossax.storage.versions import FORMAT_VERSION
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer
-from glossax.train.folder.run_folder import FORMAT_VERSION
 from glossax.train.log import Log
 from tests import made_up
 from tests.samples import SAMPLE, command, losses

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import glossax
+from glossax.storage.versions import FORMAT_VERSION
 from glossax.studies.cells import worker
-from glossax.train.folder.run_folder import FORMAT_VERSION
 from tests.samples import losses, results
 
 
