@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from glossax.cli.config_flags import parse_config
 from glossax.configs import common
 from glossax.studies.cells import worker
 from glossax.text import conllu
+from glossax.workflows import settings
 from tests.samples import PACKAGE, ROOT, SAMPLE, finetune_command, results
 
 GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
@@ -29,7 +31,7 @@ HUB = (common.MBERT, "FacebookAI/xlm-roberta-base", "google-bert/bert-base-uncas
 STAND_INS = """
 glossax() { printf '%s\\0' "$@"; echo; }
 srun() { while [[ $1 == --* ]]; do shift; done; "$@"; }
-make() { :; }; pip() { :; }; python() { :; }; which() { :; }; unshare() { :; }
+make() { :; }; pip() { :; }; python() { :; }; python3.12() { :; }; source() { :; }; which() { :; }; unshare() { :; }
 SLURM_ARRAY_TASK_ID=0
 """
 
@@ -138,6 +140,28 @@ def test_the_commands_run(page, provide, cli):
         # A guide's programs go on from what its commands wrote.
         for program in blocks(page, "python"):
             exec(program, {})
+
+
+def config_flags(page):
+    """Each `--config.KEY=VALUE` in the page's prose and commands, unless VALUE is a placeholder in capitals."""
+    prose = re.sub(r"^```sh\n.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    in_prose = re.findall(r"--config\.[\w.]+=[^\s`]+", prose)
+    in_commands = [word for command in COMMANDS.get(page, []) for word in command if word.startswith("--config.")]
+    return {flag for flag in in_prose + in_commands if not re.search(r"=[A-Z]+$", flag)}
+
+
+def test_every_config_flag_parses_as_written():
+    """Running the commands does not show this: it skips the prose, and replaces some values by smaller ones."""
+    # Prose does not always say which preset a flag is for, so each is given to the first preset that has its key.
+    keys = {preset: settings.preset_values(preset) for preset in settings.PRESETS}
+    with_section = {"joint": "ud", "sources": "transfer", "targets": "transfer"}
+    by_preset = defaultdict(list)
+    for flag in sorted(set().union(*map(config_flags, PAGES))):
+        key = flag.removeprefix("--config.").partition("=")[0]
+        presets = [preset for preset in keys if key in keys[preset]]
+        by_preset[presets[0] if presets else with_section.get(key.partition(".")[0], "ud")].append(flag)
+    for preset, flags in by_preset.items():
+        parse_config(preset, flags)
 
 
 def test_the_python_example_runs(provide, monkeypatch, capsys):
