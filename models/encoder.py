@@ -207,7 +207,10 @@ class Layer(nn.Module):
         return self._adapted(x + dense(config, config.width, "mlp_out", has_bias=False)(update), norm)
 
     def _adapted(self, x: Array, norm: nn.LayerNorm) -> Array:
-        """Adds each adapter's output to `x` in turn. Its input goes through the MLP's norm (Pfeiffer et al. 2020)."""
+        """Applies each adapter in turn, as `x += adapter(norm(x))`.
+
+        `norm` is the layer norm of this layer's MLP, which the adapters reuse (Pfeiffer et al. 2020).
+        """
         for name, width in self.config.adapters:
             x += Adapter(self.config, width, name=name)(norm(x))
         return x

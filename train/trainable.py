@@ -1,8 +1,11 @@
-"""Which weights a run trains. The rest get no gradient, no optimiser state and no place in a checkpoint.
+"""Splits a model's weights into those that a run trains and those that it leaves unchanged.
 
-Of the word table, a run may take only the rows that its data uses. A small treebank uses 2% of mBERT's, which is half
-of the model. Unless a head is tied to them, the others would get no gradient and have no weight decay, so the result is
-the same.
+Unchanged weights get no gradient and no optimiser state, and are not saved in checkpoints.
+
+A run can also train just the rows of the embedding table whose pieces occur in its data. That saves time and memory:
+the table is half of mBERT's parameters, and a small treebank uses 2% of its rows. The trained model is the same,
+because unused rows get no gradient and embeddings have no weight decay. The exception is a head that shares its weights
+with the table, as a masked language model's does: it gives a gradient to every row that it scores.
 """
 
 import dataclasses

@@ -81,7 +81,7 @@ class MaskedLanguageModel:
         return min(packing.round_up(math.ceil(mean + math.sqrt(mean)), 8), row_length)
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo | None = None) -> Arrays:
-        """Pick pieces to predict, and mask, replace or keep them at 80/10/10."""
+        """Picks the pieces to predict. Of those, 80% are masked, 10% become a random piece, and 10% are kept."""
         slots = self.slots(len(row["ids"]))
         picked = self._pick(row, slots, rng)
         ids = row["ids"].copy()

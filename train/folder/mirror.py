@@ -13,7 +13,10 @@ _LAST_FILES = {f"{MODEL}/": f"{MODEL}/{BEST}", f"{INITIAL}/": f"{INITIAL}/{TRAIN
 
 
 def _is_needed(name: str) -> bool:
-    """Whether a run needs this file to resume. Hidden files in a model's folder are drafts."""
+    """Returns whether a run needs this file to resume.
+
+    It needs the files of its saved models, except hidden ones, which are temporary files of a save in progress.
+    """
     in_a_model = any(name.startswith(folder) and not name.startswith(f"{folder}.") for folder in _LAST_FILES)
     return name in (CONFIG, RESULTS, METRICS) or in_a_model
 

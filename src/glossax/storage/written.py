@@ -17,7 +17,10 @@ _SECONDS_TO_WRITE = 30
 
 
 def listed(manifest: Path) -> set[str]:
-    """Returns the names, relative to the manifest's folder, of the files unchanged since glossax wrote them."""
+    """Returns the files in the manifest that nobody has changed since glossax wrote them.
+
+    The manifest is a JSON file that maps each file's name, relative to the manifest's folder, to its checksums.
+    """
     return {
         name
         for name, checksums in files.read_json(manifest).items()

@@ -1,6 +1,7 @@
 """Unicode's composed form (NFC), in which all text is looked up and compared.
 
-`é` can be one character, or `e` and an accent. Output keeps whichever the user wrote, so offsets can be mapped back.
+Unicode can write `é` as one character (composed), or as `e` and a combining accent. glossax's output keeps the form
+that the user wrote, so this module also maps offsets in composed text back to the original text.
 """
 
 import functools

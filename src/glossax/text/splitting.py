@@ -38,7 +38,11 @@ class Token(NamedTuple):
 
 
 def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
-    """Returns the splitting rules that tokenised sentences follow. The rules contain no private text."""
+    """Learns, from sentences that are already tokenised, the rules with which `split_tokens` tokenises new text.
+
+    The rules say where to cut between tokens, and how to expand multiword tokens. They are saved with the model, so any
+    rule that would contain private text, such as an e-mail address, is left out.
+    """
     sentences = [[token._replace(form=composed(token.form)) for token in sentence] for sentence in sentences]
     has_spacing = any(not token.space_after for sentence in sentences for token in sentence)
     votes: dict[str, int] = defaultdict(int)

@@ -79,7 +79,10 @@ def load(folder: Path, cells: Sequence[dict[str, Any]]) -> list[Outcome]:
 
 
 def trials(outcomes: Iterable[Outcome]) -> list[list[Row]]:
-    """Returns a list of rows for each place, with one row for each combination of tuned values."""
+    """Groups the finished fine-tuning runs by the values of the varied keys, and then by those of the tuned keys.
+
+    Each inner list has the rows that compete for one line of a result table. A row has one run for each seed.
+    """
     found: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for one in outcomes:
         if one.status == "finished" and not one.cell["is_pretraining"]:

@@ -37,7 +37,11 @@ class Treatment:
 
     @property
     def identity(self) -> Values:
-        """The fields that its runs are named for. Adding a field does not rename the runs in stored folders."""
+        """Returns the field values that are hashed to name the folders of this treatment's runs.
+
+        A field outside `_ALWAYS_NAMED` is left out while it has its default. So when this class gains a field, the
+        hashes stay the same, and `adapt` still finds the runs that an earlier version stored.
+        """
         return {
             field.name: getattr(self, field.name)
             for field in dataclasses.fields(self)

@@ -21,7 +21,10 @@ STEP = "step"
 
 
 def given(values: Values, section: str) -> Axes:
-    """The typed values of each key under `vary` or `tune`."""
+    """Returns the values that the user listed for each key of `section`, which is `vary` or `tune`.
+
+    Each value is converted to its key's type: `vary.data.max_examples=10,100` gives `{"data.max_examples": [10, 100]}`.
+    """
     config, axes = settings.preset(values["preset"]), {}
     for key, text in settings.section_of(values, section).items():
         if not listed(text):

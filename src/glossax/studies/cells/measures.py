@@ -83,7 +83,11 @@ class Planner:
         return paths
 
     def _find_translation(self, origin: Path, index: int, test: Path) -> Path | None:
-        """The target's parallel file, or else its test file if that is parallel to the source's."""
+        """Returns the file of target `index` that translates `origin`, the source language's parallel text.
+
+        That is the target's `parallel` file if it has one, or else `test` if its sentences line up with `origin`.
+        Returns None if there is no such file, or if it has the same contents as `origin`.
+        """
         source, path = self._side(origin), self.targets[index].parallel
         if path:
             parallel.check(source, self._side(path))
@@ -102,7 +106,7 @@ def _initial_encoder(cell: Cell) -> Any:
 
 
 def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:
-    """Take the measures that have no file yet, and save each as soon as it is made."""
+    """Computes each measure whose result is not yet in the study's folder, and saves it there at once."""
     for role in ("perplexity", "before", "after", "scores"):
         wanted = [measure for measure in measures if measure.role == role and not measure.path(study).exists()]
         if wanted:

@@ -58,9 +58,10 @@ class Corpus:
         return dataclasses.replace(self, shards=[part] if len(rows) else [], counts=summary.counts)
 
     def hold_out(self) -> tuple["Corpus", "Corpus"]:
-        """Returns the training rows and the held-out rows: 2% of all, from 1 to 2,000, whatever the run's seed.
+        """Splits the corpus into training rows and held-out rows. The split does not depend on the run's seed.
 
-        Copies of a paragraph may fall on both sides, so this serves only `data.group_copies=false`.
+        It holds out 2% of the rows, but at least 1 and at most 2,000. A paragraph that occurs twice may end up in both
+        parts, so this method is used only with `data.group_copies=false`.
         """
         rng = np.random.default_rng(0)
         source_shards = sorted(rng.permutation(len(self.shards))[:_HELD_OUT_SHARDS].tolist())

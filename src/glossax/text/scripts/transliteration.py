@@ -163,7 +163,10 @@ def read_table(path: Path) -> list[Rule]:
 
 
 def _letters(cell: str, bare_code: bool) -> str:
-    """Returns a cell in NFC, with code points such as `U+0627` decoded. With `bare_code`, `0627` is decoded too."""
+    """Returns the letters, in NFC, that a cell of a transliteration table stands for.
+
+    The cell may write a letter as its code point, such as `U+0627`. With `bare_code`, it may leave out the `U+`.
+    """
     if bare_code and regex.fullmatch("[0-9][0-9A-Fa-f]{3}", cell):
         cell = f"U+{cell}"
     cell = regex.sub(r"(?i) ?U\+(?!D[89A-F]..\b)([0-9A-F]{4,5})", lambda code: chr(int(code[1], 16)), cell)

@@ -192,9 +192,10 @@ class Tokenizer:
         return encoded
 
     def locate(self, texts: Sequence[str]) -> list[Located]:
-        """Tokenises running text, and returns each piece's offsets, so that spans can be cut from the text.
+        """Tokenises each text, and returns the ids of its pieces with their start and end offsets in that text.
 
-        WordPiece makes one unknown piece of a whole line of Thai. Such a run is read again, a character at a time.
+        In a script without spaces, such as Thai, WordPiece can turn a whole line into a single unknown piece, and no
+        span could then start or end inside the line. Such a piece is replaced by one piece for each of its characters.
         """
         located = []
         respelled = list(map(self.respell, texts))

@@ -135,7 +135,10 @@ def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: s
 
 
 def is_learned(tokenizer: Tokenizer) -> bool:
-    """Returns whether `train_tokenizer` made this tokenizer, which its normaliser shows."""
+    """Returns whether glossax trained this tokenizer, as opposed to loading it with somebody else's model.
+
+    `train_tokenizer` gives every tokenizer the normaliser `NORMALIZER`, so this function checks for that normaliser.
+    """
     return bool(json.loads(tokenizer.to_json())["normalizer"] == json.loads(NORMALIZER.__getstate__()))
 
 

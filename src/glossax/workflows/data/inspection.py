@@ -74,7 +74,7 @@ def describe(found: dict[str, Any]) -> Iterator[str]:
 
 
 def recognize(path: Path) -> str:
-    """The task whose reader suits the file, or `text`."""
+    """Returns the name of the task whose format the file is in, or `text` if it is in no task's format."""
     return registry.recognize(path) or TEXT
 
 
