@@ -1,4 +1,4 @@
-"""Objects in a bucket. They are listed, read, and written or deleted whole: there is no append, rename or mmap."""
+"""Access to files in a cloud bucket. A file is written whole: there is no append, rename or mmap."""
 
 import contextlib
 import dataclasses
@@ -47,9 +47,10 @@ class Store:
             return [self.url.removesuffix(self._root) + path for path in sorted(found)]
 
     def listing(self) -> dict[str, Any]:
-        """Returns `[size, stamp]` by file name. The stamp changes when the file does.
+        """Returns `{file name: [size, stamp]}` for every file under the URL.
 
-        If the URL is itself a file, its name is `.`.
+        The stamp is a checksum, generation or modification time, so it changes when the file does. If the URL is itself
+        a file, its name is `.`.
         """
         with self._reaching():
             found = self._system.find(self._root, detail=True)

@@ -1,4 +1,4 @@
-"""A cache of costly results by name, in a local folder or in a bucket. Each entry is written atomically."""
+"""A cache that stores costly results as named files, in a local folder or a bucket. Each is written atomically."""
 
 import hashlib
 import json

@@ -119,7 +119,10 @@ def _opened(path: File) -> Iterator[io.BufferedReader]:
 
 
 def _whole_document(start: bytes, file: io.BufferedReader, limit: int, path: File, number: int) -> bytes:
-    """Returns the whole of the long line that begins with `start`. Raises unless it is JSON and within `limit`."""
+    """Reads and returns the rest of an over-long line, together with its already read `start`.
+
+    Raises UserError unless the line starts like JSON and has at most `limit` bytes.
+    """
     is_json = re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", start)
     if limit <= limits.LINE_BYTES or not is_json or (number > 1 and size(path) > limit):
         raise limits.too_long_line(f"{path}:{number}")

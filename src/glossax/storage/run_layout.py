@@ -1,4 +1,4 @@
-"""The file names in the folder of a run, a study or an adaptation, and checks of its state based on those files."""
+"""The names of the files in a run, study or `adapt` folder, and checks of what such a folder holds."""
 
 import dataclasses
 from pathlib import Path
@@ -110,7 +110,7 @@ class RunLayout:
 
     @property
     def is_adaptation(self) -> bool:
-        """Whether `glossax adapt` has chosen, or will choose, what to train here."""
+        """Whether this folder belongs to `glossax adapt`, which runs trials and then trains the best treatment here."""
         return self.adapt_plan.is_file()
 
     def read_record(self) -> dict[str, Any] | None:

@@ -30,9 +30,9 @@ def listed(manifest: Path) -> set[str]:
 
 
 def written_together(folder: Path, names: Iterable[str]) -> set[str]:
-    """Returns those of `names` whose modification time is close to the median.
+    """Returns the files among `names` that were last modified at about the same time as most of the others.
 
-    This identifies generated files in a folder from glossax 0.1.0, which has no manifest.
+    glossax 0.1.0 wrote no manifest. In its folders, this tells the generated files from those that the user has edited.
     """
     times = {name: (folder / name).stat().st_mtime for name in names if _is_plain(folder / name)}
     usual = statistics.median_low(times.values()) if times else 0
@@ -64,7 +64,10 @@ def update(manifest: Path, draft: Path, ours: Collection[str], last: str) -> lis
 
 
 def _is_taken(path: Path, checksum: str | None) -> bool:
-    """Returns whether writing a file with this checksum at `path` would destroy something else."""
+    """Returns whether something is in the way of writing a file with this checksum at `path`.
+
+    That is anything at `path` other than an identical file, or a file where the parent folder should be.
+    """
     if os.path.lexists(path.parent) and not path.parent.is_dir():
         return True
     return os.path.lexists(path) and _checksum(path) != checksum

@@ -11,7 +11,7 @@ import unicodedata
 import numpy as np
 import regex
 
-# A character and all the following ones that might compose with it. Composition never crosses two such groups.
+# Matches a group: a character, and all the following ones that might compose with it. NFC never joins two groups.
 _GROUP = regex.compile(r"(?s).[\p{M}\p{NFC_Quick_Check=Maybe}]*")
 _MAX_SPLIT_GROUP = 16  # a longer group is mostly stacked accents, and is mapped as a whole
 
@@ -51,7 +51,10 @@ def origins(text: str) -> np.ndarray:
 
 @functools.lru_cache(2**14)
 def _origins_in_group(group: str) -> list[tuple[int, int]]:
-    """Returns `origins` for one group, which is split wherever composing the sides separately changes nothing."""
+    """Returns the (start, end) in `group` of each character of `composed(group)`.
+
+    To make these spans narrow, the group is cut wherever its two sides can be composed separately with the same result.
+    """
     whole = composed(group)
     inner = range(1, len(group)) if len(group) <= _MAX_SPLIT_GROUP else ()
     cuts = [0, *(cut for cut in inner if composed(group[:cut]) + composed(group[cut:]) == whole), len(group)]

@@ -21,7 +21,10 @@ _EMPTY_NODE = re.compile(r"[0-9]+\.")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sentence:
-    """Every line of a sentence. Comments, multiword ranges and empty nodes are carried along, but are not words."""
+    """A CoNLL-U sentence, with all its lines.
+
+    Comments, multiword ranges and empty nodes are kept, but do not count as words.
+    """
 
     lines: tuple[str, ...]
     word_lines: tuple[int, ...]  # the index in `lines` of each word
@@ -134,7 +137,7 @@ def to_text(sentences: Iterable[Sentence]) -> str:
 
 
 def is_conllu(path: File) -> bool:
-    """Whether a file that might also be plain text is CoNLL-U, by its name or else by its first line of data."""
+    """Returns whether a file is CoNLL-U and not plain text, judging by its name or else by its first line of data."""
     if files.plain_name(path).lower().endswith((".conllu", ".conll")):
         return True
     first = next((line for _, line in files.read_lines(path) if line.strip() and not line.startswith("#")), "")
@@ -159,7 +162,10 @@ def check_acyclic(sentence: Sentence) -> None:
 
 
 def _blocks(path: File) -> Iterator[list[tuple[int, str]]]:
-    """Yields the numbered lines of each sentence. Comments that stand alone join the sentence that follows."""
+    """Yields each sentence as a list of (line number, line).
+
+    A block that has only comments is joined to the sentence that follows it.
+    """
     block: list[tuple[int, str]] = []
     has_data = False
     for number, line in files.read_lines(path):

@@ -12,7 +12,7 @@ def fingerprint(text: str) -> int:
 
 
 def warning(name: str, shared: int, examples: int, unit: str = "examples") -> str:
-    """Returns the warning that `shared` of a data set's `examples` also occur in the training data."""
+    """Returns a warning that the data set `name` overlaps the training data, in `shared` of its `examples` items."""
     advice = "see also the scores on the unseen ones" if shared < examples else "it has no unseen part to score"
     return (
         f"{name}: {shared:,} of its {examples:,} {unit} are also in the training data, "

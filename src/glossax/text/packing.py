@@ -16,7 +16,7 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 
 IGNORE = -1  # a target that adds no loss
-UNDIVIDED = "undivided"  # the array that forbids micro-batches, for a loss that compares the rows of a batch
+UNDIVIDED = "undivided"  # a batch with an array of this name is not split into passes, since its loss compares rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ def windows(count: int, capacity: int) -> list[Window]:
 
 
 def cut(segment: Arrays, window: Window) -> Arrays:
-    """Returns a window of a segment, between the segment's own boundary pieces.
+    """Returns one window of a long segment as a new segment, with the same boundary pieces ([CLS] and [SEP]).
 
     The targets of pieces that the window does not own become `IGNORE`.
     """
@@ -71,7 +71,7 @@ def pair_windows(first: int, second: int, capacity: int) -> list[tuple[Window, W
 
 
 def bounded(values: np.ndarray, first: int, last: int) -> np.ndarray:
-    """Returns `values` with `first` before and `last` after them, as the entries of the two boundary pieces."""
+    """Returns `[first, *values, last]`. The two new entries are for the boundary pieces, such as [CLS] and [SEP]."""
     return np.concatenate([[first], values, [last]], dtype=np.int32)
 
 
@@ -121,7 +121,7 @@ def stack_rows(rows: Sequence[Arrays], count: int, places: Sequence[int] | None 
 
 
 def is_target(name: str) -> bool:
-    """Arrays named `gold_...` are targets: they are padded with `IGNORE`, and each has a term in the loss."""
+    """Returns whether the array called `name` is a target. Targets are padded with `IGNORE`, and each has a loss."""
     return name.startswith("gold_")
 
 

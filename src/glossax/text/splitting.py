@@ -1,8 +1,8 @@
 """Splits running text into sentences and words, following the tokenisation of the training data.
 
-The candidate cuts are Unicode's word boundaries (UAX 29, from the regex library) and both sides of each apostrophe. If
-a candidate's context occurs in the training data, the majority there decides whether to cut. A token that is mostly a
-multiword token in the training data is expanded into its words.
+The candidate cuts are Unicode's word boundaries (UAX 29, from the regex library) and both sides of each apostrophe. A
+candidate's context is the text on its two sides. If that context occurs in the training data, the text is cut there if
+it usually was in training. A token that was usually a multiword token in training is expanded into its words.
 """
 
 import itertools
@@ -18,8 +18,8 @@ from glossax.text.private import is_private
 
 Rules = dict[str, Any]  # "cuts": {context: bool}, "words": {token: its words}, and "endings" such as n't
 
-# A candidate cut has five contexts, from narrow (level 1) to broad (level 5). The first three levels contain words, and
-# the others only classes of characters.
+# A candidate cut is described by five contexts, from the most specific (level 1) to the most general (level 5). The
+# first three levels are lexical: they contain words. The others contain only classes of characters.
 _LEXICAL_LEVELS = 3
 
 _BOUNDARY = regex.compile(r"(?V1w)\b")
@@ -58,7 +58,8 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
         for forms in _runs(sentence, has_spacing):
             ends = set(itertools.accumulate(map(len, forms)))
             run = "".join(forms)
-            # A context extends past one punctuation mark to the next word, so cuts beside a private span count too.
+            # A context can reach past a punctuation mark to the next word, so a cut just outside a private span is
+            # private too.
             near_private = {offset for start, end in private.spans(run) for offset in range(start - 1, end + 2)}
             for offset, contexts, default in _candidate_cuts(run):
                 places.add((tuple(contexts), default))
@@ -104,7 +105,7 @@ def without_private(rules: Rules) -> Rules:
 
 
 def has_words(rules: Rules) -> bool:
-    """Whether the rules hold any word of the training data."""
+    """Returns whether the rules contain any word of the training data, as opposed to only classes of characters."""
     is_lexical = (int(context[0]) <= _LEXICAL_LEVELS for context in rules.get("cuts", ()))
     return bool(rules.get("words") or rules.get("endings") or any(is_lexical))
 
@@ -158,7 +159,10 @@ def _is_cut(contexts: Sequence[str], default: bool, cuts: Mapping[str, bool]) ->
 
 
 def _needed(cuts: Mapping[str, bool], places: set[tuple[tuple[str, ...], bool]]) -> dict[str, bool]:
-    """Returns `cuts` without the lexical rules that broader rules make redundant at all of the `places`."""
+    """Returns `cuts` without the lexical rules that are redundant, because a more general rule decides the same.
+
+    `places` has, for each candidate cut in the training data, its contexts and whether Unicode cuts there.
+    """
     kept = {context: cut for context, cut in cuts.items() if int(context[0]) > _LEXICAL_LEVELS}
     for level in reversed(range(_LEXICAL_LEVELS)):
         for contexts, default in places:

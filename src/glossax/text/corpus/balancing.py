@@ -23,7 +23,10 @@ def repeated(lines: Iterable[str], times: float) -> Iterator[str]:
 
 
 def sampled(parts: Sequence[Corpus], exponent: float, seed: int) -> list[Corpus]:
-    """Returns the rows of each corpus that make up one epoch. A fractional repeat is a random sample of rows."""
+    """Returns each corpus upsampled to its size in one epoch of the mixture.
+
+    A corpus that is repeated 2.5 times gives all its rows twice, and then a random half of them.
+    """
     rng = np.random.default_rng(seed)
     drawn = []
     for part, times in zip(parts, repeats([part.piece_count for part in parts], exponent), strict=True):

@@ -22,7 +22,10 @@ class HeldOut:
                 self._by_start[key[:_MIN_MATCH_LETTERS]].append(key)
 
     def occurs_in(self, line: str) -> bool:
-        """Returns whether the line equals a held-out sentence, or contains one of `_MIN_MATCH_LETTERS` or more."""
+        """Returns whether the line equals a held-out sentence, or contains one.
+
+        A sentence inside a longer line counts only if it has at least `_MIN_MATCH_LETTERS` letters.
+        """
         key = _key(line)
         return key in self._sentences or any(
             key.startswith(sentence, start)
@@ -32,7 +35,7 @@ class HeldOut:
 
 
 def _keys(text: str) -> set[str]:
-    """Returns the key of the whole text, and that of each sentence in it that has at least `_MIN_MATCH_LETTERS`."""
+    """Returns the normalised strings to match for a held-out text: the whole text, and each long enough sentence."""
     parts = {key for key in map(_key, _SENTENCE_END.split(text)) if len(key) >= _MIN_MATCH_LETTERS}
     return (parts | {_key(text)}) - {""}
 

@@ -16,14 +16,14 @@ from glossax.text import conllu
 from glossax.text.formats import json_records
 from glossax.text.sources import locate
 
-# More text than this is streamed from a bucket rather than fetched, and is not read through just to check it.
+# Text larger than this is streamed from a bucket instead of downloaded, and `check_text` reads only its start.
 LARGE_BYTES = 256 * 2**20
 
 _AnyFile = TypeVar("_AnyFile", bound=File)
 
 _TEXT_FIELDS = ("text", "content", "raw_content", "body", "sentence")
 _PARQUET_ROWS = 4  # rows to read at a time; few, because each may be very large
-_MAX_SAMPLING_GROUPS = 2**20  # to bound memory, parts are put in at most this many groups, and whole groups are sampled
+_MAX_SAMPLING_GROUPS = 2**20  # to bound memory, `sample_paragraphs` groups the documents if there are more than this
 
 
 class Paragraph(NamedTuple):
@@ -50,9 +50,9 @@ def distinct(found: Mapping[str, Sequence[File]]) -> list[File]:
 
 
 def swept_in(train: Sequence[_AnyFile], scored: Iterable[File], source: str) -> list[_AnyFile]:
-    """Returns the dev and test files that are among the training files only because of a folder or glob in `source`.
+    """Returns the dev and test files (`scored`) that a folder or glob in the training source happened to include.
 
-    Returns none if they make up all of the training files.
+    A file that `source` names directly is not returned. If no training file would be left, the result is empty.
     """
 
     def place(path: File) -> str:
@@ -137,7 +137,10 @@ def has_text_field(record: Mapping[str, Any]) -> bool:
 
 
 def _parts(paragraphs: Iterable[Paragraph], limit: int) -> Iterator[tuple[int, int, str]]:
-    """Yields each paragraph as (part, bytes, text). A part is a document, or as much of one as fits in `limit`."""
+    """Yields (part number, size in bytes, text) for each paragraph.
+
+    A part is the unit of sampling: a whole document, or a stretch of at most `limit` bytes of a longer one.
+    """
     part, filled, previous = -1, 0, -1
     for document, text in paragraphs:
         size = len(text.encode())

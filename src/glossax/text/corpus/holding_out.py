@@ -1,4 +1,7 @@
-"""Chooses the paragraphs of a corpus to hold out. It reads once, in bounded memory, and depends only on their text."""
+"""Chooses the paragraphs of a corpus to hold out for evaluation.
+
+The corpus is read once, in bounded memory. Paragraphs are chosen by a hash of their text, and not by a seed.
+"""
 
 import heapq
 import json

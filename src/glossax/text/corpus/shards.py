@@ -1,4 +1,7 @@
-"""A shard is a part of a corpus as packed rows, in the cache's format. Each row can be read without the others."""
+"""Writes and reads the rows of a shard, which is a file of packed rows from a tokenised corpus.
+
+All rows have the same size in bytes, so each can be read without the others.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -81,7 +84,10 @@ def summarise(rows: np.ndarray, vocab_size: int) -> Summary:
 
 
 def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the ids of the pieces, and marks for the largest unit (word, paragraph, document) that each begins."""
+    """Returns the id and the mark of every piece in the paragraphs.
+
+    A piece's mark says whether it starts a document, a paragraph or a word, or is inside a word.
+    """
     ids = [np.zeros(0, np.int32)]
     marks = [np.zeros(0, np.uint8)]
     previous = -1
@@ -100,9 +106,9 @@ def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np
 
 
 def _cut(marks: np.ndarray, capacity: int) -> list[int]:
-    """Returns the offset at which each sequence begins, and then the end of the last one.
+    """Cuts the pieces into sequences of at most `capacity`. Returns the start of each, and then the end of the last.
 
-    A paragraph that is longer than `capacity` is cut between words.
+    A sequence never spans two documents. A paragraph that is longer than `capacity` is cut between words.
     """
     cuts = [0]
     while cuts[-1] < len(marks):
@@ -112,7 +118,7 @@ def _cut(marks: np.ndarray, capacity: int) -> list[int]:
         elif len(ahead) < capacity:
             size = len(ahead) + 1
         else:
-            size = capacity - int(ahead[::-1].argmax())  # the last start of the largest unit in reach
+            size = capacity - int(ahead[::-1].argmax())  # cut at the last paragraph start, or else word start
         cuts.append(cuts[-1] + size)
     return cuts
 

@@ -50,8 +50,8 @@ def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
     A word for which the tokenizer yields no pieces counts as one unknown piece.
     """
     sizes = {}  # each word's number of pieces
-    unknown = {}  # its number of unknown pieces, if it has any
-    lost = Counter[str]()  # the characters that those cover, over all its occurrences
+    unknown = {}  # each word's number of unknown pieces, if it has any
+    lost = Counter[str]()  # how many of each word's characters are in unknown pieces, times the word's count
     forms = list(words)
     for start in range(0, len(forms), 50_000):
         block = forms[start : start + 50_000]

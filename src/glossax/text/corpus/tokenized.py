@@ -10,7 +10,8 @@ from glossax.storage.cache import Cache
 from glossax.text.corpus import shards
 from glossax.text.packing import Arrays
 
-# Rows are shuffled among this many shards, about 1 GB of text. From a bucket, twice as many are on the local disk.
+# Rows are shuffled within groups of this many shards, which is about 1 GB of text. For a corpus in a bucket, the
+# current group and the next are kept on the local disk.
 SHARDS_AT_ONCE = 256
 
 _HELD_OUT_SHARDS = 16  # held-out rows come from at most this many shards, since every evaluation reads them
@@ -93,9 +94,10 @@ class _Window(NamedTuple):
 
 
 class Shuffled:
-    """Gives every row once an epoch, in random order. Shards are grouped into windows, and each window is shuffled.
+    """The rows of a corpus in training order. Each epoch has every row once, in a new random order.
 
-    Any row is found from the shards' sizes alone, so a run resumes without reading what came before.
+    The shards are shuffled and split into groups (`_Window`), and then the rows of each group are shuffled. The order
+    depends only on the seed and the shards' sizes, so a run resumes without reading the earlier rows.
     """
 
     def __init__(self, corpus: Corpus, seed: int) -> None:

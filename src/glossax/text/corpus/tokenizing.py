@@ -78,7 +78,7 @@ class Text:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Excerpt(Text):
-    """Paragraphs that are already in memory."""
+    """A `Text` whose paragraphs are already in memory, such as the held-out part of a corpus."""
 
     chosen: Sequence[Paragraph]
     paths: Sequence[File] = ()
@@ -118,7 +118,8 @@ class Tokenizing:
             note(f"{self._cache} already has {plural(finished, 'shard')} of the text")
         self._has_begun = True
 
-        # Twice as many threads as cores, so that no core waits for an upload. Nothing more is read until one is free.
+        # There are twice as many threads as cores, so that no core is idle during an upload. The next shard's text is
+        # read only when a thread is free.
         pending: collections.deque[Future[int]] = collections.deque()
         with (
             ThreadPoolExecutor(2 * cores) as threads,

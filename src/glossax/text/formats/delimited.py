@@ -15,7 +15,7 @@ from glossax.text.composing import folded
 
 Numbered = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
-# A layout is recognised from this many rows.
+# How many lines at the start of a file are used to detect its separator and columns.
 LOOK_AHEAD = 1000
 
 csv.field_size_limit(limits.LINE_BYTES)
@@ -75,7 +75,10 @@ QUOTED = tuple(Dialect(separator, quoted=True) for separator in "\t,;|")
 
 
 def first_rows(path: Path, dialects: Iterable[Dialect]) -> Iterator[tuple[Dialect, list[Numbered]]]:
-    """Yields each dialect with the file's first non-empty rows under it, up to the first that it cannot parse."""
+    """Parses the start of the file with each dialect, and yields (dialect, its non-empty rows).
+
+    If a dialect cannot parse a row, its list ends before that row.
+    """
     lines = first_lines(path)
     for dialect in dialects:
         rows = []
@@ -84,7 +87,7 @@ def first_rows(path: Path, dialects: Iterable[Dialect]) -> Iterator[tuple[Dialec
                 if not is_empty(row):
                     rows.append((number, row))
         except UserError:
-            pass  # if this dialect is chosen all the same, reading the file will name the line
+            pass  # if this dialect is chosen anyway, reading the whole file reports the bad line
         yield dialect, rows
 
 

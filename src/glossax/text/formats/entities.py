@@ -24,13 +24,13 @@ class Layout:
     word: int = 0  # columns count from 0
     tag: int = 1
     width: int = 2
-    header_line: int = 0  # lines up to this one are a title and a header
+    header_line: int = 0  # the line number of the header, or 0 if there is none; a title may come before it
     has_language: bool = False  # WikiANN writes `en:word`
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tagged:
-    """A sentence, with the cells and lines around its words so that it can be written back."""
+    """A sentence with an entity tag for each word. It keeps the file's other cells and lines, to write them back."""
 
     words: Sequence[str]
     tags: Sequence[str]  # IOB2, or BLANK for no annotation
@@ -102,7 +102,10 @@ def write(sentences: Iterable[Tagged]) -> Iterator[str]:
 
 
 def find_layout(path: Path, columns: Sequence[str] = ()) -> Layout | None:
-    """Returns the layout under which the largest share of the first lines have a tag, or None if none fits."""
+    """Detects the file's separator and its word and tag columns. Returns None if no layout fits.
+
+    It chooses the layout that finds a tag in the largest share of the file's first lines.
+    """
     if len(columns) not in (0, 2):
         raise UserError(f"give two columns, that of the words and that of the tags, not {','.join(columns)}")
     found = []

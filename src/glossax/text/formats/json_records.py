@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Reads records from JSON and JSON Lines files, and checks their values."""
 
 import itertools
 import json
@@ -25,7 +25,10 @@ def first(path: File) -> dict[str, Any]:
 
 
 def read(path: File) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields each object in JSON Lines, a JSON list or a one-object document, after its location for messages."""
+    """Yields (location, object) for each object in the file. The location, such as `file:line`, is for messages.
+
+    The file may hold JSON Lines, a JSON list of objects, or a single object.
+    """
     for place, value in _values(path):
         items = enumerate(value, start=1) if isinstance(value, list) else [(0, value)]
         for number, item in items:

@@ -15,7 +15,7 @@ from glossax.text.composing import composed, folded
 from glossax.text.formats import delimited, json_records
 from glossax.text.formats.delimited import Dialect
 
-# The usual names of columns, folded, in order of preference.
+# The usual names of columns, in order of preference. They are in the form that `delimited.fold` returns.
 _PAIRS = (
     ("premise", "hypothesis"),
     ("sentence1", "sentence2"),
@@ -159,7 +159,8 @@ def _find_layout(path: Path, wanted: Wanted) -> Layout | None:
     suffix = Path(files.plain_name(path).lower()).suffix
     is_table = wanted.gold or wanted.pairs_only or bool(wanted.columns) or suffix in (".csv", ".tsv")
 
-    # Prefer the dialect under which a header is found, then that whose rows agree in width, then literal quotes.
+    # Dialects are ranked by whether a header is found, then by whether there are several columns, then by how many rows
+    # have the same width. Last, a dialect loses if it leaves quotation marks around every row.
     options = []
     for dialect, rows in delimited.first_rows(path, (delimited.TABS, *delimited.QUOTED)):
         if not rows or (suffix == ".csv" and dialect == delimited.TABS and not any(len(row) > 1 for _, row in rows)):

@@ -1,4 +1,7 @@
-"""Posts and their normal forms: LexNorm2015's JSON, and MultiLexNorm's `word<TAB>normal form`."""
+"""Reads and writes lexical normalisation data: social media posts, with a normal form for each word.
+
+The formats are LexNorm2015's JSON, and MultiLexNorm's lines of `word<TAB>normal form`.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +23,8 @@ _HEADERS = (
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Post:
     words: Sequence[str]
-    # A target with spaces splits its word, an empty one joins it to the word before, and None is no annotation.
+    # The normal form of each word. One with spaces splits the word, an empty one joins the word to the one before, and
+    # None means that the word is not annotated.
     targets: Sequence[str | None]
     path: str
     line_numbers: Sequence[int] = ()
@@ -33,7 +37,10 @@ class Post:
 
     @property
     def sources(self) -> Sequence[str]:
-        """The words as their targets would be if they needed no change. LexNorm2015's targets are all lower case."""
+        """The words, in the form that is compared with `targets`.
+
+        They are lower-cased for LexNorm2015, whose targets are all in lower case, and are otherwise as written.
+        """
         return self.words if self.record is None else [word.lower() for word in self.words]
 
     def composed_pairs(self) -> list[tuple[str, str | None]]:
@@ -129,7 +136,10 @@ def _column_posts(path: Path) -> Iterator[Post]:
 
 
 def _header_line(path: Path) -> int:
-    """Returns the number of the first line with two or more cells if it names the columns, and otherwise 0."""
+    """Returns the line number of the header, or 0 if there is none.
+
+    Only the first line that has two or more cells can be the header.
+    """
     for number, line in delimited.first_lines(path)[:10]:
         row = delimited.trimmed(line.split("\t"))
         if len(row) > 1:

@@ -13,7 +13,8 @@ from glossax.messages import UserError, plural
 from glossax.text import conllu, plain
 from glossax.text.corpus import documents
 
-# The lengths of translations have a correlation of 0.7 or more. It takes this many sentences to tell that it is lower.
+# The lengths of sentences and of their translations have a correlation of 0.7 or more. With fewer sentences than this,
+# a low correlation may be chance, so it is not checked.
 _MIN_SENTENCES_TO_CORRELATE = 30
 
 
@@ -24,7 +25,7 @@ class Side(NamedTuple):
     sentences: list[list[str]]  # the words of each sentence, up to the limit
     lengths: list[int]  # in characters, of all sentences, including those past the limit
     ids: list[str]  # the `sent_id`s, if every sentence has one
-    gaps: list[int]  # the sentences of plain text that follow a blank line
+    gaps: list[int]  # in plain text, the indices of the sentences that follow a blank line
 
 
 def read(path: Path, limit: int | None) -> Side:

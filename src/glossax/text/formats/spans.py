@@ -1,4 +1,4 @@
-"""Entities and their tags. IOB1, IOB2, BIOES and BILOU are all read as conlleval reads them."""
+"""Converts between entity tags and spans. IOB1, IOB2, BIOES and BILOU are all read as conlleval reads them."""
 
 import re
 from collections.abc import Sequence

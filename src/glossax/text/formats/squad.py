@@ -1,4 +1,7 @@
-"""Questions in SQuAD 1.1 or 2.0 JSON, or one to a line as the datasets library writes them, and their answers."""
+"""Reads and writes question answering data.
+
+It reads the JSON of SQuAD 1.1 and 2.0, and the JSON Lines of the datasets library, with a question on each line.
+"""
 
 import dataclasses
 import itertools
@@ -22,7 +25,7 @@ class Question:
     question: str = ""
     context: str = ""
     answers: Sequence[Answer] | None = None  # None if it is not annotated, and empty if it has no answer
-    may_be_impossible: bool = False  # it came in the format of SQuAD 2.0
+    may_be_impossible: bool = False  # true if it was read from SQuAD 2.0, where a question may have no answer
     place: str
     confidence: float | None = None
 
@@ -58,7 +61,10 @@ def iterate(path: Path) -> Iterator[Question]:
 
 
 def read_answers(path: Path) -> list[Question]:
-    """Reads predictions, from a file of `{id: answer}` or from a file of questions, whose first answers count."""
+    """Reads a system's answers, from a JSON file of `{id: answer}` or from a file of questions.
+
+    In a file of questions, the first answer of each question is taken as the prediction.
+    """
     place, record = next(json_records.read(path), (str(path), {}))
     if not record or isinstance(record.get("data"), list) or "context" in record:
         return list(iterate(path))
@@ -83,7 +89,7 @@ def write_answers(questions: Iterable[Question]) -> Iterator[str]:
 
 
 def find_answer(text: str, start: int, context: str) -> Answer | None:
-    """Returns the answer with the context's own characters and offset, or None if it is not at `start`.
+    """Finds the answer `text` at offset `start`, and returns it as `context` spells it, or None if it is not there.
 
     The answer and the context may be in different Unicode forms, and `start` may have been counted in another form.
     """
@@ -147,9 +153,10 @@ def _question(entry: dict[str, Any], context: Any, place: str, default_id: int) 
 
 
 def _without_blanks(answers: list[Answer]) -> list[Answer] | None:
-    """Returns the answers that are not blank, or None (not annotated) if the answers are hidden.
+    """Returns the answers that are not blank, [] if the question has no answer, or None if it is not annotated.
 
-    Benchmarks hide their answers by blanking them. Only a blank that starts at -1 means that there is no answer.
+    If all answers are blank and start at -1, the question has no answer. Other blanks mean that a benchmark has hidden
+    its answers.
     """
     written = [answer for answer in answers if answer.text.strip()]
     return written if written or all(answer.start == -1 for answer in answers) else None

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 
 class Rule(NamedTuple):
-    source: str  # in lower case, unless it is for capitals alone
+    source: str  # in lower case, unless the rule applies only to capitals
     target: str
-    after: str = ""  # a pattern that must end the output so far
-    before: str = ""  # a pattern that must begin the rest of the input
+    after: str = ""  # a regex that must match the end of the output so far
+    before: str = ""  # a regex that must match the start of the remaining input
 
 
 def _rules(pairs: str, dropped: str = "") -> list[Rule]:
@@ -20,20 +20,21 @@ def _rules(pairs: str, dropped: str = "") -> list[Rule]:
     return rules + [Rule(letter, "") for letter in dropped]
 
 
-# Digits and punctuation. Dropped: hamza alone and on its seat, the stretching stroke, and the non-joiner.
+# Arabic digits and punctuation. Four characters are deleted: hamza, yeh with hamza above, tatweel, and the zero-width
+# non-joiner.
 _ARABIC = [
     *(Rule(chr(zero + digit), str(digit)) for zero in (0x0660, 0x06F0) for digit in range(10)),
     *_rules("060C=, 061B=; 061F=? 06D4=. 066A=% 066B=. 066C=, 066D=*", dropped="\u0621\u0626\u0640\u200c"),
 ]
 
-# Towards Turkish, as in thesis 8.5.1.
+# Uyghur in Arabic script, to a spelling close to Turkish, as in thesis 8.5.1.
 _UYGHUR = _rules(
     "0627=a 06D5=e 0628=b 067E=p 062A=t 062C=c 0686=ç 062E=x 062F=d 0631=r 0632=z 0698=j 0633=s 0634=ş 063A=ğ 0641=f "
     "0642=q 0643=k 06AF=g 06AD=ng 0644=l 0645=m 0646=n 06BE=h 062D=h 0648=o 06C7=u 06C6=ö 06C8=ü 06CB=v 064A=y 06D0=ë "
     "0649=i 0639=kh"
 )
 
-# Towards Kurmanji, in the Hawar alphabet. Waw and yeh are glides at the start of a word and beside a vowel.
+# Sorani Kurdish, to the Hawar alphabet of Kurmanji. Waw and yeh are glides at the start of a word and beside a vowel.
 _WAW, _YEHS, _HEH, _SEAT = "\u0648", "\u06cc\u064a\u0649", "\u0647", "\u0626"
 _START, _END, _VOWEL = r"(?<!\pL)", r"(?![\pL\pM])", "[aeêiîouû]"
 _WRITTEN_VOWEL = f"[\u0627\u06d5\u06c6\u06ce]|{_HEH}{_END}"
@@ -73,7 +74,7 @@ _CYRILLIC = _rules(
     dropped="ъ",
 )
 
-# The national system of 2002 without its apostrophes, and the two further letters of Mingrelian.
+# Georgia's national romanisation of 2002 without its apostrophes, and the two further letters of Mingrelian.
 _GEORGIAN = _rules(
     "ა=a ბ=b გ=g დ=d ე=e ვ=v ზ=z თ=t ი=i კ=k ლ=l მ=m ნ=n ო=o პ=p ჟ=zh რ=r ს=s ტ=t უ=u ფ=p ქ=k ღ=gh ყ=q შ=sh ჩ=ch "
     "ც=ts ძ=dz წ=ts ჭ=ch ხ=kh ჯ=j ჰ=h ჷ=ë ჸ='"

@@ -1,4 +1,7 @@
-"""Transliterating the text of annotated files, and keeping their annotation. Each function yields the new file."""
+"""Transliterates the text of annotated files, and keeps their annotation.
+
+Each `convert_` function yields the text of the converted file, a part at a time.
+"""
 
 import dataclasses
 import re
@@ -38,7 +41,7 @@ def convert_squad(path: Path, script: Transliteration) -> Iterator[str]:
 
 
 def _conllu_line(line: str, script: Transliteration) -> str:
-    """Converts forms and lemmas, those of multiword tokens and empty nodes too, and the sentence's text."""
+    """Returns a CoNLL-U line with its form and lemma transliterated. Of the comments, only `# text =` is converted."""
     if line.startswith("#"):
         return (script.convert(line) if re.match(r"#\s*text\s*=", line) else line) + "\n"
     id_, form, lemma, *others = line.split("\t")
@@ -46,7 +49,7 @@ def _conllu_line(line: str, script: Transliteration) -> str:
 
 
 def _tagged(sentence: entities.Tagged, script: Transliteration) -> entities.Tagged:
-    """Each tag stays in the scheme that the file has it in."""
+    """Returns the sentence with its words transliterated, and with its tags as in the file, not converted to IOB2."""
     layout, rows, tags = sentence.layout, [], []
     for row, word, tag in zip(sentence.rows, sentence.words, sentence.tags, strict=True):
         cell = row[layout.word].removesuffix(word) + script.convert(word)
@@ -91,7 +94,7 @@ def _squad_value(value: Any, context: str, script: Transliteration) -> Any:
 def _answers(
     texts: Sequence[str], starts: Sequence[Any], context: str, script: Transliteration
 ) -> list[tuple[str, int]]:
-    """The text and the start of each answer in the converted context."""
+    """Returns (text, start offset) of each answer in the transliterated context."""
     converted, origins = script.convert(context), script.origins(context)
     answers = []
     for text, start in zip(texts, (int(float(start)) for start in starts), strict=True):

@@ -30,7 +30,7 @@ def resolve(source: str, suffix: str | tuple[str, ...] = "") -> list[Path]:
 
 
 def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, list[Path]]:
-    """Returns the files that `resolve` finds, grouped by the entry of the list or the match of a glob."""
+    """Returns the same files as `resolve`, keyed by the list entry or the glob match that each came from."""
     paths: dict[str, list[Path]] = {}
     for name in entries(source):
         if is_named(name):

@@ -1,4 +1,4 @@
-"""`tfds:wikiann/mt:train`: a split from TensorFlow Datasets, written in a format that glossax reads."""
+"""Converts a split from TensorFlow Datasets, named like `tfds:wikiann/mt:train`, to a file that glossax reads."""
 
 import ast
 import contextlib
@@ -52,7 +52,10 @@ def convert(name: str, folder: Path) -> None:
 
 
 def _find(full_name: str, name: str) -> Any:
-    """Returns the data set's builder, without downloading. Its file format can be read without TensorFlow."""
+    """Returns the data set's TFDS builder, without downloading.
+
+    The builder stores data as ArrayRecord, which can be read without TensorFlow.
+    """
     try:
         # TFDS stops searching for older builders at the first category that needs TensorFlow. These two come after it,
         # so they must be imported here.

@@ -1,4 +1,4 @@
-"""`ud:wo_wtb/train`: a treebank of Universal Dependencies, from the project's repositories on GitHub."""
+"""Downloads a Universal Dependencies treebank, named like `ud:wo_wtb/train`, from its repository on GitHub."""
 
 import http.client
 import json

@@ -28,9 +28,10 @@ class Resized(NamedTuple):
 
 
 def count_units(lines: Iterable[str], tokenizer: Tokenizer) -> Counter[str]:
-    """Counts the units of the lines.
+    """Counts the pre-tokenised words (units) of the lines.
 
-    A unit that occurs only within private text gets a count of 0, so that it yields no new piece.
+    A unit that occurs only within private text, such as an e-mail address, gets a count of 0. So its letters can be
+    added to a vocabulary, but no longer piece is learned from it.
     """
     counts = Counter[str]()
     for line in lines:
@@ -88,7 +89,7 @@ def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
     ids = {name: id_ for id_, name in enumerate(names)}
     prefix = model.get("continuing_subword_prefix") or ""
 
-    # RoBERTa counts positions from the padding id, so that may not move.
+    # RoBERTa counts positions from the padding id, so the pieces before it are kept, and that id does not change.
     special = (tokenizer.cls_id, tokenizer.sep_id, tokenizer.unk_id, tokenizer.mask_id, tokenizer.pad_id)
     kept = {names[id_] for id_ in (*special, *range(tokenizer.pad_id if tokenizer.pad_id < 8 else 0))}
     kept.update(token["content"] for token in spec["added_tokens"])
@@ -149,7 +150,10 @@ def _missing_letters(units: Mapping[str, int], known: Mapping[str, Any], prefix:
 
 
 def _frequent_pairs(words: Sequence[tuple[list[str], int]], prefix: str) -> Iterator[_Pair]:
-    """Yields BPE merges: the most frequent pair of adjacent pieces, which is merged in `words` before the next."""
+    """Yields BPE merges, most frequent first. Each is a pair of adjacent pieces.
+
+    `words` has the pieces and the count of each word. Each pair is merged there, in place, before the next is chosen.
+    """
     counts = Counter[_Pair]()
     words_with_pair = defaultdict[_Pair, set[int]](set)
 
@@ -206,7 +210,7 @@ def _write(old: Tokenizer, spec: dict[str, Any], names: Sequence[str], scores: M
         "post_processor": _renumbered(spec["post_processor"], ids),
     }
 
-    # A family's own class in transformers would rebuild the tokenizer its own way. The generic one takes it as it is.
+    # transformers' model-specific tokenizer classes would rebuild the tokenizer. The generic class loads it unchanged.
     roles = {"cls": old.cls_id, "sep": old.sep_id, "pad": old.pad_id, "unk": old.unk_id, "mask": old.mask_id}
     type_inputs = ["token_type_ids"] if old.second_type else []
     config = {
@@ -221,7 +225,10 @@ def _write(old: Tokenizer, spec: dict[str, Any], names: Sequence[str], scores: M
 
 
 def _renumbered(processor: dict[str, Any] | None, ids: Mapping[str, int]) -> dict[str, Any] | None:
-    """Returns the post-processor, which adds the boundary pieces, with its own copies of their ids updated."""
+    """Returns a copy of the post-processor in which the special pieces have their new `ids`.
+
+    The post-processor is the part of `tokenizer.json` that adds the boundary pieces, and it stores their ids itself.
+    """
     if processor is None:
         return None
     changes: dict[str, Any] = {r: [processor[r][0], ids[processor[r][0]]] for r in ("cls", "sep") if r in processor}

@@ -21,7 +21,7 @@ TRANSLITERATION = "transliteration.json"
 FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", TRANSLITERATION)
 OLDER_FILES = ("vocab.txt", "vocab.json", "merges.txt", "sentencepiece.bpe.model", "added_tokens.json")
 
-# Hub models often leave these to the defaults of their transformers class.
+# The usual names of the special pieces, for hub models that do not declare them and rely on transformers' defaults.
 _USUAL_NAMES = {
     "cls_token": ("[CLS]", "<s>"),
     "sep_token": ("[SEP]", "</s>"),
@@ -64,7 +64,7 @@ class Tokenizer:
         self._backend = tokenizers.Tokenizer.from_buffer(contents["tokenizer.json"])
         self._backend.no_truncation()
         self._backend.no_padding()
-        self._backend.encode_special_tokens = True  # that is, as ordinary text
+        self._backend.encode_special_tokens = True  # a literal "[CLS]" in the input is split like ordinary text
         self.size: int = self._backend.get_vocab_size()
 
         declared = json.loads(contents.get("special_tokens_map.json", "{}"))
@@ -177,7 +177,7 @@ class Tokenizer:
         return encoded
 
     def encode_text(self, paragraphs: Sequence[str]) -> list[Pieces]:
-        """Tokenises running text, in which a word is whatever lies between spaces."""
+        """Tokenises running text. A word starts after a space, or at each letter of a script that has no spaces."""
         texts = list(map(self.respell, paragraphs))
         word_numbers = _word_numbers("".join(texts))
         first = 0
@@ -313,7 +313,10 @@ def _read(folder: Path) -> dict[str, bytes]:
 
 
 def _convert(folder: Path) -> dict[str, bytes]:
-    """Have transformers, which takes seconds to import, build `tokenizer.json` from the older files."""
+    """Builds `tokenizer.json` from the older tokenizer files, and returns the contents of the files by name.
+
+    This uses transformers, which is imported only here because the import takes seconds.
+    """
     from sentencepiece import sentencepiece_model_pb2 as proto
     from transformers import AutoTokenizer
 
