@@ -53,7 +53,7 @@ class EncoderConfig:
     type_count: int = 0  # DistilBERT has no token types
     activation: str = "gelu"
     mlm_activation: str | None = None  # RoBERTa's MLM head uses GELU, whatever its layers use
-    pooler_activation: str = "tanh"  # of the dense layer before a classifier of whole texts
+    pooler_activation: str = "tanh"  # the activation of the dense layer before a classifier of whole texts
     norm_epsilon: float = 1e-12
     dropout: float = 0.1
     attention_dropout: float = 0.1

@@ -18,13 +18,14 @@ _EMBEDDINGS = {
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Family:
     class_name: str
-    prefix: str  # of the encoder's weights in a model that has a head
+    prefix: str  # what the names of the encoder's weights start with, in a model that has a head
     config_keys: Mapping[str, str]
     layers: str
     layer_modules: Mapping[str, str]
     mlm_modules: Mapping[str, str]
-    text_modules: Mapping[str, str]  # of the head that classifies whole texts
-    fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # EncoderConfig fields that have no key
+    text_modules: Mapping[str, str]  # the modules of the head that classifies whole texts
+    # Values for the EncoderConfig fields that have no key in this family's config.json.
+    fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     positions_follow_padding: bool = False
     is_modern: bool = False
     embedding_modules: Mapping[str, str] = dataclasses.field(default_factory=_EMBEDDINGS.copy)
@@ -176,7 +177,7 @@ def read_config(hf_config: Any, place: str) -> EncoderConfig:
     if model_type not in FAMILIES:
         raise UserError(f"{place}: model type {model_type!r} is not one of {', '.join(FAMILIES)}")
     family = FAMILIES[model_type]
-    # ModernBERT's configs name a kind of position that it does not use.
+    # ModernBERT's configs may have a `position_embedding_type`, but the model ignores it.
     positions = None if family.is_modern else hf_config.get("position_embedding_type")
     if hf_config.get("is_decoder") or positions not in (None, "absolute"):
         raise UserError(f"{place}: only encoders with absolute positions are supported")

@@ -37,9 +37,9 @@ def download(source: str, *, weights: bool = True) -> Path:
 
 
 def _conversion(repo: str, commit: str) -> str:
-    """Returns the revision of the bot's pull request that is based on `commit`.
+    """Returns the revision of the pull request in which the hub's bot converted `commit` to safetensors.
 
-    Anyone may open a pull request, so its author is checked.
+    Anyone may open a pull request, so its author is checked. Raises UserError if there is no such pull request.
     """
     api = huggingface_hub.HfApi()
     try:

@@ -80,7 +80,8 @@ def load(folder: Path) -> Model:
 
     with _open_tensors(folder, family) as unread:
         heads = read_heads(folder)
-        # Every ModernBERT head has the transform, so there only the decoder's bias shows that the head is an MLM.
+        # All of ModernBERT's heads have the `transform` layer, so only the decoder's bias shows that its head is an
+        # MLM.
         mlm_tensor = "decoder.bias" if family.is_modern else f"{family.mlm_modules['transform']}.weight"
         has_mlm = mlm_tensor in unread and hf_config.get("tie_word_embeddings", True)
         if has_mlm and not heads:
@@ -115,7 +116,7 @@ def load(folder: Path) -> Model:
 
 
 def save(model: Model, folder: Path) -> None:
-    """Write the whole model into a new folder."""
+    """Writes the whole model into a new folder."""
     folder.mkdir()
     save_weights(model, folder / WEIGHTS)
     model.tokenizer.save(folder)
@@ -194,7 +195,8 @@ def foreign_modules(model: Model) -> list[str]:
 def _tensor_name(path: _Path, family: Family, heads: dict[str, HeadInfo]) -> str:
     """Returns a parameter's name in the safetensors file.
 
-    transformers supports one head, so only the first head gets its names. What it has no name for gets our prefix.
+    transformers supports one head, so only the first head's weights get the names that transformers uses. The other
+    heads, the adapters and any module that transformers lacks get names that start with `glossax.`.
     """
     part, module, leaf = path[0], path[1:-1], path[-1]
     if part == "encoder" and (LANGUAGE in module or TASK in module):
@@ -236,7 +238,10 @@ def _hf_config(model: Model) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
-    """Yields a function that reads each tensor, keyed by the name that current transformers would give the tensor."""
+    """Opens the weight files, and yields a dict from each tensor's name to a function that reads the tensor.
+
+    Names from older files are converted to those that current transformers uses.
+    """
     check_weights(folder)
     if (folder / WEIGHTS).exists():
         shards = [WEIGHTS]

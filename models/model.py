@@ -18,7 +18,8 @@ SIZES = {"tiny": (2, 128, 4), "small": (4, 256, 4), "base": (12, 768, 12), "larg
 NO_ENCODER = "none"
 CAMEMBERT, MODERNBERT = ARCHITECTURES = ("camembert", "modernbert")
 
-# Attention's memory is quadratic in the row length. Longer texts are cut into windows, unless training had longer rows.
+# The longest row for a model that does not record its training length. Attention's memory is quadratic in the row
+# length, so longer texts are cut into windows.
 _LONGEST_ROW = 2048
 
 
@@ -48,7 +49,7 @@ class Model:
 
     @property
     def max_length(self) -> int:
-        """The longest row that the model can read well."""
+        """The longest row to give the model: the length it was trained on, or else its position limit, up to 2,048."""
         return self.trained_length or min(self.config.max_length, _LONGEST_ROW)
 
     @property

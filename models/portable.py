@@ -29,9 +29,9 @@ _PIPELINES = {
 
 
 def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
-    """Returns the head of a model that was fine-tuned elsewhere, or None.
+    """Returns the head that a transformers `config.json` describes, or None if it has no head that glossax can use.
 
-    Heads for regression or for multi-label classification are not recognised.
+    This is for models that were fine-tuned outside glossax. Regression and multi-label heads are not recognised.
     """
     kind = (hf_config.get("architectures") or [""])[0].partition("For")[2]
     by_id = hf_config.get("id2label") or {id_: f"LABEL_{id_}" for id_ in range(hf_config.get("num_labels", 2))}
@@ -50,7 +50,8 @@ def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
 def read_head(stored: dict[str, Any]) -> HeadInfo:
     """Returns a head from its entry in `glossax.json`.
 
-    Release 0.1.0 did not store `exports_as`, so for its heads this applies the rule by which it named their tensors.
+    Release 0.1.0 did not store `exports_as`. For its heads, the value is inferred from the task and the labels, in the
+    way that that release chose the tensors' names.
     """
     head = HeadInfo(**stored)
     if "exports_as" in stored or head.options.get("lstm") or "layer" in head.options:

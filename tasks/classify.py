@@ -1,4 +1,7 @@
-"""Classifies a text or a pair of texts from the vector of its opening piece. Natural language inference is one case."""
+"""Classifies a text or a pair of texts. Natural language inference (NLI) is one case.
+
+The classifier reads the vector of the opening piece, such as [CLS], or for some ModernBERTs the mean of all pieces.
+"""
 
 import dataclasses
 import functools
@@ -75,7 +78,7 @@ class Classification(Task[Row]):
     suffixes: ClassVar[tuple[str, ...]] = (".tsv", ".csv", ".jsonl", ".json", ".txt")
     has_columns: ClassVar[bool] = True
     input_keeps_annotation: ClassVar[bool] = True
-    recognition_order: ClassVar[int] = 3  # last, since it takes any table
+    recognition_order: ClassVar[int] = 3  # tried last when detecting a file's task, since it accepts any table
 
     @property
     def metric(self) -> str:
@@ -106,7 +109,10 @@ class Classification(Task[Row]):
         return labelled_texts.write(examples)
 
     def recognizes(self, path: Path) -> bool:
-        """A table of labelled pairs is for `nli`. Other tables, and JSON that is not raw text, are for `classify`."""
+        """Returns whether the file is in this task's format.
+
+        `nli` takes tables of labelled pairs. `classify` takes all other tables, and JSON that is not just raw text.
+        """
         if json_records.is_json(path):
             if self.is_nli:
                 return False
@@ -178,9 +184,10 @@ class Classification(Task[Row]):
         return [segment for segments in windows for segment in segments]
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        """Adds the positions of the opening pieces, so that the head runs only there.
+        """Adds `openings`, the position of each segment's first piece, so that the head runs only at those positions.
 
-        A segment has at least two pieces, so there are at most half as many openings as the row has positions.
+        `gold_classes` is reduced to the same positions. Both are padded to half the row's length, which is enough
+        because a segment has at least two pieces.
         """
         openings = np.flatnonzero(row["gold_classes"] != IGNORE).astype(np.int32)
         picked = {"openings": openings, "gold_classes": row["gold_classes"][openings]}
@@ -324,7 +331,10 @@ def _logits(head: Classifier, params: Params, batch: Batch) -> Array:
 
 
 def _text_states(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """Returns states [rows, length, width] in which each opening piece represents its whole segment."""
+    """Returns vectors [rows, length, width], in which the vector at a segment's first piece represents the segment.
+
+    They are the last hidden states, or their means over each segment if the model uses mean pooling.
+    """
     states = encoder.hidden_states(config, params["encoder"], batch)[-1]
     if not (config.modern and config.modern.pools_mean):
         return states
@@ -340,7 +350,7 @@ def _is_table(path: Path) -> bool:
 
 
 def _has_labels(path: Path, pairs_only: bool) -> bool:
-    """Whether the file's first row reads as a labelled example."""
+    """Returns whether the file's first row can be read as a labelled example."""
     try:
         next(labelled_texts.iterate(path, labelled_texts.Wanted(pairs_only=pairs_only, gold=True)))
     except UserError:

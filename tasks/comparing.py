@@ -47,7 +47,10 @@ def precision_recall_f1(right: int, predicted: int, expected: int) -> dict[str, 
 
 
 def usual_spellings(labels: Iterable[str]) -> list[str]:
-    """Returns the distinct labels, sorted. Those that differ only in case or composition get their commonest form."""
+    """Returns the distinct labels, sorted.
+
+    Labels that differ only in letter case or Unicode composition count as one, in their most common spelling.
+    """
     spellings: dict[str, str] = {}
     for label, _ in Counter(map(composed, labels)).most_common():
         spellings.setdefault(folded(label), label)

@@ -46,7 +46,10 @@ def _tallies(compared: Sequence[Comparison]) -> dict[str, list[tuple[float, floa
 
 
 def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) -> list[dict[str, Any]]:
-    """Returns the views of a few examples of readable size, spread evenly from the best scored to the worst."""
+    """Picks a few short examples for the report to show, and returns the `Comparison.view` of each.
+
+    They are spread evenly over the ranking by `metric`, from the better predictions to the worse.
+    """
     usable = [
         (one, len(text)) for one, text in zip(compared, texts, strict=True) if one.view and one.tallies[metric][1]
     ]
@@ -59,9 +62,10 @@ def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) 
 
 
 def _mixing(languages: Sequence[Sequence[str]]) -> dict[str, Any] | None:
-    """Returns the data's main language and each example's share of words in other languages, or None if none mix.
+    """Measures code-mixing, from each word's language. Returns None if all words are in one language.
 
-    Some treebanks mark only foreign words, and then the main language is that of the unmarked ones.
+    The result has the most common `language`, and `shares`: each example's share of words in other languages. Some
+    treebanks mark only foreign words, and then the main language is "", that of the unmarked words.
     """
     counts = Counter(language for words in languages for language in words)
     if not counts:

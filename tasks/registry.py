@@ -1,4 +1,7 @@
-"""Finds a task by name, in the `TASKS` of a module in or below this folder, or of one in another package."""
+"""Finds a task by name, or by the format of a file.
+
+A module offers tasks by listing them in its `TASKS`. It may be in this package, or in another that is a plug-in.
+"""
 
 import importlib
 import pkgutil
@@ -17,12 +20,13 @@ TASKS: dict[str, Task[Any]] = {
     for task in vars(importlib.import_module(module.name)).get("TASKS", ())
 }
 
-# Its reader finds the text of any JSON record and keeps the other fields, so it also serves for JSON with no labels.
+# The task whose reader is used to transliterate raw text in JSON. That reader finds a record's text, needs no label,
+# and keeps the other fields.
 FOR_JSON_TEXT = "classify"
 
 
 def recognize(path: Path) -> str | None:
-    """The name of the built-in task whose reader suits a file, or None for raw text."""
+    """Returns the name of the built-in task whose format the file is in, or None for raw text."""
     if documents.is_parquet(path):
         return None
     for task in sorted(TASKS.values(), key=lambda task: task.recognition_order):
@@ -32,12 +36,12 @@ def recognize(path: Path) -> str | None:
 
 
 def task_names() -> list[str]:
-    """The names of the built-in tasks, and then of those in other packages."""
+    """Returns the names of the built-in tasks, and then of those from other packages."""
     return [*TASKS, *(name for name in plugins.names(plugins.TASK_GROUP) if name not in TASKS)]
 
 
 def find_task(name: str, columns: str | None = None) -> Task[Any]:
-    """`columns` is the user's comma-separated list, if there is one."""
+    """Returns the task called `name`. `columns` is the user's comma-separated list of its files' columns, if any."""
     task = _from_another_package(name) or TASKS.get(name)
     if task is None:
         raise UserError(

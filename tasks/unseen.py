@@ -14,7 +14,10 @@ def fingerprints(task: Task[Any], examples: Iterable[Any]) -> list[int]:
 def describe(
     task: Task[Any], gold: Sequence[Any], system: Sequence[Any], trained_on: Collection[int]
 ) -> dict[str, Any]:
-    """Returns how many examples are `shared` with training, and the `scores` on the rest; or {} if none is shared."""
+    """Returns the overlap of `gold` with the training data, whose hashes are `trained_on`; or {} if there is none.
+
+    `shared` counts the examples that were trained on, `examples` counts all, and `scores` are those on the rest.
+    """
     unseen = [index for index, mark in enumerate(fingerprints(task, gold)) if mark not in trained_on]
     if len(unseen) == len(gold):
         return {}

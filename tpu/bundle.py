@@ -44,7 +44,11 @@ class Command(NamedTuple):
 
 
 def check(arguments: Sequence[str], is_new_machine: bool) -> Command:
-    """Returns the command for the workers. Raises UserError if it would fail there, as far as is known without data."""
+    """Checks the user's command line, and returns the command that the workers will run.
+
+    Raises UserError for a mistake that shows without reading the data, such as a bad config. For a new slice
+    (`is_new_machine`), a path that exists only on this machine is also a mistake.
+    """
     if not arguments or arguments[0] not in ("pretrain", "finetune"):
         raise UserError("after --, give the command to run: pretrain or finetune, and its flags")
     flags = dict(_flags(arguments))

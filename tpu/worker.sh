@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# What a TPU worker does for the launcher, from its home folder. gcloud repeats a command if its connection fails, so
-# each of these does no harm twice. The settings are files beside this one, of words that end in a zero byte.
+# The actions that the launcher runs on a TPU worker, from the worker's home folder. gcloud repeats a command if its
+# connection fails, so each action is safe to run twice. Each setting is a file of NUL-terminated strings, in this
+# script's folder.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 lock=${TMPDIR:-/tmp}/glossax-run.lock
@@ -23,13 +24,13 @@ install() {
     sudo -n sh -c 'echo always >/sys/kernel/mm/transparent_hugepage/enabled' 2>/dev/null || true
 }
 
-# On worker 0 alone, which will have to write the logs and delete the slice.
+# Runs on worker 0 only. Checks that it may write the logs and delete the slice, and marks it as the leader.
 lead() {
     if [[ $workdir == gs://* ]] && ! echo "$attempt started" | gcloud storage cp - "$workdir/logs/status"; then
         echo "the slice's service account cannot write to $workdir; give it the role Storage Object Admin" >&2
         exit 1
     fi
-    # Permission is checked before existence, so deleting a name that nothing has tells whether it is there.
+    # Try to delete a slice that does not exist. Permission is checked first, so NOT_FOUND means that it is granted.
     if [ ${#deletion[@]} -gt 0 ] && ! answer=$("${trial_deletion[@]}" 2>&1) && [[ $answer != *NOT_FOUND* ]]; then
         echo "the slice's service account could not delete it at the end; give it the role TPU Admin. $answer" >&2
         exit 1
@@ -57,7 +58,7 @@ supervise() {
 
     # A run that was told to stop, as by a preemption, has not ended.
     [ -e "$here/is_leader" ] && [ "$status" != 130 ] && [ "$status" != 143 ] || return 0
-    # The others copy their logs meanwhile. A failure may be the first sign of a preemption, which needs longer to show.
+    # Wait for the other workers to copy their logs. Wait longer after a failure, in case a preemption caused it.
     sleep "${GLOSSAX_GRACE_SECONDS:-$((status == 0 ? 30 : 120))}"
     gcloud storage cp "$log" "$workdir/logs/last.log" || true
     echo "$attempt $status" | gcloud storage cp - "$workdir/logs/status" || true

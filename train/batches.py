@@ -15,7 +15,7 @@ _ORDER, _ROW, _STEP, _TURNS = range(4)
 
 
 class Rows(Protocol):
-    """Packed rows, which each epoch goes through once, in an order of its own."""
+    """A data set as packed rows. `row(epoch, index)` gives every row once in an epoch, in a new order each epoch."""
 
     row_length: int
     row_count: int
@@ -31,10 +31,10 @@ class _Epoch(NamedTuple):
 
 
 class Packed:
-    """The rows of segments that are held in memory.
+    """Packs segments that are held in memory into rows.
 
-    Rows are planned once, from lengths alone. Each epoch shuffles the rows, and also shuffles segments of equal length
-    among their places. So a segment's neighbours change, while every epoch has the same number of steps.
+    The packing is planned once, from the segments' lengths alone. Each epoch shuffles the rows, and also swaps segments
+    of equal length at random. So a segment's neighbours change, while every epoch has the same number of steps.
     """
 
     def __init__(self, segments: Sequence[Arrays], row_length: int, seed: int) -> None:
@@ -71,14 +71,18 @@ class Batches:
         self.steps_per_epoch = math.ceil(rows.row_count / batch_size)
 
     def rows_at(self, step: int) -> tuple[int, range]:
-        """The epoch of a step, counting steps from 1, and its rows. An epoch's last step may have fewer."""
+        """Returns the epoch of a step, and the indices of the step's rows in that epoch.
+
+        Steps count from 1, and epochs from 0. The last step of an epoch may have fewer rows than `batch_size`.
+        """
         epoch, within = divmod(step - 1, self.steps_per_epoch)
         return epoch, range(self.rows.row_count)[within * self.batch_size : (within + 1) * self.batch_size]
 
     def at(self, step: int, row_count: int, progress: float = 0.0, own: Collection[int] | None = None) -> Arrays:
-        """A step's batch, with a dropout seed for each row, filled to `row_count` with rows that add no loss.
+        """Returns the batch of a step, padded to `row_count` with rows that add no loss. Each row has a dropout seed.
 
-        Only the rows in `own`, which are this host's, are read, and the first row for its shapes. The rest stay empty.
+        `own` has the indices of the rows that this host trains on, or is None for all. Only those rows are read, and
+        row 0, which gives the arrays their shapes. The other rows are left as padding.
         """
         epoch, numbers = self.rows_at(step)
         step_info = StepInfo(progress, np.random.default_rng([self._seed, _STEP, step]).random())
@@ -92,7 +96,10 @@ class Batches:
 
 
 class Mixture:
-    """Several data sets that take turns, a step at a time. An epoch goes through each as many times as its weight."""
+    """Batches from several data sets. Each step takes its batch from one of them, in random order.
+
+    A data set's weight is the number of times that one epoch goes through it.
+    """
 
     def __init__(self, parts: Sequence[Batches], weights: Sequence[float], seed: int) -> None:
         self.parts, self._seed = parts, seed

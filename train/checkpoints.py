@@ -42,7 +42,10 @@ class Checkpoints:
         self.prune(keep_latest=2)
 
     def restore_latest(self, abstract: State) -> tuple[int, State] | None:
-        """Restores the latest readable checkpoint, and deletes any later ones. None if there are no checkpoints."""
+        """Returns (step, state) of the latest checkpoint that can be read, and deletes any later ones.
+
+        Returns None if there are no checkpoints. Raises UserError if there are some, but none can be read.
+        """
         steps, faults = kept_steps(self._folder), []
         for step in reversed(steps):
             try:
@@ -75,7 +78,11 @@ class Checkpoints:
         return sorted(numbered - set(kept_steps(self._folder)))
 
     def _delete(self, steps: list[int]) -> None:
-        """Deletes checkpoints so that a kill midway leaves none that is partial but looks complete."""
+        """Deletes the checkpoints of these steps.
+
+        Each is first renamed, or in a bucket loses its commit marker. So if the process is killed midway, a
+        half-deleted checkpoint cannot be mistaken for a complete one.
+        """
         if hosts.is_leader():
             for path in (self._folder / str(step) for step in steps):
                 if buckets.is_remote(path):
@@ -85,7 +92,7 @@ class Checkpoints:
             for path in self._folder.glob("deleted-*"):
                 step = path.name.removeprefix("deleted-")
                 if _STEP.fullmatch(step) and not _remove_parts(path):
-                    # Under the step's own name, orbax would take the folder for a checkpoint.
+                    # The user's files need a new folder name, since orbax takes any numbered folder for a checkpoint.
                     kept = self._folder / f"from-step-{step}-{secrets.token_hex(4)}"
                     path.rename(kept)
                     note(f"the checkpoint of step {step} is deleted; the other files of its folder are now in {kept}")
@@ -93,7 +100,10 @@ class Checkpoints:
 
 
 def _remove_parts(folder: epath.Path) -> bool:
-    """Delete a checkpoint, and leave any files that the user has put beside its parts. Returns whether all is gone."""
+    """Deletes a checkpoint, but not any files that the user has added to its folder.
+
+    Returns True if the folder is gone, and False if such files remain.
+    """
     for part in (folder / name for name in PARTS):
         if part.is_dir():
             part.rmtree()
@@ -112,12 +122,15 @@ def kept_steps(folder: Location) -> list[int]:
 
 
 def read_params(folder: Location, step: int, like: Params) -> Params:
-    """A checkpoint's parameters on the host, whatever mesh wrote them."""
+    """Returns a checkpoint's parameters as NumPy arrays shaped like `like`, whichever mesh they were saved from."""
     return _restore(_absolute(folder) / str(step) / "params", jax.tree.map(np.asarray, like))
 
 
 def _restore(path: epath.Path, like: Any) -> Any:
-    """Restores with orbax's handler directly, because its checkpointer would wait for hosts that may have failed."""
+    """Returns one part of a checkpoint, with the shapes and shardings of `like`. Raises UserError if it is damaged.
+
+    This calls orbax's handler directly, because orbax's checkpointer would wait for hosts that may have failed.
+    """
     arguments = ocp.args.PyTreeRestore(like, ocp.checkpoint_utils.construct_restore_args(like))
     try:
         return ocp.PyTreeCheckpointHandler().restore(path, args=arguments)

@@ -1,4 +1,4 @@
-"""How many rows of a step fit on a device at once."""
+"""Estimates how many rows a device can take in one pass (micro-batch) of a training step."""
 
 import math
 
@@ -7,15 +7,17 @@ import jax
 from glossax.models.encoder import EncoderConfig, encoder_shapes
 from glossax.models.layers import attention
 
-# A weight, Adam's two moments, its gradient and the sum of its gradients in float32, and a copy in bfloat16.
+# Each weight has five float32 values: itself, Adam's two moments, its gradient, and its accumulated gradient. It also
+# has a copy in bfloat16.
 _BYTES_PER_WEIGHT = 22
 
 
 def rows_per_pass(config: EncoderConfig, row_length: int, state_shards: int = 1) -> int:
-    """Rows that one device takes at a time unless `train.accumulation` says otherwise.
+    """Returns how many rows one device takes in a pass, for a run that does not set `train.accumulation`.
 
-    At base size this is 1,024 pieces on a CPU. An accelerator takes the largest power of two that fits beside its share
-    of the training state. That is an estimate from the sizes of arrays, and has not been measured.
+    A CPU takes 1,024 pieces of a base-size model, and more of a smaller one. An accelerator takes the largest power of
+    two of rows that fits in memory beside its share of the training state, which is split `state_shards` ways. That is
+    an estimate from the sizes of arrays, and has not been measured.
     """
     if jax.default_backend() == "cpu":
         return max(1024 * 12 * 768 // (config.layers * config.width * row_length), 1)
@@ -27,7 +29,10 @@ def rows_per_pass(config: EncoderConfig, row_length: int, state_shards: int = 1)
 
 
 def _activation_bytes(config: EncoderConfig, row_length: int) -> float:
-    """The bytes that the backward pass keeps for one piece. The factors count the arrays that JAX saves."""
+    """Returns the bytes of activations that are stored for the backward pass, for each piece of a row.
+
+    The constant factors come from counting the arrays that JAX saves.
+    """
     layer = (84 if config.dtype == "bfloat16" else 128) * config.width * (1.4 if config.modern else 1)
     if config.kernel == attention.XLA:
         layer += 18 * config.heads * row_length

@@ -23,7 +23,7 @@ _SECONDS = 8.0
 
 
 class Speed(NamedTuple):
-    flops: float  # per second of training
+    flops: float  # FLOP/s achieved in training
     compile_seconds: float  # for one layer
 
 

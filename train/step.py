@@ -26,7 +26,7 @@ class State(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The learning rates of a run: a linear rise to their peaks, and then a linear fall. No step gets 0.
+    """The learning rate schedule: a linear warm-up to the peak rates, then a linear decay. No step has a rate of 0.
 
     It is an argument of the compiled step, so runs that differ only in rate or length share one program.
     """
@@ -39,7 +39,11 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(cls, options: TrainOptions, steps: int) -> "Schedule":
-        """`min_warmup_steps` only slows the rise, so a run that is shorter than that never reaches the peak."""
+        """Returns the schedule of a run of `steps` steps.
+
+        `min_warmup_steps` slows the warm-up but does not delay the decay, so a run shorter than that never reaches the
+        peak rates.
+        """
         warmup_steps = max(round(options.warmup * steps), 1)
         return cls(
             encoder_peak=options.learning_rate,
@@ -50,16 +54,16 @@ class Schedule(NamedTuple):
         )
 
     def share(self, done: Any) -> Any:
-        """The fraction of the peak rates to use after `done` steps."""
+        """Returns the fraction of the peak rates to use after `done` steps."""
         rise, fall = (done + 1) * self.rise_per_step, (self.steps - done) * self.fall_per_step
         return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
 
 
 def make_optimizer(options: TrainOptions, schedule: Schedule) -> optax.GradientTransformation:
-    """AdamW, with a peak rate each for encoder and head. Only the kernels of dense layers decay.
+    """Returns the optimiser: AdamW, with one peak learning rate for the encoder and another for the head.
 
-    Muon takes over the encoder's kernels. Its updates are scaled to AdamW's usual size, so that one rate serves both
-    (Liu et al. 2025).
+    Weight decay applies only to the kernels of dense layers. If `options.optimizer` is Muon, that updates the encoder's
+    kernels instead. Its updates are scaled to AdamW's usual size, so that one rate serves both (Liu et al. 2025).
     """
 
     def rate(peak: float) -> optax.Schedule:
@@ -88,7 +92,11 @@ def make_optimizer(options: TrainOptions, schedule: Schedule) -> optax.GradientT
 
 
 def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Array, Params]:
-    """The loss and gradients of a batch [passes, rows, ...]. Each loss is averaged over the whole batch's targets."""
+    """Returns the loss and the gradients of a batch [passes, rows, ...], accumulated over its passes.
+
+    Each summed loss is divided by its number of targets in the whole batch, so the result does not depend on the
+    passes.
+    """
     counts = {name: jnp.maximum(jnp.sum(batch[name] != IGNORE), 1) for name in batch if is_target(name)}
 
     @jax.value_and_grad
@@ -105,9 +113,10 @@ def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Ar
 
 
 class Stepper:
-    """Makes and advances the training state on a mesh.
+    """Creates the training state on a mesh, and compiles the step that updates it.
 
-    `params` need only have the right shapes. `losses` sees them merged with `frozen`, which get no gradient.
+    `params` are the trainable parameters, of which only the shapes are used here. `frozen` are the other parameters,
+    which get no gradient. The function `losses` is given both, merged into one tree.
     """
 
     def __init__(
@@ -153,7 +162,10 @@ class Stepper:
             return traced.lower(lowering_platforms=(platform,) if platform else None)
 
     def own_rows(self, count: int) -> set[int]:
-        """The indices of the rows that this host's devices take from a batch of `count`, with passes or without."""
+        """Returns the indices of the rows that this host's devices get from a batch of `count` rows.
+
+        That depends on whether the batch is split into passes, so the result covers both cases.
+        """
         rows: set[int] = set()
         for numbers in (np.arange(count).reshape(passes, -1) for passes in (1, self._passes)):
             for index in self._batch_sharding.addressable_devices_indices_map(numbers.shape).values():

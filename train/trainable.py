@@ -28,7 +28,7 @@ class TrainableWeights:
     frozen: frozenset[str] = frozenset()  # paths, such as `encoder/layer_1/mlp_in/kernel`
     rows: np.ndarray | None = None  # the sorted piece ids whose embedding rows are trained; None for all
     lora_rank: int = 0
-    lora_kernels: frozenset[str] = frozenset()  # frozen kernels that learn through factors of that rank
+    lora_kernels: frozenset[str] = frozenset()  # the frozen kernels that are adapted through LoRA factors
 
     @classmethod
     def load(cls, folder: Path) -> "TrainableWeights":
@@ -51,7 +51,10 @@ class TrainableWeights:
         files.write_json(folder / run_layout.TRAINED, stored)
 
     def renumber(self, row: Arrays, piece_arrays: Sequence[str]) -> Arrays:
-        """Maps the row's subword ids to indices into the narrowed embedding table."""
+        """Returns the row with the piece ids in `piece_arrays` replaced by their indices in `self.rows`.
+
+        Training uses an embedding table that has only those rows. Negative ids, which mean no target, are kept.
+        """
         rows = self.rows
         if rows is None:
             return row
@@ -59,18 +62,25 @@ class TrainableWeights:
         return row | {name: np.where(x < 0, x, np.searchsorted(rows, x)).astype(np.int32) for name, x in ids.items()}
 
     def split(self, params: Params, seed: int = 0) -> tuple[Params, Params]:
-        """Returns the trainable parameters, with new LoRA factors, and the rest, which `join` takes."""
+        """Returns (trainable parameters, rest). `join` puts the two together again.
+
+        The trainable parameters include new LoRA factors. `rest` has the frozen parameters by path, and also the whole
+        embedding table if only some of its rows are trained.
+        """
         flat = flatten_dict(params, sep="/")
         rest = {path: value for path, value in flat.items() if path in self.frozen or self._is_narrowed(path)}
         flat |= adapters.new_lora({path: flat[path] for path in sorted(self.lora_kernels)}, self.lora_rank, seed)
         return self._narrowed({path: value for path, value in flat.items() if path not in self.frozen}), rest
 
     def frozen_part(self, rest: Params) -> Params:
-        """The frozen parameters, which a training step needs in addition to the trainable ones."""
+        """Returns the frozen parameters in `rest`, which a training step needs in addition to the trainable ones."""
         return self._narrowed({path: value for path, value in rest.items() if path in self.frozen})
 
     def join(self, trained: Params, rest: Params) -> Params:
-        """The whole parameters, with LoRA merged. The trained rows are written into the arrays of `rest`."""
+        """Returns the model's full parameters from the two results of `split`, with LoRA merged into the kernels.
+
+        The trained embedding rows are written into the arrays of `rest`, in place.
+        """
         flat = flatten_dict(trained, sep="/")
         for path in filter(self._is_narrowed, list(flat)):
             rest[path][self.rows] = flat.pop(path)
@@ -84,6 +94,6 @@ class TrainableWeights:
 
 
 def rows_in(segments: Iterable[Arrays], piece_arrays: Sequence[str] = ("ids",)) -> np.ndarray:
-    """The sorted piece ids that occur in the segments' `piece_arrays`, and 0, which pads rows."""
+    """Returns the sorted piece ids that occur in the segments' `piece_arrays`. Id 0 is included, since it pads rows."""
     ids = [values.ravel() for segment in segments for name, values in segment.items() if name in piece_arrays]
     return np.unique(np.concatenate([[0], *ids]))

@@ -40,7 +40,7 @@ def add(model: Model, name: str, width: int, key: Array) -> Model:
 def swap_language(model: Model, language: Model, name: str) -> Model:
     """Returns `model` with the language adapter, tokenizer and word embeddings of the model `language`.
 
-    The heads and the task adapter stay. `name` names `language` in messages.
+    The heads and the task adapter stay. `name` is what error messages call the model `language`.
     """
     widths = dict(language.config.adapters)
     if LANGUAGE not in widths:

@@ -23,7 +23,10 @@ MASKED_LOGIT = -1e9
 
 
 def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int) -> str | None:
-    """Returns the fused attention kernel that suits the device and these shapes, or None. None of them has dropout."""
+    """Returns the name of the fused attention kernel that suits the device and these shapes, or None if none does.
+
+    The fused kernels do not support attention dropout.
+    """
     if device.platform == "tpu" and row_length % 128 == 0 and head_size % 64 == 0:
         return SPLASH
     is_ampere = (cuda_capability(device) or 0) >= AMPERE
@@ -81,7 +84,10 @@ def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, v
 
 
 def _visible(segments: Array, reach: int | None) -> Array:
-    """Returns the attention mask [rows, 1, length, length]: the same segment, and within `reach` if that is given."""
+    """Returns the attention mask [rows, 1, length, length].
+
+    A piece may attend to the pieces of its own segment, and only up to `reach` positions away if that is given.
+    """
     visible = segments[:, None, :, None] == segments[:, None, None, :]
     places = jnp.arange(segments.shape[1])
     return visible & (jnp.abs(places[:, None] - places) <= reach) if reach else visible

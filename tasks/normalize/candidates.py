@@ -30,7 +30,10 @@ class Candidates(NamedTuple):
 
 
 class Vocabulary:
-    """The words that are a single piece. A tokenizer lists frequent pieces first, so they form a ranked word list."""
+    """A word list made of the words that are a single piece in the tokenizer.
+
+    A tokenizer lists frequent pieces first, so a word's rank in the list shows how common it is.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
@@ -46,7 +49,11 @@ class Vocabulary:
 
 
 class _Neighbours:
-    """Finds similar words by indexing each with one letter deleted, with repeats collapsed, and without vowels."""
+    """An index for finding words with a similar spelling.
+
+    Two words are similar if they become equal after deleting up to one letter from each ("near"), after collapsing
+    repeated letters ("shortened"), or after also dropping vowels ("skeleton").
+    """
 
     def __init__(self, words: list[str]) -> None:
         self._words: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -55,7 +62,7 @@ class _Neighbours:
                 self._words[key].append(word)
 
     def of(self, word: str) -> Iterator[tuple[str, str]]:
-        """Yields each indexed word that shares a key with `word`, and the kind of that key."""
+        """Yields (similar word, kind of similarity) for each indexed word that is similar to `word`."""
         for key in self._keys(word):
             yield from ((other, key[0]) for other in self._words.get(key, ()))
 
@@ -179,7 +186,11 @@ class Proposer:
                 yield " ".join(parts)
 
     def _rewritings(self, word: str) -> Iterator[tuple[str, tuple[float, int]]]:
-        """Yields each form that a rule makes of the word, with the rule's reliability and its count in training."""
+        """Applies the learned rewrite rules to the word, and yields (form, (share, support)) for each plausible result.
+
+        `support` is how many training replacements gave the rule. `share` is that count relative to the number of
+        training words that contain the rule's left side.
+        """
         marked = f"\n{word}\n"
         for start, old in _parts(word):
             for new, support in self._rules.get(old, {}).items():
@@ -201,9 +212,10 @@ def _parts(word: str) -> Iterator[tuple[int, str]]:
 
 
 def _rules(source: str, target: str) -> set[tuple[str, str]]:
-    """Returns rewrite rules (old, new) for the part that differs, each with a different amount of context around it.
+    """Returns the rewrite rules (old, new) that can be learned from a word and its normal form.
 
-    An example is `n` to `ng` at the end of a word.
+    Each rule has the part in which the two differ, with up to two characters of context before it and one after. An
+    example is `n` to `ng` at the end of a word.
     """
     source, target = f"\n{source}\n", f"\n{target}\n"
     start = _shared_start(source, target)

@@ -1,4 +1,4 @@
-"""The base of the two lexical normalisers: their files, the words that they copy unchanged, and their scores."""
+"""What the two lexical normalisers, `ranker` and `rewriter`, share: reading and writing files, and scoring."""
 
 import dataclasses
 import functools
@@ -43,9 +43,9 @@ def count_replacements(posts: Iterable[Post]) -> Seen:
 
 
 def public_replacements(seen: Mapping[str, Mapping[str, int]]) -> Seen:
-    """Returns the counts without private words or normal forms.
+    """Returns the counts without any word or normal form that is private, such as an e-mail address.
 
-    The result is sorted, because in the data's order the words would spell out the training posts.
+    The result is sorted, because in their original order the words would reveal the training posts.
     """
     public = {}
     for source, counts in sorted(seen.items()):
@@ -123,7 +123,7 @@ class Normalization(WordTask[Post]):
 
     @functools.cached_property
     def seen(self) -> Seen:
-        """The table `seen` in NFC. glossax 0.1.0 stored words without composing them."""
+        """How often each training word had each normal form, in NFC. glossax 0.1.0 stored the words uncomposed."""
         seen: dict[str, Counter[str]] = defaultdict(Counter)
         for source, counts in self.tables.get("seen", {}).items():
             for target, count in counts.items():
@@ -159,9 +159,9 @@ class Normalization(WordTask[Post]):
             warn(f"{name}: no word differs from its normal form, so F1 says nothing; are its answers hidden?")
 
     def score(self, gold: Sequence[Post], system: Sequence[Post]) -> Scores:
-        """Returns the scores of thesis 3.3.4, and MultiLexNorm's error reduction rate.
+        """Returns precision, recall, F1 and accuracy (thesis 3.3.4), and MultiLexNorm's error reduction rate (`err`).
 
-        Recall on seen and on unseen words needs a model, which knows the words that it was trained on.
+        When a model is scored, recall is also given separately for words that were and were not in its training data.
         """
         check_same_words(gold, system)
         counts = Counter[str]()

@@ -8,7 +8,7 @@ import regex
 
 from glossax.text.subwords.tokenizer import Tokenizer
 
-# WordPiece makes a word of each of these, so its pieces do not say whether a space stood beside one.
+# WordPiece treats each of these characters as a word, so its pieces do not show whether a space stood beside one.
 _STANDS_ALONE = regex.compile(rf"[\p{{P}}\p{{Han}}{regex.escape(string.punctuation)}]")
 
 
@@ -20,9 +20,11 @@ class Speller:
         self._longest = max(map(len, self._ids))
 
     def align(self, noisy: Sequence[int], gold: str, parallel: bool) -> list[list[int]] | None:
-        """Returns the gold pieces that each noisy piece becomes, or None if the vocabulary cannot spell `gold`.
+        """Returns, for each `noisy` piece, the pieces of `gold` that replace it; or None if no pieces can spell `gold`.
 
-        In the thesis's terms, an empty list is `[SPACE]`, and each gold piece after the first needs a `[MASK]`.
+        With `parallel`, `gold` is cut at the same letter offsets as the noisy word. Otherwise it is tokenised whole,
+        and its pieces are paired with the noisy ones in order. In the thesis's terms, an empty list is `[SPACE]`, and
+        each gold piece after the first needs a `[MASK]`.
         """
         text = self._marked(self._tokenizer.normalize(gold))
         if not parallel:

@@ -35,8 +35,8 @@ _PIECES = 3  # a candidate is represented by the mean embedding of its first pie
 _FEATURES = candidates.FEATURES + 5
 _WIDTH, _MEANING_WIDTH = 128, 32
 
-# A training word's features are counted on the other folds, so that the ranker meets unseen words as often in training
-# as it will in prediction.
+# The training posts are split into this many folds, and each post's features use counts from the other folds only. So
+# the ranker meets unseen words about as often in training as it will in prediction.
 _FOLDS = 20
 
 _vocabulary = functools.lru_cache(1)(Vocabulary)
@@ -126,7 +126,10 @@ class Ranker(Normalization):
         return predicted
 
     def _seen_before(self, examples: Sequence[Post]) -> Seen:
-        """Returns the counts inherited from an earlier model: those in `seen`, minus those of these examples."""
+        """Returns the counts of normal forms that came from an earlier model, if this one is being trained further.
+
+        They are the counts in `seen`, minus those of `examples`.
+        """
         own = count_replacements(examples)
         before = {source: Counter(counts) - Counter(own.get(source)) for source, counts in self.seen.items()}
         return {source: dict(counts) for source, counts in before.items() if counts}
@@ -134,7 +137,10 @@ class Ranker(Normalization):
     def _describe(
         self, posts: Sequence[Post], proposer: Proposer, tokenizer: Tokenizer
     ) -> list[tuple[Arrays, list[list[str]]]]:
-        """Returns, for each post, the ranker's input arrays with an entry for each word, and each word's candidates."""
+        """Returns (arrays, candidates) for each post.
+
+        The arrays are the ranker's inputs, with an entry for each word. `candidates` lists each word's candidate forms.
+        """
         proposed = {key: proposer.candidates(key) for post in posts for key in self.keys(post) if not is_copied(key)}
         forms = list({form for found in proposed.values() for form in found.forms})
         pieces = dict(zip(forms, tokenizer.encode_text([f" {form}" for form in forms]), strict=True))

@@ -1,6 +1,8 @@
 """Lexical normalisation as the thesis does it (chapter 6): the language model head rewrites every piece.
 
-Prediction takes two passes. The first counts the masks to put after each piece, and the second fills every position.
+A word can shrink, since a piece may become `[SPACE]`, which deletes it. A word can grow, since `[MASK]` pieces may be
+inserted. So prediction runs the encoder twice: first to predict how many masks to insert after each piece, and then to
+predict the piece at every position.
 """
 
 import dataclasses
@@ -33,8 +35,8 @@ from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
-_MAX_MASKS = 15  # after one piece
-_SPACE = -2  # the id of `[SPACE]` in targets, which are made without knowing the size of the word table
+_MAX_MASKS = 15  # the most masks that can be inserted after one piece
+_SPACE = -2  # stands for `[SPACE]` in targets; `losses` replaces it with the real id, `vocab_size`
 
 _speller = functools.lru_cache(1)(Speller)
 
@@ -44,7 +46,10 @@ class Top(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns logits for the mask `counts`, and for the `pieces` with one extra column for `[SPACE]`."""
+        """Returns two arrays of logits for each position.
+
+        `counts` is over the number of masks to insert after it. `pieces` is over the vocabulary, and then `[SPACE]`.
+        """
         states, table = batch["states"], batch["word_table"]
         space = self.param("space", nn.initializers.zeros, (1, self.config.width))
         pieces = MlmHead(self.config, name=MLM)(states.reshape(-1, self.config.width), table, space)
@@ -91,9 +96,10 @@ class Rewriter(Normalization):
         return 6 * config.width * (config.width + config.vocab_size)
 
     def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
-        """Returns the training segments. A post that needs masks gives two: one to count them, and one to fill them.
+        """Returns the training segments.
 
-        With the masks already in the input, counting them would be trivial.
+        A post that needs masks is encoded twice: without them, to learn how many to insert, and with them, to learn the
+        pieces. With the masks already in the input, counting them would be trivial.
         """
         segments, unspellable = [], []
         for post, words in zip(examples, self._pieces(examples, tokenizer), strict=True):
@@ -134,7 +140,11 @@ class Rewriter(Normalization):
         return segments
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        """Masks some of the input. In a growing share of the steps, up to half, only noisy words add loss."""
+        """Replaces a random share of the input pieces with `[MASK]`.
+
+        With the option `noise_focus`, some steps compute the loss only on words that need normalising. The share of
+        such steps grows as training goes on, up to a half.
+        """
         scored = (row["gold_pieces"] != IGNORE) | (row["gold_counts"] != IGNORE)
         masked = scored & (rng.random(len(scored)) < self.options["input_masking"])
         row = row | {"ids": np.where(masked, self.tables["mask_id"], row["ids"])}

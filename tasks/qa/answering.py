@@ -1,4 +1,7 @@
-"""Extractive question answering (thesis 3.3), by a span's start and end. The opening piece means no answer."""
+"""Extractive question answering (thesis 3.3): the model predicts the first and the last piece of the answer.
+
+To say that there is no answer, it points both at the opening piece, such as [CLS].
+"""
 
 import dataclasses
 import functools
@@ -33,7 +36,7 @@ from glossax.text.scripts import annotated
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
 
-_LONGEST_ANSWER = 30  # pieces, unless more than a hundredth of the training answers are longer
+_LONGEST_ANSWER = 30  # the limit on an answer's pieces; raised if over 1% of the training answers are longer
 
 # Matches two characters of one word. Korean is excluded, because it attaches particles that answers leave out.
 _INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED.pattern}--\p{{Hangul}}]{{2}}", regex.VERSION1)
@@ -144,7 +147,10 @@ class Answering(Task[Question]):
         )
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Question]) -> Self | None:
-        """Merges the tables, so that the model may still give any answer that it could give before."""
+        """Returns the task with its tables merged with those of the `earlier` head, for further fine-tuning.
+
+        Each limit takes the more permissive value, so the model may still give any answer that it could give before.
+        """
         return self.but(tables={name: max(own, earlier.tables.get(name, own)) for name, own in self.tables.items()})
 
     def encode(self, examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
@@ -209,7 +215,7 @@ class Answering(Task[Question]):
         for question, (context, _), spans, abstentions in zip(examples, read, guesses, no_answers, strict=True):
             best = max(spans, default=None)
             no_answer = min(abstentions)
-            # A model from elsewhere does not say how it was trained, so the format of the question decides.
+            # A model fine-tuned outside glossax has no `abstains` table. It may abstain on SQuAD 2.0 questions.
             may_abstain = self.tables.get("abstains", question.may_be_impossible)
             if best is None or (may_abstain and no_answer.score > best.score):
                 answers, confidence = [], no_answer.probability
@@ -322,7 +328,10 @@ def _as_written(context: str, answer: Answer) -> Answer:
 
 
 def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, int]:
-    """Returns the first and last index of the span of at most `longest` pieces with the best start and end logits."""
+    """Returns the first and last index of the best span of at most `longest` pieces.
+
+    A span's score is its start logit plus its end logit.
+    """
     later_ends = np.lib.stride_tricks.sliding_window_view(
         np.pad(ends, (0, longest - 1), constant_values=-np.inf), longest
     )

@@ -1,4 +1,7 @@
-"""Lemmatisation as classification. Each class is a script that edits the two ends of a word (after Straka 2018)."""
+"""Lemmatisation as classification (after Straka 2018).
+
+Each class is an edit script, which turns a word into its lemma by replacing a prefix and a suffix.
+"""
 
 import difflib
 import functools
@@ -63,9 +66,10 @@ def script_for(form: str, lemma: str) -> Script:
 
 
 class Scripts:
-    """A head's lemma scripts. They apply to words in NFC.
+    """The edit scripts that a lemmatiser chooses among. They apply to words in NFC.
 
-    Scripts that glossax 0.1.0 learned from decomposed words also apply to a word's decomposed form.
+    `of_decomposed` lists the scripts that glossax 0.1.0 learned from decomposed (NFD) words. Those are also tried on a
+    word's decomposed form.
     """
 
     def __init__(self, labels: Sequence[str], of_decomposed: Collection[str] = ()) -> None:

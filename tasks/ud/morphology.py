@@ -1,4 +1,7 @@
-"""Predicts XPOS, features and lemmas as one class for each word, from a linear layer and a lexicon of counts."""
+"""Predicts a word's XPOS, features and lemma, each by classification.
+
+A linear layer scores the classes. A lexicon then favours those that the same word had in the training data.
+"""
 
 import functools
 from collections import Counter, defaultdict
@@ -17,14 +20,16 @@ COLUMNS = ("xpos", "feats", "lemma")
 Counts = dict[str, dict[str, int]]  # by word and UPOS, how often each class was seen
 Lexicon = dict[str, Counts]  # by column
 
-# If a word had a class n times in training, under the same UPOS, the class's probability is multiplied by n plus this.
+# If a word had a class n times in training, under the same UPOS, the class's probability is multiplied by `n +
+# _UNSEEN_COUNT`.
 _UNSEEN_COUNT = 0.1
 
 
 def annotation(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
     """Returns each sentence's values of a column, with None where a word is not annotated.
 
-    `_` is itself a value, such as "no features", on a word that has a UPOS in a file that uses the column.
+    `_` can mean "not annotated", or be a real value such as "no features". It counts as a real value if the word has a
+    UPOS, and its file has some other value in this column.
     """
     values = [sentence.column(column) for sentence in sentences]
     used_in = {s.path for s, row in zip(sentences, values, strict=True) if set(row) != {BLANK}}
@@ -119,7 +124,10 @@ class Decoder:
         self._indices = {label: index for index, label in enumerate(labels)}
 
     def scores(self, logits: np.ndarray, forms: Sequence[str], tags: Sequence[str]) -> np.ndarray:
-        """Returns `logits` [words, classes] plus the lexicon's bonuses, with unfitting lemma scripts ruled out."""
+        """Returns `logits` [words, classes], raised for the classes that the lexicon has for each word and its UPOS.
+
+        A lemma script that cannot be applied to the word gets minus infinity.
+        """
         scores = logits.copy()
         for row, form, upos in zip(scores, forms, tags, strict=True):
             for label, count in self._counts.get(_key(form, upos), {}).items():

@@ -4,10 +4,13 @@ import numpy as np
 
 
 def best_tree(scores: np.ndarray) -> np.ndarray:
-    """Returns heads [words] for finite `scores` [words, 1 + words]. `scores[d, h]` is for word d + 1 taking head h.
+    """Returns the head of each word in the best tree. Heads count from 1, and 0 is the root.
 
-    This is Chu-Liu/Edmonds in Tarjan's dense form, quadratic in the words. Arcs from the root are held back until all
-    words have merged into one group, which then takes the only one (Gabow and Tarjan 1984).
+    `scores` is [words, 1 + words] and must be finite. `scores[d, h]` is the score of word d + 1 having head h.
+
+    This is Chu-Liu/Edmonds in Tarjan's dense form, quadratic in the words. Arcs from the root are ignored until all
+    words have merged into one group. That group then takes one such arc, so the tree has one root (Gabow and Tarjan
+    1984).
     """
     count = len(scores)
     # Row g is for the group of words named g: its best score with each head, and which of its words has that score.

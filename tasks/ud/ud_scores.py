@@ -1,4 +1,7 @@
-"""The scores of the CoNLL 2018 scorer. Punctuation counts; relation subtypes and language-specific features do not."""
+"""Scores tags, lemmas and trees as the CoNLL 2018 scorer does.
+
+Punctuation is scored. Relation subtypes and language-specific features are ignored.
+"""
 
 import re
 from collections import Counter
@@ -70,7 +73,10 @@ def compare(gold: Sentence, system: Sentence, metrics: Sequence[str]) -> Compari
 
 
 def baseline(gold: Sequence[Sentence]) -> list[Sentence]:
-    """Gives each word the most frequent gold tag and relation, and the previous word as its head (thesis 8.4)."""
+    """Returns the sentences as a trivial baseline annotates them (thesis 8.4).
+
+    Each word gets the most frequent gold tag and relation, and the previous word as its head.
+    """
     tag, relation = _most_frequent(gold, "upos"), _most_frequent(gold, "deprel")
     predicted = []
     for sentence in gold:

@@ -1,4 +1,4 @@
-"""Opening a run folder to train in it, wherever it is and however many hosts there are."""
+"""Opens a run folder for training. The folder may be local or in a bucket, and there may be several hosts."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _FULL = ("No space left on device", "Disk quota exceeded")
 @contextlib.contextmanager
 def opened(workdir: str | os.PathLike[str]) -> Iterator[RunFolder]:
     """Opens and locks a run folder. Hosts other than the leader get a scratch copy, so all can run the same code."""
-    allocator.keep_freed_memory()  # before a lease or the distributed runtime starts a thread
+    allocator.keep_freed_memory()  # must come before the bucket lock or the distributed runtime starts a thread
     hosts.start()
     name = os.fspath(workdir) if buckets.is_remote(workdir) else str(files.local_path(workdir))
     with contextlib.ExitStack() as stack:
@@ -40,7 +40,10 @@ def opened(workdir: str | os.PathLike[str]) -> Iterator[RunFolder]:
 
 
 def _for_writing(name: str, stack: contextlib.ExitStack) -> RunFolder:
-    """The leader's run folder. It is locked unless the run has finished, since a finished run is only read."""
+    """Returns the run folder for the leader to write in, locked until `stack` closes.
+
+    A finished run is not locked, since it is only read.
+    """
     if buckets.is_remote(name):
         store = Store(name)
         may_write = None if store.read(run_layout.RESULTS) else stack.enter_context(locks.lease(store))

@@ -17,11 +17,12 @@ from glossax.messages import UserError, note, warn
 from glossax.storage.buckets import Store
 from glossax.storage.run_layout import LOCK
 
-# What glossax writes in a lock, in a folder and in a bucket. A file with anything else is the user's.
+# The contents of glossax's lock file: `_SIGNATURE` in a local folder, and a match of `_LEASE` in a bucket. A file of
+# the same name with other contents belongs to the user.
 _SIGNATURE = b"glossax is training here\n"
 _LEASE = re.compile(rb"\S* [0-9a-f-]{36}( \S+)?")
 
-# A lease is renewed this often, and has expired when this many renewals in a row are missed.
+# A lease (the lock in a bucket) is renewed this often, and has expired when this many renewals in a row are missed.
 RENEWAL_SECONDS, _RENEWALS_MISSED = 15.0, 4
 
 

@@ -15,7 +15,8 @@ _LAST_FILES = {f"{MODEL}/": f"{MODEL}/{BEST}", f"{INITIAL}/": f"{INITIAL}/{TRAIN
 def _is_needed(name: str) -> bool:
     """Returns whether a run needs this file to resume.
 
-    It needs the files of its saved models, except hidden ones, which are temporary files of a save in progress.
+    It needs its config, results and metrics, and the files of its saved models. Hidden files in a model's folder are
+    left out, since they belong to a save in progress.
     """
     in_a_model = any(name.startswith(folder) and not name.startswith(f"{folder}.") for folder in _LAST_FILES)
     return name in (CONFIG, RESULTS, METRICS) or in_a_model
@@ -23,7 +24,11 @@ def _is_needed(name: str) -> bool:
 
 class Mirror:
     def __init__(self, origin: str, may_write: Callable[[], None] | None = None) -> None:
-        """Without `may_write` the copy is read-only. It is called before each upload, and raises to forbid it."""
+        """Downloads the files that a run needs from the folder `origin` into a temporary folder.
+
+        `push` calls `may_write` before it uploads, and that function raises if this process has lost the folder's lock.
+        If `may_write` is None, nothing is ever uploaded.
+        """
         self.origin, self._store, self._may_write = origin.rstrip("/"), Store(origin), may_write
         self._scratch = tempfile.TemporaryDirectory(prefix="glossax-")
         self.path = Path(self._scratch.name) / (self.origin.rpartition("/")[2] or "run")

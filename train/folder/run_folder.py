@@ -17,7 +17,7 @@ from glossax.train import checkpoints
 from glossax.train.folder.mirror import Mirror
 from glossax.train.trainable import TrainableWeights
 
-# All that glossax puts in `model/` or `checkpoints/initial/`. The first is what makes a folder a model.
+# Every file that glossax writes in `model/` or `checkpoints/initial/`. A folder counts as a model if it has the first.
 MODEL_FILES = (
     huggingface.CONFIG,
     huggingface.GLOSSAX_JSON,
@@ -31,7 +31,7 @@ _PACKAGES = ("glossax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "n
 
 
 class Best(NamedTuple):
-    """Which model `model/` holds. The score is None if the run has no dev data."""
+    """The step and the dev score of the model that is saved in `model/`. The score is None without dev data."""
 
     step: int
     score: float | None
@@ -39,10 +39,10 @@ class Best(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RunFolder(RunLayout):
-    mirror: Mirror | None = None  # if `path` is only a copy
+    mirror: Mirror | None = None  # set if `path` is a local copy of a folder in a bucket, or of the leader's folder
 
     def __str__(self) -> str:
-        """The name that the user gave, even if `path` is a local copy."""
+        """Returns the path or URL of the real run folder, even if `path` is a local copy of it."""
         return self.mirror.origin if self.mirror else str(self.path)
 
     def publish(self) -> None:
@@ -60,7 +60,7 @@ class RunFolder(RunLayout):
         return self.mirror.checkpoints if self.mirror else self.checkpoints
 
     def check_unused(self) -> None:
-        """Refuse to start a run where it would overwrite something."""
+        """Raises UserError if a new run in this folder would overwrite existing files."""
         files.check_parent(self.config)
         names = [
             run_layout.CONFIG,
@@ -106,7 +106,7 @@ class RunFolder(RunLayout):
         files.remove_from(self.checkpoints, [])
 
     def save_fingerprints(self, by_head: Mapping[str, Collection[int]]) -> None:
-        """A run's data never changes, so they are written once."""
+        """Saves the hashes of each head's training examples, unless already saved: a run's data never changes."""
         path = self.path / FINGERPRINTS
         if by_head and not path.exists():
             files.write_json(path, {head: sorted(own) for head, own in by_head.items()}, compact=True)
@@ -150,7 +150,7 @@ class RunFolder(RunLayout):
 
 
 def read_fingerprints(run: str, head: str) -> set[int]:
-    """The hashes of a head's training data, from a run in a folder or a bucket. Empty if the run stored none."""
+    """Returns the hashes of a head's training examples, from a run in a folder or a bucket. Empty if it stored none."""
     if buckets.is_remote(run):
         url = f"{run.rstrip('/')}/{FINGERPRINTS}"
         return set(files.read_json(files.fetch(url)).get(head, ())) if buckets.Store(url).matches() else set()

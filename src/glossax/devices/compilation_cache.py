@@ -15,7 +15,7 @@ def keep(run: str | None = None) -> None:
     """
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    # Machines may share a folder, and one must not run code made for another's processor.
+    # The folder is named after the instruction set, because machines with different processors may share a cache.
     name = f"compiled/{cache.key(hardware.instructions())}"
     if not hosts.are_several():
         jax.config.update("jax_compilation_cache_dir", str(files.cache_folder() / name))

@@ -23,7 +23,7 @@ def to_devices(tree: Any, shardings: Any) -> Any:
 
 
 def to_host(tree: Any) -> Any:
-    """Returns the tree as whole NumPy arrays, on every host. All hosts must call this together."""
+    """Gathers a tree of sharded arrays, and returns it as NumPy arrays on every host. All hosts must call this."""
 
     def gather(value: Any) -> Any:
         is_spread = isinstance(value, jax.Array) and not (value.is_fully_addressable or value.is_fully_replicated)
