@@ -1,1 +1,1 @@
-"""Pure jitted functions of parameters and batches. No I/O."""
+"""Computations that analyse an encoder: CKA, retrieval and RANDOM-INIT. They are pure functions, with no I/O."""

@@ -13,7 +13,10 @@ _dot = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 @functools.partial(jax.jit, static_argnums=0)
 def segment_sums(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """Returns [rows, segments, states, width]: each segment's hidden states, summed over its `counted` pieces."""
+    """Returns the sum of each segment's hidden states, as [rows, segments, hidden states, width].
+
+    Only the pieces where `batch["counted"]` is 1 are summed.
+    """
     # A segment has at least three pieces, two of them boundary pieces, which bounds the number of segments in a row.
     numbers = 1 + jnp.arange(batch["segments"].shape[1] // 3)
     members = (batch["segments"][:, None, :] == numbers[:, None]) * batch["counted"][:, None, :].astype(jnp.float32)
@@ -22,14 +25,17 @@ def segment_sums(config: EncoderConfig, params: Params, batch: Batch) -> Array:
 
 @functools.partial(jax.jit, static_argnums=2)
 def cka(source: Array, target: Array, kernel: str = "linear") -> Array:
-    """Centred kernel alignment [states] (Kornblith et al. 2019) of vectors [states, sentences, width]."""
+    """Returns the centred kernel alignment (CKA; Kornblith et al. 2019) at each hidden state.
+
+    `source` and `target` are the vectors of parallel sentences, [hidden states, sentences, width].
+    """
     alignment = {"linear": _linear, "rbf": _rbf}[kernel]
     return jax.lax.map(lambda pair: alignment(_centred(pair[0]), _centred(pair[1])), (source, target))
 
 
 @jax.jit
 def retrieved(source: Array, target: Array) -> Array:
-    """Returns [states]: how many target sentences have their translation as the nearest source sentence, by cosine.
+    """Counts, at each hidden state, the target sentences whose nearest source sentence by cosine is their translation.
 
     Each language's mean vector is subtracted first. If a source sentence occurs twice, either copy counts as correct.
     """

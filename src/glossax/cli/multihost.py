@@ -18,21 +18,24 @@ def run(
     arguments: Sequence[str],
     is_inference: bool,
 ) -> int:
-    """The exit status. On a single machine this is just `status_of(command)`."""
+    """Runs `command` on this host, and returns the exit status.
+
+    `status_of` calls a function and turns its errors into an exit status. All hosts must have the same `arguments`.
+    """
 
     def run_on_this_host() -> None:
         if is_inference:
-            discovery.allocate_on_demand()  # so that it can share a GPU with a run
+            discovery.allocate_on_demand()  # so that inference can share a GPU with a training run
         is_distributed = hosts.wanted() is not None
         if is_distributed:
             allocator.keep_freed_memory()
         if is_distributed or is_inference:
-            hosts.start()  # a missing device is found before any download
+            hosts.start()  # reports a missing device before any model is downloaded
         if not hosts.agree("\0".join(arguments)):
             raise UserError(f"the hosts were given different commands; for each to work alone, set {hosts.COUNT}=1")
         if hosts.is_leader():
             return command()
-        # The workers of a TPU slice have a log each, and the one that a user reads may not be the leader's.
+        # On a TPU slice every worker keeps its messages, since each has its own log and the user may read any of them.
         with (
             Path(os.devnull).open("w") as nowhere,
             contextlib.redirect_stdout(nowhere),
@@ -49,7 +52,7 @@ def run(
         messages.LOGGER.error("this host has failed, or another has; the same command resumes a run")
         status = 1
     if hosts.are_several() and status not in (0, 130):
-        # On a normal exit JAX would wait minutes for the others, which may be waiting for this one.
+        # Exit at once. On a normal exit JAX would wait minutes for the other hosts, which may be waiting for this one.
         sys.stderr.flush()
         os._exit(status)
     return status

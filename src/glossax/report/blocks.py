@@ -54,7 +54,7 @@ class Table:
     caption: str = ""
     # If set, the numeric cells form a heat map: "scores", "changes" (centred on 0) or "counts" (normalised by row).
     heat: str = ""
-    is_detail: bool = False  # a detail table is collapsed in the HTML page, and is not printed
+    is_detail: bool = False  # a detail table is collapsed in the HTML page, and not printed in the terminal
 
     def shades(self) -> np.ndarray:
         """Returns the heat map's colour values, [rows, columns], from -1 to 1. A cell with no colour is NaN."""

@@ -25,13 +25,16 @@ def resample(tallies: Tallies) -> np.ndarray:
 
 
 def estimate(draws: np.ndarray, signed: bool = False) -> Number:
-    """Returns the score and its 95% interval. For a paired interval, pass the difference of two `resample` results."""
+    """Returns the score and its 95% interval, from the result of `resample`.
+
+    For the paired interval of a difference between two systems, pass the difference of their `resample` results.
+    """
     low, high = np.percentile(draws[1:], [2.5, 97.5])
     return Number(float(draws[0]), interval=(float(low), float(high)), signed=signed)
 
 
 def direction(findings: Mapping[str, Any]) -> int:
-    """Returns 1 if a higher main score is better, and otherwise -1."""
+    """Returns 1 if the task's main metric is better when higher, and -1 if it is better when lower."""
     return 1 if findings.get("higher_is_better", True) else -1
 
 

@@ -16,7 +16,7 @@ SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary und
 
 
 def build(folder: Path) -> Page:
-    """Returns the page of an adaptation whose winning treatment has not started to train."""
+    """Returns the report of a `glossax adapt` run that has not yet started to train its winning treatment."""
     unfinished = Note("This adaptation has not finished.", is_warning=True)
     return Page(folder.resolve().name, "adapt", [unfinished, *blocks(folder)])
 

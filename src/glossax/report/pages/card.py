@@ -32,7 +32,7 @@ class Facts:
     tasks: Sequence[str]  # the tasks that `glossax predict` can run with this model
     pipeline: str | None  # the transformers pipeline that can run it, if any
     foreign: Sequence[str]  # the parts of the model that transformers will not apply
-    words: Sequence[str]  # the kinds of training-data words that the model's files store in plain text
+    words: Sequence[str]  # descriptions of the training data's words that the model stores as plain text
     hub_id: str | None  # set if the model is exported straight from the Hugging Face hub
     history: Sequence[dict[str, Any]]
 

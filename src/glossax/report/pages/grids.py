@@ -1,4 +1,4 @@
-"""Tables and curves of studies that score each cell on its own dev and test data."""
+"""Report tables and charts for the studies that score each run on its own data: grids, checkpoints and probes."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -111,7 +111,10 @@ def _split(rows: Sequence[Row]) -> str:
 
 
 def _perplexity(row: Row, folder: Path) -> float | None:
-    """Returns the perplexity that the study measured, or else the one that pretraining logged, or else None."""
+    """Returns the held-out perplexity of the pretraining checkpoint that this row's runs started from, or None.
+
+    It is the study's own measurement if there is one, and otherwise the value that pretraining logged at that step.
+    """
     if measured := row.measured("perplexity", ""):
         return float(measured[0]["perplexity"])
     cell, step = row.runs[0].cell, row.where["step"]

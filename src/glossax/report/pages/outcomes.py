@@ -106,7 +106,10 @@ def varying(places: Sequence[Place]) -> list[str]:
 
 
 def grouped(rows: Sequence[Row], without: Sequence[str]) -> dict[str, list[Row]]:
-    """Returns groups of rows that differ only on the axes in `without`, keyed by a label of their other axis values."""
+    """Groups the rows that differ only in the varied keys listed in `without`.
+
+    Each group's key is a label, such as `ud, max_examples=100`, made from its values of the other varied keys.
+    """
     keys = [key for key in varying([row.where for row in rows]) if key not in without]
     groups = defaultdict(list)
     for row in rows:
@@ -132,7 +135,10 @@ def score(findings: Sequence[Mapping[str, Any]], metric: str) -> Number | None:
 
 
 def draws(findings: Sequence[Mapping[str, Any]], metric: str, baseline: bool = False) -> np.ndarray | None:
-    """Returns `bootstrap.resample` of the metric, averaged over seeds, or None if any seed lacks tallies for it."""
+    """Returns the metric's bootstrap resamples, averaged over seeds. `findings` has one entry for each seed.
+
+    With `baseline`, the baseline is scored instead of the model. Returns None if a seed has no per-example counts.
+    """
     tallies = [(one.get("baseline", {}) if baseline else one).get("tallies", {}).get(metric) for one in findings]
     return np.mean(list(map(bootstrap.resample, tallies)), axis=0) if tallies and all(tallies) else None
 

@@ -33,7 +33,8 @@ def relation(row: Row, target: str, languages: Languages) -> str:
 def transfer(rows: Sequence[Row], languages: Languages) -> Iterator[Block]:
     """Yields the blocks of the zero-shot transfer report.
 
-    Its tables have a column for each source. With only one source, they compare whatever else varies within a task.
+    The score tables have a column for each source (training set). If there is only one source, they have a column for
+    each combination of the other varied keys, apart from the task.
     """
     axes = [key for key in outcomes.varying([row.where for row in rows]) if key != "task"]
     across = axes if axes and "source" not in axes else ["source"]
@@ -201,7 +202,10 @@ def _changes(reference: Row, others: Sequence[Row], metric: str, languages: Lang
     """
 
     def line(findings: Sequence[Sequence[Sequence[Mapping[str, Any]]]]) -> list[Cell]:
-        """Returns the reference score, then each other row's change. `findings` is indexed [row][target][seed]."""
+        """Returns the cells of one table line: the reference's score, then the change for each of `others`.
+
+        `findings` is indexed [row][target][seed], with the reference first. Scores are averaged over targets.
+        """
         by_row = [[draws(seeds, metric) for seeds in by_target] for by_target in findings]
         first, *rest = (np.mean(np.array(one), axis=0) for one in by_row)
         return [f"{first[0]:.2f}", *(difference(one, first) for one in rest)]

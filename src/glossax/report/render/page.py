@@ -19,7 +19,10 @@ _MARK = b'<meta name="generator" content="glossax">'
 
 
 def check_replaceable(folder: Path) -> None:
-    """Raises UserError if `report.html` is the user's own file. Commands whose only output is the page call this."""
+    """Raises UserError if the folder has a `report.html` that the user wrote or edited.
+
+    A command whose only output is the report calls this first, because `write` would leave such a file in place.
+    """
     if os.path.lexists(folder / REPORT) and REPORT not in _our_files(folder):
         raise UserError(f"{folder / REPORT} is not from glossax or has been edited, and would be lost; move it first")
 

@@ -1,4 +1,7 @@
-"""Lays out the dependency arcs and entity spans of example sentences, by word. The browser measures the text."""
+"""Lays out the dependency arcs and entity spans of example sentences.
+
+Positions are word indices and not pixels, because only the browser knows how wide each word is.
+"""
 
 import itertools
 import unicodedata
@@ -38,7 +41,7 @@ def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
 
 
 def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[str, str | None, bool]]:
-    """Splits the words at the boundaries of the entity spans in `own`.
+    """Splits the words into stretches at the boundaries of the entity spans in `own`.
 
     Returns, for each segment, its text, its entity type or None, and whether it is an entity that `other` lacks.
     """

@@ -1,4 +1,7 @@
-"""Converts a table to CSV, LaTeX, plain text or records. A user's text is escaped so that it is never run as code."""
+"""Converts a table to CSV, LaTeX, plain text or a list of dicts.
+
+Text from the user's data is escaped, so that it cannot act as a spreadsheet formula or a LaTeX command.
+"""
 
 import csv
 import io

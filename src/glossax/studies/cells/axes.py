@@ -1,4 +1,7 @@
-"""The axes of a study: those that the user asks for, and the one that each kind of study adds."""
+"""The axes of a study. An axis is a config key, with the list of values that the study's runs give it.
+
+The user lists some under `vary` and `tune`, and some kinds of study add their own.
+"""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +41,11 @@ def given(values: Values, section: str) -> Axes:
 
 
 def of_kind(values: Values, model: str, count: int, pretraining: Values | None) -> Axes:
-    """The axes that this kind of study adds. `model` has `count` layers; `pretraining` is a run that comes first."""
+    """Returns the axes that this kind of study adds by itself, such as the layers to probe or the checkpoints to use.
+
+    `count` is the number of layers of `model`. `pretraining` is the config of the pretraining run that the study does
+    before fine-tuning, or None if it does none.
+    """
     kind = values["study"]
     if kind == "random_init":
         pairs = [f"{first}-{first + 1}" if first < count else str(first) for first in range(1, count + 1, 2)]

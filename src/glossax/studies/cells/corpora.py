@@ -1,4 +1,4 @@
-"""The data of a study: the sources that it trains on, and the targets that it scores without training."""
+"""The data sets of a study: its sources, which models train on, and its targets, which they are only scored on."""
 
 import dataclasses
 import functools
@@ -23,7 +23,7 @@ _SPLIT = re.compile(r"(?:^|[-_.])(?:ud[-_.])?(?:train|dev|test)(?=$|[-_.])", re.
 class Corpus:
     name: str
     language: str | None
-    tasks: Sequence[str]  # presets; for a target, none means any
+    tasks: Sequence[str]  # the names of the presets that use this data; an empty list on a target means all
     data: Values  # `train`, `dev`, `test` and `columns`
     parallel: Path | None
 
@@ -50,7 +50,10 @@ def sources(values: Values) -> list[Corpus]:
 
 
 def targets(values: Values) -> list[Corpus]:
-    """Each file of `data.test`, the test set of each named source, and each set under `targets`."""
+    """Returns the test sets that models are scored on.
+
+    They are each file of `data.test`, the test set of each source under `sources`, and each set under `targets`.
+    """
     suffixes = tuple(suffix for task in listed(values["task"]) for suffix in reader(task).suffixes)
     paths = locate.resolve(values["data.test"], suffixes) if values["data.test"] else []
     names = [name_of(path) for path in paths]
@@ -74,7 +77,10 @@ def targets(values: Values) -> list[Corpus]:
 
 
 def suits(target: Corpus, task: str) -> bool:
-    """Whether the target can be scored for a task. Tasks with the same file format share their targets."""
+    """Returns whether a model for `task` can be scored on the target.
+
+    It can if the target names no task, or names one that reads the same kinds of file as `task`.
+    """
     return not target.tasks or any(reader(own).suffixes == reader(task).suffixes for own in target.tasks)
 
 
@@ -91,7 +97,7 @@ def listed(text: str | None) -> list[str]:
 
 
 def name_of(path: Path) -> str:
-    """`wo_wtb` for `wo_wtb-ud-test.conllu`, and `wol` for `wol/test.txt`."""
+    """Returns a data set's name from its path: `wo_wtb` for `wo_wtb-ud-test.conllu`, and `wol` for `wol/test.txt`."""
     return _SPLIT.sub("", Path(files.plain_name(path)).stem).strip("-_.") or path.resolve().parent.name
 
 

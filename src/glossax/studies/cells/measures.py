@@ -1,4 +1,7 @@
-"""What a study measures on a cell's model after training. Each measure is a file, named for a hash of its inputs."""
+"""Plans and computes a study's measures: scores on the targets, cross-lingual similarity, and perplexity.
+
+Each result is saved in its own file, which is named after a hash of the measure's inputs.
+"""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -97,10 +100,13 @@ class Planner:
 
 
 def _initial_encoder(cell: Cell) -> Any:
-    """What decides a cell's encoder before fine-tuning, which is the same for many cells."""
+    """Returns a key that is equal for cells whose encoders are the same before fine-tuning.
+
+    Such cells share one measurement of similarity before fine-tuning.
+    """
     run = cell.values
     if run["model"] in SIZES or run["vocab.add"] is not None or run["vocab.trim"]:
-        return cell.name  # its tokenizer comes from its data
+        return cell.name  # its tokenizer is learned from its own data, so no other cell shares its encoder
     identity = {key: value for key, value in cell.identity.items() if keys.find(key).affects == Affects.INITIAL_MODEL}
     return [identity, run["data.max_length"], run["random_init"] and run["seed"]]
 

@@ -1,4 +1,4 @@
-"""Running a study: each cell that is not done, and then the report."""
+"""Runs a study: trains and measures each cell that is not yet done, and then writes the report."""
 
 import contextlib
 import os
@@ -34,7 +34,10 @@ def study(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
 
 
 def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_run: bool) -> None:
-    """`shard` is this machine's number, and their count."""
+    """Runs `glossax study`, and prints the result tables.
+
+    `shard` is (I, N) from `--shard`: this process runs every Nth fine-tuning cell, starting with number I.
+    """
     folder = _advance(config, workdir, shard, dry_run)
     if dry_run:
         return
@@ -95,7 +98,7 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
 
 
 def report(folder: Path) -> tuple[Page, dict[str, Any]]:
-    """Write the report and `results.json`, from whatever cells the folder has by now."""
+    """Writes the report and `results.json` from the cells that are done so far. Returns the page and the results."""
     lock = Job(str(folder), "report", {}, [], False).lock(wait=True)
     with lock or contextlib.nullcontext():
         drawn, results = study_page.build(folder)
@@ -107,7 +110,10 @@ def report(folder: Path) -> tuple[Page, dict[str, Any]]:
 
 
 def _attempt(job: Job, pretraining: Job | None, label: str, wait: bool) -> bool:
-    """Run a cell. Returns True once it has finished or failed, and False if another process has it."""
+    """Runs a cell, and returns True once it has finished or failed.
+
+    If another process is running the cell, this waits for it if `wait` is true, and otherwise returns False.
+    """
     lock = job.lock(wait=False)
     if lock is None and wait:
         note(f"waiting for {job.name}, which another process is running")
@@ -165,7 +171,11 @@ def _read_record(folder: Path, kind: str) -> dict[str, Any] | None:
 
 
 def _check_extends(stored: dict[str, Any] | None, record: dict[str, Any], folder: Path) -> None:
-    """A study may gain cells. Refuse a config that would give a finished cell's place to a different run."""
+    """Raises UserError if the new config conflicts with a finished cell of the study stored in `folder`.
+
+    Adding cells is allowed. A conflict is a cell with the same varied values, tuned values and seed as a finished one,
+    but with other settings or data.
+    """
 
     def place(cell: dict[str, Any]) -> str:
         return plan.digest([cell["where"], cell["tuned"], cell["seed"]])

@@ -48,9 +48,9 @@ class Job(NamedTuple):
         return self.run.has_finished and all(one.path(Path(self.study)).exists() for one in self.measures)
 
     def lock(self, wait: bool) -> IO[bytes] | None:
-        """Lock the cell, or return None if another process has it and `wait` is false.
+        """Locks the cell, and returns the open lock file. Returns None if it is already locked and `wait` is false.
 
-        The lock is held until both this process and the cell's have closed the file, or have died.
+        The cell's subprocess inherits the file, so the lock lasts until both processes have closed it or have died.
         """
         self.run.path.parent.mkdir(parents=True, exist_ok=True)
         file = self.run.path.with_name(f".{self.name}.lock").open("ab")
@@ -63,8 +63,12 @@ class Job(NamedTuple):
 
 
 def launch(job: Job, lock: IO[bytes]) -> None:
-    """Returns when the cell has finished or failed. If interrupted, it lets the cell save first."""
-    environment = os.environ | {hosts.COUNT: "1"}  # machines share out a study's cells, not a cell's steps
+    """Runs the cell in a subprocess, and waits until it has finished or failed.
+
+    On Ctrl-C, it waits for the subprocess to save a checkpoint, and then raises KeyboardInterrupt.
+    """
+    # Each cell trains on one host, even if several machines share the study.
+    environment = os.environ | {hosts.COUNT: "1"}
     command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=[lock.fileno()]) as process:
         try:
@@ -84,10 +88,10 @@ def launch(job: Job, lock: IO[bytes]) -> None:
 
 
 def execute(job: Job) -> None:
-    """Run the cell. If it fails, the reason is written to a file beside its folder."""
+    """Runs the cell in this process. If it fails, the reason is written to a `.failed` file beside its folder."""
     try:
         _execute(job)
-    except Exception as error:  # whatever it is, the study goes on
+    except Exception as error:  # any error fails only this cell, and the study goes on
         advice = out_of_memory.explain(error, is_training=True)
         if not (advice or isinstance(error, UserError | FloatingPointError | OSError)):
             traceback.print_exc()
@@ -116,7 +120,10 @@ def _execute(job: Job) -> None:
 
 
 def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
-    """Delete what training a cell again has written. Files that the user has added stay, with their folders."""
+    """Deletes the temporary run `again`, which retrained the cell `first` because its weights had not been kept.
+
+    Files that the user has added stay, and so do the folders that hold them.
+    """
     if not again.path.exists():
         return
     again.results.unlink(missing_ok=True)
@@ -124,7 +131,8 @@ def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
     again.remove_checkpoints()
     again.remove_model()
 
-    # Its predictions have the names of the first run's, which begin with the keys of the findings.
+    # The repeated run's prediction files have the same names as the first run's. Each name starts with a key of
+    # `findings.json`, such as `dev`.
     findings = first.findings
     prefixes = tuple(f"{key}-" for key in files.read_json(findings)) if findings.exists() else ()
     names = [path.name for path in first.predictions.glob("*") if path.name.startswith(prefixes)]
@@ -135,13 +143,16 @@ def _remove_repeat(again: RunFolder, first: RunFolder) -> None:
     files.remove_from(again.path / REPORT_FILES, [])
     files.remove_from(again.path, [again.metrics.name, FINDINGS, FINGERPRINTS])
 
-    # If the user's files keep the folder alive, its config stays too, so that a later run can train in it.
+    # If the user's files remain in the folder, `config.json` stays too, so that a later run can train in it.
     if list(again.path.glob("*")) == [again.config]:
         files.remove_from(again.path, [again.config.name])
 
 
 def _settings(job: Job, run: RunFolder) -> settings.Settings:
-    """The cell's name includes the model's checksum. If the model has moved, the run resumes with the stored path."""
+    """Returns the settings with which to train the cell. A resumed cell keeps the model paths that it started with.
+
+    The model may have been moved since. It is still the same model, because the cell's name depends on its checksum.
+    """
     record = run.read_record() if run.initial.exists() else None
     if record is None:
         return settings.from_values(job.values)

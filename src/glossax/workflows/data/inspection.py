@@ -1,4 +1,4 @@
-"""Describing a data set, alone, under a model's tokenizer, or against another corpus."""
+"""`glossax inspect`: statistics of a data set, its coverage by a tokenizer, and its distance from another corpus."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -19,7 +19,11 @@ TEXT = "text"
 def inspect(
     input: str, model: str | None, against: str | None, task: str | None = None, columns: str | None = None
 ) -> dict[str, Any]:
-    """`task` and `columns` say how to read `input`, where that cannot be told from the files."""
+    """Returns statistics of the files `input`: sizes, scripts and label counts.
+
+    `model` adds that model's tokenizer coverage, and `against` adds the distance from that corpus. `task` and `columns`
+    say how to read `input`, if its format cannot be detected.
+    """
     counts, kinds, labels = _count(input, task, columns, with_bigrams=bool(against))
     found: dict[str, Any] = {
         "files": kinds,
@@ -38,7 +42,7 @@ def inspect(
 
 
 def describe(found: dict[str, Any]) -> Iterator[str]:
-    """The result of `inspect`, as lines to print."""
+    """Yields the result of `inspect` as lines to print."""
     kinds = Counter(found["files"].values())
     yield "files: " + ", ".join(f"{count} read as {kind}" for kind, count in kinds.items())
     yield f"examples: {found['examples']:,}, the longest of {found['longest_example']:,} words"
@@ -79,7 +83,7 @@ def recognize(path: Path) -> str:
 
 
 def texts(source: str) -> Iterator[str]:
-    """The running text of files of any kind."""
+    """Yields the text of each paragraph or example in the files of `source`, whether they are raw or annotated."""
     for path in locate.resolve(source):
         kind = recognize(path)
         if kind == TEXT:
@@ -90,7 +94,7 @@ def texts(source: str) -> Iterator[str]:
 
 
 def _examples(reader: Task[Any], path: Path) -> list[Any]:
-    """The file's examples, with whatever annotation it has."""
+    """Returns the file's examples with their annotation. Where the task allows it, annotation may be missing."""
     return list(reader.read_input(path, Request())) if reader.input_keeps_annotation else reader.read(path)
 
 

@@ -1,4 +1,4 @@
-"""Converting a file to another script. Its text changes, and its annotation stays."""
+"""`glossax transliterate`: converts the text of a file to another script, and keeps its annotation."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +17,10 @@ from glossax.workflows.inference import outputs
 def transliterate(
     scheme: str, input: str, output: str | None, task: str | None = None, columns: str | None = None
 ) -> None:
-    """`task` and `columns` say how to read `input`, where that cannot be told from the file."""
+    """Writes `input`, transliterated by `scheme`, to the file `output` or else to standard output.
+
+    `task` and `columns` say how to read `input`, if its format cannot be detected.
+    """
     script = transliteration.find(scheme)
     with locate.input_file(input) as path:
         target = None if output is None else outputs.output_file(output, input, path)

@@ -1,4 +1,4 @@
-"""Contextual word vectors (thesis 5.3.2)."""
+"""`glossax embed`: computes a contextual vector for each word (thesis 5.3.2)."""
 
 from collections.abc import Sequence
 

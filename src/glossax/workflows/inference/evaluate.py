@@ -21,7 +21,8 @@ from glossax.workflows.training import texts
 # Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
 _MLM_ROW_LENGTH = 128
 
-# Extra keys for a file that shares examples with the training data: their count, and a prefix for scores on the rest.
+# A file that shares examples with the training data gets extra scores. `SHARED` is the key for the number of those
+# examples, and `UNSEEN` is the prefix of the scores on the other examples.
 SHARED, UNSEEN = "shared_examples", "unseen_"
 
 
@@ -33,8 +34,11 @@ def evaluate(
     adapter: str | None = None,
     precision: str = "auto",
 ) -> dict[str, Scores]:
-    """Scores by file: those of the model's task, or for a masked language model its loss on raw text."""
-    locate.resolve(input)  # a missing file is found before any download
+    """Evaluates a model, and returns its scores for each file of `input`.
+
+    A fine-tuned model gets the scores of its task. A masked language model is scored on raw text.
+    """
+    locate.resolve(input)  # reports a missing file before any model is downloaded
     source = model_sources.find_model(model, adapter)
     if set(source.heads) <= {MLM}:
         return _evaluate_language_model(source, model, locate.resolve(input), precision)
@@ -92,7 +96,10 @@ def _evaluate_language_model(
 
 
 def _trained_on(source: model_sources.Source, name: str, head: str) -> set[int]:
-    """The hashes of the head's training examples. Empty unless the model is in its run folder, which stores them."""
+    """Returns the hashes of the examples that the head was trained on.
+
+    Only a run folder stores them, so the set is empty for any other model, such as an exported one.
+    """
     if source.checkpoint:
         run, step = source.checkpoint
         return run_folder.read_fingerprints(str(run), head) if step else set()

@@ -79,7 +79,10 @@ def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
 
 
 def _earlier_export(target: Path) -> set[str]:
-    """The files of an earlier export in `target`, to be replaced. Refuses a folder where others would be lost."""
+    """Returns the names of the files that an earlier export wrote in `target`, which the new export may replace.
+
+    Raises UserError if exporting there would overwrite anything else, such as a run or a file that the user has edited.
+    """
     files.check_parent(target / huggingface.CONFIG if target.is_dir() else target)
     if not target.exists() or (target.is_dir() and all(map(files.is_draft, target.iterdir()))):
         return set()

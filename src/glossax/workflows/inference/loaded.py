@@ -16,11 +16,14 @@ from glossax.workflows.inference import embed, predict
 
 
 class LoadedModel:
-    """What `glossax.load` returns. A sentence is a list of words, or a string with spaces between its words."""
+    """A model that is ready to predict and embed, as `glossax.load` returns it.
+
+    Its methods take a sentence as a list of words, or as a string with spaces between its words.
+    """
 
     def __init__(self, source: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> None:
         self._name = os.fspath(source)
-        hosts.start()  # a missing device is found before any download
+        hosts.start()  # reports a missing device before any model is downloaded
         found = model_sources.find_model(self._name, None if adapter is None else os.fspath(adapter))
         self._runner = predict.default_runner(found.load())
         self._heads: dict[str | None, tuple[Task[Any], Runner]] = {}
@@ -28,10 +31,14 @@ class LoadedModel:
     def predict(
         self, inputs: Iterable[Any], *, task: str | None = None, confidence: bool = False, raw: bool = False
     ) -> list[Any]:
-        """A prediction for each input: a sentence, a text, a pair of texts, or a question and its context.
+        """Returns a prediction for each input.
 
-        A sentence gets a dict for each word, and the others one dict; `docs/python.md` lists the keys. `task`
-        chooses among several heads. With `raw`, each string is one sentence that has yet to be split into words.
+        Depending on the task, an input is a sentence, a text, a pair of texts, or a question and its context. The
+        prediction for a sentence is a list with a dict for each word. For any other input it is one dict.
+        `docs/python.md` lists the keys.
+
+        `task` chooses the head, if the model has several. `confidence` adds each prediction's probability. With `raw`,
+        each string is one sentence that has not yet been split into words.
         """
         if task not in self._heads:
             head, chosen = predict.choose_task(self._runner.model.heads, self._name, task)
@@ -44,9 +51,10 @@ class LoadedModel:
     def embed(
         self, sentences: Iterable[str | Sequence[str]], layers: Sequence[int] | None = None, pooling: str = "mean"
     ) -> list[np.ndarray]:
-        """For each sentence [words, width]: the mean of hidden states `layers`, by default the last four.
+        """Returns the word vectors of each sentence, as an array [words, width].
 
-        `pooling` takes the `mean` of a word's pieces, or its `first`.
+        The vectors are averaged over the hidden states `layers`, by default the last four. `pooling` is `mean` to
+        average a word's pieces, or `first` to take its first piece.
         """
         words = [python_words(item, number) for number, item in _numbered(sentences)]
         return embed.word_vectors(self._runner, words, layers, pooling)

@@ -22,7 +22,10 @@ _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 
 
 def output_file(output: str, input: str, path: Path) -> Path:
-    """The path of `output`. It is refused if it is the input file `path`, which the user named as `input`."""
+    """Returns the path of `output`. Raises UserError if it cannot be written, or if it is the input file.
+
+    `input` is the input as the user named it, which may be `-` for standard input. `path` is the file that is read.
+    """
     target = files.output_file(output)
     check_not_input(target, [path])
     if input in locate.STANDARD_INPUT and target.exists() and _feeds_standard_input(target):
@@ -52,14 +55,18 @@ def _feeds_standard_input(path: Path) -> bool:
 
 
 def _is_same(first: Path, second: Path) -> bool:
-    """Whether two paths name one file, allowing for links and for file systems that ignore case."""
+    """Returns whether two paths name the same file, allowing for links and for file systems that ignore case."""
     if first.exists() and second.exists():
         return first.samefile(second)
     return os.path.realpath(first) == os.path.realpath(second)
 
 
 def _files_of(source: model_sources.Source) -> Iterator[Path]:
-    """The model's files, those that it would load if they were added, and those of its run."""
+    """Yields the paths that `--output` must not overwrite.
+
+    They are the model's files, including missing ones that would be loaded if they existed, and the files of the run
+    that it comes from. The same goes for the model that supplies its language adapter.
+    """
     folder = source.folder
     yield folder
     yield from (folder / name for name in _MODEL_FILES)

@@ -73,7 +73,7 @@ def default_runner(model: Model, precision: str = "auto") -> Runner:
 def choose_task(
     heads: dict[str, HeadInfo], model: str, head: str | None, columns: str | None = None
 ) -> tuple[str, Task[Any]]:
-    """Returns the name and the task of the head that `head` asks for. If that is None, the first head is used."""
+    """Returns the name and the task of the model's head `head`, or of its first head if `head` is None."""
     if set(heads) <= {MLM}:
         raise UserError(f"{model} has no head that glossax can predict with; train one with `glossax finetune`")
     if head is None:

@@ -28,7 +28,10 @@ Curves = dict[str, list[float]]  # `cka` and `retrieval`, by hidden state
 def similarity(
     models: str, source: str, target: str, limit: int | None, kernel: str, output: str | None
 ) -> dict[str, dict[str, Curves]]:
-    """Returns the curves by model and then by target file. `output` is a folder for the report."""
+    """Returns CKA and retrieval accuracy at each hidden state, keyed by model and then by target file.
+
+    If `output` is given, a report is written to that folder.
+    """
     origin = parallel.read(locate.one_file(source), limit)
     sides = [parallel.read(path, limit) for path in locate.resolve(target)]
     for side in sides:
@@ -54,7 +57,10 @@ def similarity(
 
 
 def describe(results: dict[str, dict[str, Curves]], as_json: str | None) -> str:
-    """The results as text tables, or the measure `as_json` as JSON, keyed by model if several and by target."""
+    """Returns the results as text to print: tables, or JSON if `as_json` names a measure (`cka` or `retrieval`).
+
+    The JSON is keyed by target file. With several models, it is keyed by model first.
+    """
     if not as_json:
         return "\n".join(map(tables.to_text, similarity_page.value_tables(results))).rstrip()
     by_model = {model: {file: one[as_json] for file, one in by_file.items()} for model, by_file in results.items()}
@@ -70,7 +76,10 @@ def compare(source: np.ndarray, target: np.ndarray, kernel: str) -> Curves:
 
 
 def sentence_vectors(runner: Runner, sentences: Sequence[Sequence[str]]) -> np.ndarray:
-    """Returns [states, sentences, width]: the mean over each sentence's pieces, without [CLS] and [SEP]."""
+    """Returns sentence vectors [hidden states, sentences, width].
+
+    Each is the mean over the sentence's pieces, without [CLS] and [SEP].
+    """
     in_chunks = chunks(sentences, lambda words: sum(map(len, words)), len(sentences))
     return np.concatenate([_means(runner, chunk) for chunk in in_chunks]).swapaxes(0, 1)
 
