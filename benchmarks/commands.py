@@ -116,13 +116,13 @@ class Bench:
         return path
 
     def _trained(self) -> Path:
-        if not (self._folder / "ud").exists():
+        if not (self._folder / "ud_plain").exists():
             self._finetune(60, 1)
-        return self._folder / "ud"
+        return self._folder / "ud_plain"
 
     def _finetune(self, count: int, epochs: int) -> Figures:
         keys = {"data.train": self._part(count), "data.dev": self._part(50), "train.epochs": epochs}
-        return self._train("finetune", "ud", keys | {"head.morphology": False})
+        return self._train("finetune", "ud_plain", keys | {"head.morphology": False})
 
     def _peer_finetune(self, form: str, count: int, epochs: int) -> Figures:
         return self._peer("finetune", form, "training", input=self._part(count), dev=self._part(50), epochs=epochs)

@@ -28,7 +28,7 @@ Batch = dict[str, Tensor]
 
 
 class Parser(nn.Module):
-    """A tagger and biaffine parser with the same layer sizes as the preset `ud`."""
+    """A tagger and biaffine parser with the same layer sizes as the preset `ud_plain`."""
 
     def __init__(self, model: str, tags: list[str], relations: list[str]) -> None:
         super().__init__()

@@ -4,6 +4,7 @@ glossax adapt --config.data.train=train.conllu --config.data.raw=text.txt --work
 """
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from glossax.configs import common, keys, studies
 
@@ -11,7 +12,7 @@ from glossax.configs import common, keys, studies
 def get_config() -> ConfigDict:
     """Keys that are unset have the value of the task's preset, or one that `adapt` chooses."""
     config = studies.unset("finetune", without=["preset", "task", "model", "seed", "tokenizer", "architecture"])
-    config.update({"preset": "adapt", "task": "ud", "model": common.MBERT, "seed": 0})
+    config.update({"preset": "adapt", "task": "ud", "model": placeholder(str), "seed": 0})
     config.update(common.declared(keys.ADAPT))
     tuning = studies.unset("pretrain", without=[])
     config.pretrain = ConfigDict({key: tuning[key] for key in ("train", "masking", "parallel")})

@@ -10,6 +10,7 @@ from ml_collections.config_dict import placeholder
 from glossax.configs import keys
 from glossax.configs.keys.key import Key
 from glossax.configs.keys.runs import MBERT as MBERT
+from glossax.configs.keys.words import BY_RECIPE
 
 
 def declared(group: Iterable[Key], owner: str = "", prefix: str = "") -> dict[str, Any]:
@@ -42,11 +43,28 @@ def finetuning(preset: str, task: str | None = None, **head: bool | float | str)
     # With no pretraining, ModernBERT's block learns to parse far more slowly.
     config.architecture = "camembert"
     config.train.head_learning_rate = 1.5e-3
+    _unset(config, "model")
+    return config
+
+
+def word_task(task: str, **head: bool | float | str) -> ConfigDict:
+    """As `finetuning`, for a task that annotates words. Its runs choose a recipe, and the keys that follow from it."""
+    config = finetuning(task, None, **head)
+    config.update(ConfigDict(declared(keys.WORDS, task)))
+    for key in BY_RECIPE:
+        _unset(config, key)
+    return config
+
+
+def on_mbert(config: ConfigDict) -> ConfigDict:
+    """The config with the thesis's encoder, in place of one that the run chooses."""
+    config.model = MBERT
     return config
 
 
 def recurrent(config: ConfigDict) -> ConfigDict:
     """A word task's config, changed to train a BiLSTM over the frozen encoder. A row then holds words."""
+    config.model = MBERT
     config.head.lstm = True
     config.data.max_length = 64
     config.train.batch_size = 8
@@ -56,6 +74,14 @@ def recurrent(config: ConfigDict) -> ConfigDict:
     config.train.warmup = 0.03
     config.train.clip_norm = 5.0
     return config
+
+
+def _unset(config: ConfigDict, key: str) -> None:
+    """Replaces a default by None. Assigning None would lose the key's type."""
+    section, _, leaf = key.rpartition(".")
+    owner = config[section] if section else config
+    del owner[leaf]
+    owner[leaf] = placeholder(keys.find(key).type)
 
 
 def _named_part(section: str) -> ConfigDict:

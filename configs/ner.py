@@ -9,7 +9,7 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    config = common.finetuning("ner")
-    config.auto.epochs = 5
+    config = common.word_task("ner")
+    config.auto.plain_epochs = 5
     config.auto.learning_rate = 6e-5
     return config

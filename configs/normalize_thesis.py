@@ -9,7 +9,7 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    config = common.finetuning("normalize_thesis")
+    config = common.on_mbert(common.finetuning("normalize_thesis"))
     config.auto.epochs = 10
     config.auto.learning_rate = 7e-5
     config.train.head_learning_rate = 2e-4

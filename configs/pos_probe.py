@@ -9,7 +9,7 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    config = common.finetuning("pos_probe")
+    config = common.on_mbert(common.finetuning("pos_probe"))
     config.train.batch_size = 8
     config.auto.epochs = 30
     config.train.eval_every = 200

@@ -9,4 +9,4 @@ from glossax.configs import common
 
 
 def get_config() -> ConfigDict:
-    return common.finetuning("ud")
+    return common.word_task("ud")

@@ -36,8 +36,14 @@ class Runner:
         The hidden states `layers` are averaged. With `pooling`, a word is its `first` piece or the `mean` of its
         pieces.
         """
+        return [vectors[:, 0] for vectors in self.word_vectors_by_group(sentences, [layers], pooling)]
+
+    def word_vectors_by_group(
+        self, sentences: Sequence[Sequence[str]], groups: Sequence[Sequence[int]], pooling: str
+    ) -> list[np.ndarray]:
+        """As `word_vectors`, for several groups of layers at once: [1 + words, groups, width] for each sentence."""
         encoded = self.model.tokenizer.encode_words(sentences)
-        vectors = self.piece_vectors([pieces.ids for pieces in encoded], layers)
+        vectors = self._piece_vectors_by_group([pieces.ids for pieces in encoded], groups)
         return [_pool(states, pieces.word_starts, pooling) for states, pieces in zip(vectors, encoded, strict=True)]
 
     def piece_vectors(self, texts: Sequence[np.ndarray], layers: Sequence[int] = (-1,)) -> list[np.ndarray]:
@@ -45,6 +51,9 @@ class Runner:
 
         A long text is cut into windows, and each vector comes from the window that owns its piece.
         """
+        return [vectors[:, 0] for vectors in self._piece_vectors_by_group(texts, [layers])]
+
+    def _piece_vectors_by_group(self, texts: Sequence[np.ndarray], groups: Sequence[Sequence[int]]) -> list[np.ndarray]:
         tokenizer, limit = self.model.tokenizer, self.model.max_length
         cuts = [(i, window) for i, ids in enumerate(texts) for window in packing.windows(len(ids), limit - 2)]
         segments = [
@@ -52,8 +61,10 @@ class Runner:
             for i, window in cuts
         ]
 
-        vectors = [np.zeros((1 + len(ids), self.model.config.width), np.float32) for ids in texts]
-        encode = functools.partial(_mean_state, self.model.config, tuple(layers), self.model.params["encoder"])
+        vectors = [np.zeros((1 + len(ids), len(groups), self.model.config.width), np.float32) for ids in texts]
+        encode = functools.partial(
+            _mean_states, self.model.config, tuple(map(tuple, groups)), self.model.params["encoder"]
+        )
         for index, row, span in self.run_packed(encode, segments, limit):
             i, window = cuts[index]
             states = row[span]
@@ -112,11 +123,11 @@ class Runner:
 
 
 def _pool(states: np.ndarray, word_starts: np.ndarray, pooling: str) -> np.ndarray:
-    """Pools piece vectors [1 + pieces, width] into word vectors [1 + words, width]."""
+    """Pools piece vectors [1 + pieces, groups, width] into word vectors [1 + words, groups, width]."""
     starts = np.concatenate([[0], 1 + word_starts])
     if pooling == "first":
         return states[starts]
-    return np.add.reduceat(states, starts) / np.diff(starts, append=len(states)).astype(np.float32)[:, None]
+    return np.add.reduceat(states, starts) / np.diff(starts, append=len(states)).astype(np.float32)[:, None, None]
 
 
 def _row_length(length: int, limit: int | None) -> int:
@@ -127,6 +138,6 @@ def _row_length(length: int, limit: int | None) -> int:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _mean_state(config: EncoderConfig, layers: tuple[int, ...], params: Params, batch: Batch) -> Array:
+def _mean_states(config: EncoderConfig, groups: tuple[tuple[int, ...], ...], params: Params, batch: Batch) -> Array:
     states = hidden_states(config, params, batch)
-    return jnp.mean(jnp.stack([states[layer] for layer in layers]), axis=0)
+    return jnp.stack([jnp.mean(jnp.stack([states[layer] for layer in group]), axis=0) for group in groups], axis=2)

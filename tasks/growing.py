@@ -7,30 +7,34 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.models.encoder import Params
 from glossax.models.model import HeadInfo, Labels
 
 # The row of a head's own embedding table that represents any unknown word or letter.
 UNKNOWN_ROW = 1
 
-# The `head.*` options that add a layer, with weights of its own, to a head.
-_LAYER_OPTIONS = ("crf", "lstm")
 
-
-def has_lstm(head: HeadInfo) -> bool:
-    return bool(head.options.get("lstm"))
+def network_of(head: HeadInfo) -> list[Any]:
+    """Returns the options that decide what lies under a word task's top. Only a head that agrees in them can grow."""
+    options = head.options
+    if options.get("recipe") in (FROZEN, UNFROZEN):
+        return [options[name] for name in ("features", "pooling", "width", "members")]
+    return [bool(options.get("lstm"))]
 
 
 def have_like_weights(one: HeadInfo, other: HeadInfo) -> bool:
     """Whether two heads have the same task, labels and layers."""
-    same_layers = all(bool(one.options.get(name)) == bool(other.options.get(name)) for name in _LAYER_OPTIONS)
-    return same_layers and one.task == other.task and one.labels == other.labels
+    same_layers = bool(one.options.get("crf")) == bool(other.options.get("crf"))
+    return (
+        same_layers and network_of(one) == network_of(other) and one.task == other.task and one.labels == other.labels
+    )
 
 
 def find_earlier(name: str, wanted: HeadInfo, heads: Mapping[str, HeadInfo]) -> str | None:
     """Returns the name of the head in `heads` that a new head can grow from, or None. The same name is preferred."""
     fitting = [
-        other for other, info in heads.items() if info.task == wanted.task and has_lstm(info) == has_lstm(wanted)
+        other for other, info in heads.items() if info.task == wanted.task and network_of(info) == network_of(wanted)
     ]
     return name if name in fitting else next(iter(fitting), None)
 

@@ -1,6 +1,7 @@
 """One or several heads on an encoder. Each batch is for one head, and holds a marker array that names it."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping
 
 import jax
@@ -73,4 +74,16 @@ class Heads:
         if name in self.headless:
             return self.headless[name].losses(config, params, batch)
         own = params if len(self.objectives) == 1 else params | {"head": params["head"][name]}
-        return self.objectives[name].losses(config, own, batch)
+        objective = self.objectives[name]
+        if objective.members == 1:
+            return objective.losses(config, own, batch)
+
+        # Each member of an ensemble learns alone, with its own dropout. Unlike `lax.map`, a loop lets a CPU run the
+        # members at the same time.
+        by_member = []
+        for number in range(objective.members):
+            head = jax.tree.map(operator.itemgetter(number), own["head"])
+            by_member.append(
+                objective.losses(config, own | {"head": head}, {**batch, "seeds": batch["seeds"] + number})
+            )
+        return jax.tree.map(lambda *losses: sum(losses) / len(losses), *by_member)

@@ -6,13 +6,14 @@ Tasks leave private words out when they fit their tables. Models that glossax 0.
 import dataclasses
 
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 
+from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.models.encoder import Params
 from glossax.models.model import HeadInfo, Model
-from glossax.tasks.growing import has_lstm
+from glossax.tasks.features.inventories import FIRST_KNOWN, LETTERS, WORDS
 from glossax.tasks.normalize import normalization
 from glossax.tasks.ud import morphology
-from glossax.tasks.words import FIRST_KNOWN
 from glossax.text import splitting
 from glossax.text.private import is_private
 from glossax.text.subwords import resizing, vocabulary
@@ -44,8 +45,10 @@ def remaining_words(model: Model) -> list[str]:
             kinds.append("annotated words in lower case, with counts of their tags, features and lemmas")
         if "lemma" in info.labels:
             kinds.append("beginnings and endings of words, and whole irregular words, in the rules that make lemmas")
-        if has_lstm(info):
-            kinds.append("words that occurred twice or more, in lower case, and all letters, for the BiLSTM")
+        if _word_table(info):
+            kinds.append("words that occurred twice or more, in lower case, for their embeddings")
+        if LETTERS in info.labels:
+            kinds.append("all letters, for their embeddings")
         if info.tables.get("seen"):
             kinds.append("annotated words, with counts of their normal forms")
         if splitting.has_words(info.tables.get("splitting", {})):
@@ -65,18 +68,27 @@ def _public_head(info: HeadInfo, weights: Params) -> tuple[HeadInfo, Params]:
     if "lexicon" in tables:
         tables["lexicon"] = morphology.public_lexicon(tables["lexicon"], labels)
 
-    if has_lstm(info):
-        kept = [index for index, word in enumerate(labels["words"]) if not is_private(word)]
-        labels["words"] = [labels["words"][index] for index in kept]
+    if table := _word_table(info):
+        kept = [index for index, word in enumerate(labels[WORDS]) if not is_private(word)]
+        labels[WORDS] = [labels[WORDS][index] for index in kept]
         rows = [*range(FIRST_KNOWN), *(FIRST_KNOWN + index for index in kept)]
-        known = {"embedding": np.asarray(weights["lstm"]["known"]["embedding"])[rows]}
-        weights["lstm"] = weights["lstm"] | {"known": known}
+        flat = flatten_dict(weights, sep="/")
+        weights = unflatten_dict(flat | {table: np.take(flat[table], rows, axis=-2)}, sep="/")
 
     if info.task == "normalize":
         tables["seen"] = normalization.public_replacements(tables["seen"])
     elif info.task == "normalize_thesis":
         tables.pop("seen", None)  # it serves only to split recall into seen and unseen words
     return dataclasses.replace(info, labels=labels, tables=tables), weights
+
+
+def _word_table(info: HeadInfo) -> str | None:
+    """Returns the path of the head's word embeddings, if it has any."""
+    if WORDS not in info.labels:
+        return None
+    if info.options.get("lstm"):
+        return "lstm/known/embedding"
+    return "features/words/known/embedding" if info.options.get("recipe") in (FROZEN, UNFROZEN) else None
 
 
 def _public_tokenizer(model: Model) -> Tokenizer:

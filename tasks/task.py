@@ -17,6 +17,7 @@ from jax import Array
 from glossax.messages import UserError, note, warn
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
+from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import MLM, TRANSFORM
 from glossax.tasks import growing
@@ -98,6 +99,10 @@ class Objective(Loss, Protocol):
     @property
     def trains(self) -> TrainingScope: ...
 
+    @property
+    def members(self) -> int:
+        """The size of its ensemble. Above 1, each of the head's weights has a first axis with an entry for each."""
+
     def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
 
     def start_from(self, model: Model, head: Params) -> Params:
@@ -145,6 +150,10 @@ class Task(abc.ABC, Generic[Example]):
     @property
     def trains(self) -> TrainingScope:
         return TrainingScope.USED_ROWS
+
+    @property
+    def members(self) -> int:
+        return 1
 
     @property
     def needs_encoder(self) -> bool:
@@ -240,6 +249,10 @@ class Task(abc.ABC, Generic[Example]):
     def encode(self, examples: Sequence[Example], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         """Returns the training segments, none longer than a row."""
 
+    def with_segments(self, segments: Sequence[Arrays]) -> Self:
+        """Returns the task with whatever `finish_row` needs to know of all its training segments."""
+        return self
+
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         return row
 
@@ -287,12 +300,19 @@ class Task(abc.ABC, Generic[Example]):
         return None
 
 
-def summed_cross_entropy(logits: Array, targets: Array) -> Array:
-    """Returns the cross-entropy of `logits` [..., classes], summed over the `targets` [...] that are not `IGNORE`."""
+def summed_cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) -> Array:
+    """Returns the cross-entropy of `logits` [..., classes], summed over the `targets` [...] that are not `IGNORE`.
+
+    The share `smoothing` of each target is spread evenly over the classes whose logits are not masked.
+    """
     logits = logits.astype(jnp.float32)
     # The gold logit is selected by comparison. Unlike a gather, that needs no scatter in the backward pass, and it can
     # be sharded along the classes.
     gold = jnp.sum(jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0), axis=-1)
+    if smoothing:
+        is_class = logits > MASKED_LOGIT / 2
+        mean = jnp.sum(jnp.where(is_class, logits, 0), axis=-1) / jnp.maximum(jnp.sum(is_class, axis=-1), 1)
+        gold += smoothing * (mean - gold)
     return jnp.sum(jnp.where(targets != IGNORE, jax.nn.logsumexp(logits, axis=-1) - gold, 0))
 
 

@@ -1,15 +1,15 @@
-"""The base of tasks that annotate words. A word's state comes from the encoder itself, or from a BiLSTM over it.
+"""The base of tasks that annotate words. A word's state comes from `features/`, and the task's top turns it to logits.
 
-In a segment, a word is represented by its first piece, and the sentence by the opening piece. With a frozen encoder,
-each word takes exactly one position.
+In a segment, a word is at its first piece, and the sentence at the opening piece. With a frozen encoder, each word
+takes exactly one position.
 """
 
 import abc
 import dataclasses
 import functools
-from collections import Counter
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import flax.linen as nn
 import jax
@@ -17,46 +17,43 @@ import numpy as np
 from jax import Array
 
 from glossax import limits
+from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.messages import UserError, note, plural
-from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
-from glossax.models.layers import lstm
 from glossax.models.model import HeadInfo
-from glossax.tasks import growing, task
+from glossax.tasks import scorers, task
 from glossax.tasks.comparing import Words
+from glossax.tasks.features import joined
+from glossax.tasks.features.baseline import Baseline
+from glossax.tasks.features.states import Cut, FirstPieces, WordStates
+from glossax.tasks.scorers import Scorer
 from glossax.tasks.task import Request, StepInfo, Task, TrainingScope
 from glossax.text import packing, plain, splitting
-from glossax.text.composing import composed, decomposed, lowered
+from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, COLUMNS, Sentence
 from glossax.text.formats import json_records
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.private import is_private
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
 
 Example = TypeVar("Example", bound=Words)
 
-# The reserved ids in the BiLSTM's word and letter tables. Known words and letters start at `FIRST_KNOWN`.
-_PADDING, _UNKNOWN, _OPENING, _CLOSING, FIRST_KNOWN = 0, growing.UNKNOWN_ROW, 2, 3, 4
-_WORD_DROPOUT = 0.2
-
-
-class Cut(NamedTuple):
-    """A window of a sentence."""
-
-    segment: Arrays
-    places: np.ndarray  # [words] each word's position in the segment, or IGNORE if it is outside the window
+_SAMPLE_SIZE = 300
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WordTask(Task[Example]):
     # The frozen encoder's vectors for the training and dev sentences.
     vectors: dict[tuple[str, ...], np.ndarray] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    # Some of the training sentences, whose vectors give a new head its statistics.
+    sample: Sequence[tuple[str, ...]] = dataclasses.field(default=(), compare=False, repr=False)
+
+    pair_outputs: ClassVar[tuple[str, ...]] = ()  # the outputs of `top` that score each pair of positions
 
     @abc.abstractmethod
     def top(self, config: EncoderConfig) -> nn.Module:
-        """Returns the head without any BiLSTM: a module that maps a batch with `states` to a dict of logits."""
+        """Returns the task's own layers: a module that maps a batch with `states` to a dict of logits."""
 
     def top_inputs(self, config: EncoderConfig) -> Arrays:
         """Returns dummy values, for one row of one piece, of the arrays that `top` reads besides `states`."""
@@ -69,25 +66,60 @@ class WordTask(Task[Example]):
         """Returns the example's words as the encoder reads them."""
         return [composed(word) for word in example.words]
 
+    @functools.cached_property
+    def states(self) -> WordStates:
+        """How its words get their states, according to the `head.*` keys."""
+        options = self.options
+        if options.get("lstm"):
+            return Baseline(self.labels, self.indices, self.dropout)
+        if options.get("recipe") not in (FROZEN, UNFROZEN):
+            return FirstPieces()
+        return joined.Joined(
+            names=joined.feature_names(options["features"]),
+            pooling=options["pooling"],
+            lstm_width=options["width"],
+            trains_encoder=options["recipe"] == UNFROZEN,
+            labels=self.labels,
+            indices=self.indices,
+            dropout=self.dropout,
+        )
+
     @property
     def needs_encoder(self) -> bool:
-        return not self._has_lstm
+        return self.states.needs_encoder
 
     @property
     def trains(self) -> TrainingScope:
-        return TrainingScope.HEAD if self.is_frozen else TrainingScope.USED_ROWS
+        # The recipe is read here because a config is checked before the keys that `states` needs have been chosen.
+        recipe = self.options.get("recipe")
+        is_frozen = recipe == FROZEN if recipe in (FROZEN, UNFROZEN) else self.states.is_frozen
+        return TrainingScope.HEAD if is_frozen else TrainingScope.USED_ROWS
 
     @property
-    def is_frozen(self) -> bool:
-        return self._has_lstm
+    def members(self) -> int:
+        return self.options.get("members") or 1
+
+    @property
+    def smoothing(self) -> float:
+        return self.options["smoothing"] if self.joins_features else 0.0
+
+    @property
+    def joins_features(self) -> bool:
+        return isinstance(self.states, joined.Joined)
+
+    @property
+    def has_decoder(self) -> bool:
+        """Whether the task implements `decode`, and so can predict with an ensemble."""
+        return type(self).decode is not WordTask.decode
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the top reads the last layer of an encoder that trains with it, as heads in transformers do."""
+        return type(self.states) is FirstPieces
 
     def transforms(self, config: EncoderConfig) -> bool:
         """Returns whether `top` begins with `encoder.transform`, as ModernBERT's tagger does in transformers."""
-        return bool(config.modern) and not self.is_frozen
-
-    def frozen_vectors(self, runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """Returns each sentence's word vectors, averaged over the last four layers and over each word's pieces."""
-        return runner.word_vectors(sentences, range(1, runner.model.config.layers + 1)[-4:], "mean")
+        return bool(config.modern) and self.is_plain
 
     def text(self, example: Example) -> str:
         return " ".join(example.words)
@@ -127,12 +159,9 @@ class WordTask(Task[Example]):
 
     def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
         fitted = self.but(tables={"splitting": splitting.learn(map(self.tokens, examples))})
-        if not self._has_lstm:
-            return fitted
         words = [word for example in examples for word in self.words(example)]
-        counts = Counter(map(lowered, words))
-        known = sorted(word for word, count in counts.items() if count > 1 and not is_private(word))
-        return fitted.but(labels=self.labels | {"words": known, "letters": sorted(set("".join(words)))})
+        sample = self._sentences(examples[:: len(examples) // _SAMPLE_SIZE + 1])
+        return fitted.but(labels=self.labels | self.states.learn_labels(words), sample=sample)
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Example]) -> Self | None:
         grown = super().grow(earlier, examples)
@@ -142,106 +171,92 @@ class WordTask(Task[Example]):
         return grown.but(tables=grown.tables | {"splitting": rules})
 
     def precompute(self, load: Callable[[], Runner], examples: Sequence[Example]) -> Self:
-        if not self.is_frozen:
+        if self.is_plain or not self.states.reads_encoder:
             return self
         runner = load()
-        if not runner.model.config.layers:
-            return self
-        sentences = sorted({tuple(self.words(example)) for example in examples})
-        note(f"computing the frozen encoder's vectors for {plural(len(sentences), 'sentence')}")
-        vectors: dict[tuple[str, ...], np.ndarray] = {}
-        for start in range(0, len(sentences), 1000):
-            chunk = sentences[start : start + 1000]
-            vectors.update(zip(chunk, self.frozen_vectors(runner, chunk), strict=True))
-        return self.but(vectors=vectors)
+        if not self.states.is_frozen:
+            return self._with_vectors(runner, self.sample)
+        sentences = sorted(set(self._sentences(examples)))
+        if runner.model.config.layers:
+            note(f"computing the frozen encoder's vectors for {plural(len(sentences), 'sentence')}")
+        return self._with_vectors(runner, sentences)
 
     def cuts(
         self, examples: Sequence[Example], by_word: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
     ) -> Iterator[Cut]:
         """Yields each window of each sentence, with the values of the `by_word` arrays at its words' positions."""
-        sentences = [self.words(example) for example in examples]
-        if self._has_lstm:
-            inputs = [
-                (self._spelled(words, self.vectors.get(tuple(words))), np.arange(len(words))) for words in sentences
-            ]
-        elif self.is_frozen:
-            padded = [np.pad(self.vectors[tuple(words)], ((0, 1), (0, 0))) for words in sentences]
-            inputs = [({"states": states}, np.arange(len(states) - 2)) for states in padded]
-        else:
-            inputs = [
-                ({"ids": packing.bounded(pieces.ids, tokenizer.cls_id, tokenizer.sep_id)}, pieces.word_starts)
-                for pieces in tokenizer.encode_words(sentences)
-            ]
-        if long := sum(packing.length_of(whole) > row_length for whole, _ in inputs):
-            note(f"{plural(long, 'sentence')} longer than a row of {row_length} will train as windows")
-
+        sentences = self._sentences(examples)
+        inputs = self.states.inputs(sentences, list(map(self.vectors.get, sentences)), tokenizer)
+        long = 0
         for (whole, starts), arrays in zip(inputs, by_word, strict=True):
             length = packing.length_of(whole)
+            long += length > row_length
             for name, values in (arrays | {"is_word": np.ones(len(starts), np.int32)}).items():
                 whole[name] = packing.pad({name: values[:0]}, length)[name]
                 whole[name][1 + starts] = values
             for window in packing.windows(length - 2, row_length - 2):
                 visible = (window.start <= starts) & (starts < window.end)
-                yield Cut(packing.cut(whole, window), np.where(visible, 1 + starts - window.start, IGNORE))
+                places = np.where(visible, 1 + starts - window.start, IGNORE)
+                yield self.states.arranged(Cut(packing.cut(whole, window), places))
+        if long:
+            note(f"{plural(long, 'sentence')} longer than a row of {row_length} will train as windows")
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        if not self._has_lstm:
-            return row
-        dropped = (row["is_word"] == 1) & (rng.random(len(row["words"])) < _WORD_DROPOUT)
-        return row | {"words": np.where(dropped, _UNKNOWN, row["words"])}
+        return self.states.finish_row(row, rng)
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
-        place = {"segments": np.ones((1, 1), np.int32), "positions": np.zeros((1, 1), np.int32)}
-        states = np.zeros((1, 1, lstm.WIDTH if self._has_lstm else config.width), np.float32)
-        head = task.init(self.top(config), key, place | self.top_inputs(config) | {"states": states})
-        if self._has_lstm:
-            vectors = np.zeros((1, config.width), np.float32) if config.layers else None
-            row = packing.stack_rows([packing.fill_row([self._spelled([], vectors)], 2)], 1)
-            head["lstm"] = task.init(self._lstm, jax.random.fold_in(key, 1), row)
-        return head
+        if self.members == 1:
+            return self._init_member(config, key)
+        members = [self._init_member(config, own) for own in jax.random.split(key, self.members)]
+        return jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *members)
 
     def logits(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         """Returns the head's logits for a training batch."""
-        if self._has_lstm:
-            states = _lstm_states(self._lstm, params["head"]["lstm"], batch)
-        elif self.is_frozen:
-            states = batch["states"]
-        else:
-            states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+        states = self.states.in_training(config, params, batch)
         return task.apply(self.top(config), params["head"], {**batch, "states": states})
 
     # Prediction
 
+    def predict(self, runner: Runner, examples: Sequence[Example], request: Request) -> list[Example]:
+        return self.decode(self.scorer(runner, examples), examples, request)
+
+    def decode(self, scorer: Scorer, examples: Sequence[Example], request: Request) -> list[Example]:
+        """Returns the examples with the annotation that scores best. A task implements either this or `predict`."""
+        raise NotImplementedError
+
+    def scorer(self, runner: Runner, examples: Sequence[Example]) -> Scorer:
+        """Returns a function that runs the head on the examples. An ensemble's scores are the mean of its members'."""
+        if self.members == 1:
+            return self.member_scorer(runner, examples)
+        member, model = self._with_vectors(runner, self._sentences(examples)), runner.model
+        heads = [jax.tree.map(operator.itemgetter(index), model.params["head"]) for index in range(self.members)]
+        models = [dataclasses.replace(model, params=model.params | {"head": head}) for head in heads]
+        return scorers.averaged(
+            [member.member_scorer(dataclasses.replace(runner, model=one), examples) for one in models]
+        )
+
+    def member_scorer(self, runner: Runner, examples: Sequence[Example]) -> Scorer:
+        """Returns the scorer of a single network."""
+        nodes = self.nodes(runner, examples)
+
+        def score(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
+            inputs = list(map(operator.or_, nodes, decided)) if decided else nodes
+            for index, row, span in self.run_top(runner, inputs, *wanted):
+                own = {name: row[name][span, span] if name in self.pair_outputs else row[name][span] for name in wanted}
+                yield index, {name: scores[1:] for name, scores in own.items()}
+
+        return score
+
     def nodes(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
         """Returns a segment for each sentence, whose `states` are those of its opening piece and of its words."""
-        sentences = [tuple(self.words(example)) for example in examples]
-        if not self.is_frozen:
-            return [{"states": states} for states in runner.word_vectors(sentences)]
-
-        vectors = {words: self.vectors[words] for words in sentences if words in self.vectors}
-        if runner.model.config.layers and (missing := [words for words in sentences if words not in vectors]):
-            vectors.update(zip(missing, self.frozen_vectors(runner, missing), strict=True))
-        if not self._has_lstm:
-            return [{"states": vectors[words]} for words in sentences]
-        read = functools.partial(_lstm_states, self._lstm, runner.model.params["head"]["lstm"])
-        nodes: list[Arrays] = [{} for _ in sentences]
-        for index, row, span in runner.run_packed(read, [self._spelled(s, vectors.get(s)) for s in sentences]):
-            nodes[index]["states"] = row[span][:-1]
-        return nodes
+        sentences = self._sentences(examples)
+        vectors = list(map(self._with_vectors(runner, sentences).vectors.get, sentences))
+        return [{"states": states} for states in self.states.in_prediction(runner, sentences, vectors)]
 
     def run_top(self, runner: Runner, nodes: Sequence[Arrays], *wanted: str) -> Iterator[tuple[int, Any, slice]]:
         """Runs the head on `nodes` for the `wanted` outputs. Yields (node's index, its row's outputs, its span)."""
         top = self.top(runner.model.config)
         return runner.run_packed(functools.partial(task.outputs, top, runner.model.params["head"], wanted), nodes)
-
-    @property
-    def _has_lstm(self) -> bool:
-        return bool(self.options.get("lstm"))
-
-    @property
-    def _lstm(self) -> lstm.BiLstm:
-        words, letters = (FIRST_KNOWN + len(self.labels[name]) for name in ("words", "letters"))
-        return lstm.BiLstm(words, letters, self.dropout)
 
     @functools.cached_property
     def indices(self) -> dict[str, dict[str, int]]:
@@ -256,31 +271,29 @@ class WordTask(Task[Example]):
     def _splitting_rules(self) -> splitting.Rules:
         return splitting.composed_rules(self.tables.get("splitting", {}))
 
-    def _letters(self, word: str) -> str:
-        """Returns the word in NFC, except for letters that the BiLSTM knows only as their decomposed parts.
+    def _init_member(self, config: EncoderConfig, key: Array) -> Params:
+        if self.joins_features:  # the top then reads a BiLSTM, whatever the encoder's width
+            config = dataclasses.replace(config, init_scale=0.02)
+        place = {"segments": np.ones((1, 1), np.int32), "positions": np.zeros((1, 1), np.int32)}
+        states = np.zeros((1, 1, self.states.width(config)), np.float32)
+        top = task.init(self.top(config), key, place | self.top_inputs(config) | {"states": states})
+        sample = [self.vectors[words] for words in self.sample if words in self.vectors]
+        return top | self.states.init(config, jax.random.fold_in(key, 1), sample)
 
-        A model that glossax 0.1.0 trained may have such letters.
-        """
-        known = self.indices["letters"]
-        return "".join(
-            letter if letter in known or not all(part in known for part in decomposed(letter)) else decomposed(letter)
-            for letter in composed(word)
-        )
+    def _sentences(self, examples: Sequence[Example]) -> list[tuple[str, ...]]:
+        return [tuple(self.words(example)) for example in examples]
 
-    def _spelled(self, words: Sequence[str], vectors: np.ndarray | None) -> Arrays:
-        """Returns the BiLSTM's segment for a sentence, with its frozen `vectors` [1 + words, width] if it has any."""
-
-        def number(item: str, inventory: str) -> int:
-            index = self.indices[inventory].get(item)
-            return _UNKNOWN if index is None else FIRST_KNOWN + index
-
-        letters = np.full((len(words) + 2, 2, lstm.LETTERS), _PADDING, np.int32)
-        for index, word in enumerate(map(self._letters, words), start=1):
-            for side, reading in enumerate((word[-lstm.LETTERS :], word[: lstm.LETTERS][::-1])):
-                letters[index, side, -len(reading) :] = [number(letter, "letters") for letter in reading]
-        known = np.array([number(lowered(word), "words") for word in words], np.int32)
-        segment = {"words": packing.bounded(known, _OPENING, _CLOSING), "letters": letters}
-        return segment if vectors is None else segment | {"vectors": np.pad(vectors, ((0, 1), (0, 0)))}
+    def _with_vectors(self, runner: Runner, sentences: Sequence[tuple[str, ...]]) -> Self:
+        """Returns the task with the encoder's vectors for the sentences, computing those that it lacks."""
+        if not (runner.model.config.layers and self.states.reads_encoder):
+            return self
+        known = self.vectors if self.states.is_frozen else {}  # an encoder that trains changes its vectors
+        missing = [words for words in dict.fromkeys(sentences) if words not in known]
+        vectors = {words: known[words] for words in sentences if words in known}
+        for start in range(0, len(missing), 1000):
+            chunk = missing[start : start + 1000]
+            vectors.update(zip(chunk, self.states.vectors(runner, chunk), strict=True))
+        return self.but(vectors=vectors)
 
 
 def python_words(item: Any, number: int) -> list[str]:
@@ -296,8 +309,3 @@ def python_words(item: Any, number: int) -> list[str]:
             raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
         json_records.text(word, "a word", f"sentence {number}")
     return words
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _lstm_states(module: lstm.BiLstm, params: Params, batch: Batch) -> Array:
-    return cast(Array, module.apply({"params": params}, batch))

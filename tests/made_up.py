@@ -11,6 +11,8 @@ PEOPLE = ["Tom", "Ann", "Tom Reed", "Mary Ann Lee", "Ben"]
 PLACES = ["Oban", "Port Ellen", "Leith"]
 SLANG = {"the": "da", "to": "2", "and": "n", "is": "iz"}
 
+SMALL_NETWORK = {"head.width": 64}
+
 # For each preset: its task, and how its run differs from `finetune_command`.
 RUNS = {
     "ud": ("ud", {}),
@@ -22,14 +24,19 @@ RUNS = {
     "normalize_thesis": ("normalize", {"train.steps": 400, "train.learning_rate": 3e-3, "head.input_masking": 0.1}),
     "ud_lstm": ("ud", {"model": "none", "train.steps": 40}),
     "ner_lstm": ("ner", {"train.steps": 30}),
+    "ud_frozen": ("ud", SMALL_NETWORK | {"train.learning_rate": None, "head.members": 2, "train.steps": 120}),
+    "ner_unfrozen": ("ner", SMALL_NETWORK | {"head.crf": True, "train.steps": 80}),
 }
+
+# These runs are named for the recipe that their preset chooses.
+PRESET_OF = {"ud_frozen": "ud", "ner_unfrozen": "ner"}
 
 
 def command(preset, model, data, workdir, changes=()):
     task, own = RUNS[preset]
     keys = {"data.train": data[task]["train"], "data.dev": data[task]["dev"], "train.eval_every": 1000}
     keys |= {"train.checkpoint_every": None, "train.keep_every": None, "train.head_learning_rate": 3e-3}
-    return finetune_command(model, workdir, keys | own | dict(changes), preset)
+    return finetune_command(model, workdir, keys | own | dict(changes), PRESET_OF.get(preset, preset))
 
 
 def write_all(folder):

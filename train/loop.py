@@ -252,8 +252,9 @@ class _Meter:
         self.restart_clock()
 
         speed = self._pieces / self._seconds
+        peak = self._schedule.encoder_peak or self._schedule.head_peak
         values |= {
-            "learning_rate": self._schedule.encoder_peak * self._schedule.share(pending.step - 1),
+            "learning_rate": peak * self._schedule.share(pending.step - 1),
             "epoch": pending.step / self.job.batches.steps_per_epoch,
             "tokens_per_second": speed,
             "state_bytes_per_device": self.state_bytes,

@@ -11,6 +11,7 @@ from glossax.configs.keys.key import Key, Kind
 from glossax.configs.keys.runs import FINETUNING, JOINT, METHODS, PRETRAINING, RUN, TOKENIZER
 from glossax.configs.keys.studies import ADAPT, SOURCES, STUDY, TARGETS
 from glossax.configs.keys.training import TRAINING
+from glossax.configs.keys.words import WORDS
 
 # The keys that pretraining and fine-tuning share.
 SHARED = (*RUN, *TRAINING, *METHODS, *TOKENIZER)
@@ -18,7 +19,7 @@ SHARED = (*RUN, *TRAINING, *METHODS, *TOKENIZER)
 # The config sections whose entries the user names, as in `joint.NAME.train`.
 NAMED = {"joint": JOINT, "sources": SOURCES, "targets": TARGETS}
 
-ALL = (*SHARED, *PRETRAINING, *FINETUNING, *JOINT, *STUDY, *SOURCES, *TARGETS, *ADAPT)
+ALL = (*SHARED, *PRETRAINING, *FINETUNING, *WORDS, *JOINT, *STUDY, *SOURCES, *TARGETS, *ADAPT)
 
 _BY_NAME = {key.name: key for key in ALL}
 

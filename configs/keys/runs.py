@@ -3,13 +3,22 @@
 from glossax.configs.keys.key import BELOW_ONE, NOT_NEGATIVE, POSITIVE, Affects, Check, Key, Kind, between, one_of
 
 MBERT = "google-bert/bert-base-multilingual-cased"
+XLMR = "FacebookAI/xlm-roberta-base"
 
 _CHOOSING = "[chooses](#what-a-run-chooses)"
 
 RUN = (
     Key("preset", str, None, "Set by the preset.", affects=Affects.NOTHING, none_unsets=True),
     Key("task", str, None, "Set by the preset."),
-    Key("model", str, MBERT, "A model source.", kind=Kind.MODEL, affects=Affects.INITIAL_MODEL),
+    Key(
+        "model",
+        str,
+        MBERT,
+        "A model source.",
+        kind=Kind.MODEL,
+        affects=Affects.INITIAL_MODEL,
+        if_unset="[chosen](recipes.md#the-encoder)",
+    ),
     Key(
         "tokenizer",
         str,
@@ -47,7 +56,7 @@ RUN = (
     ),
     Key("data.test", str, None, "Scored once, with the best model.", kind=Kind.SPLIT),
     Key("data.group_copies", bool, True, "Keep copies of a text on one side when data is held out or cut into folds."),
-    Key("data.max_length", int, 128, "Pieces in a row.", check=between(8, 8192)),
+    Key("data.max_length", int, 128, "Pieces in a row, or words if the encoder is frozen.", check=between(8, 8192)),
     Key("auto.epochs", float, 10.0, f"The epochs of a run that {_CHOOSING} its length.", check=POSITIVE),
     Key("auto.min_steps", int, 100, f"The fewest steps of a run that {_CHOOSING} its length.", check=NOT_NEGATIVE),
     Key(

@@ -1,106 +1,118 @@
-"""A BiLSTM over word, character and frozen contextual embeddings, after UDPipe Future (thesis 5.3.2)."""
+"""LSTM layers over packed rows. The state is reset at the start of each segment."""
 
-from typing import Any
+import functools
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from glossax.models.encoder import Batch, Dense
-from glossax.models.layers.dropout import Dropout
-from glossax.models.layers.products import product
-
-WIDTH = 512  # the width of the output, half of it from each direction
-LETTERS = 10  # how many letters are read from each end of a word
-
-_LAYERS = 2
-_WORD_WIDTH, _LETTER_WIDTH, _SPELLING_WIDTH = 128, 32, 96
-_DTYPE = "float32"
+from glossax.models.encoder import Dense
+from glossax.models.layers.products import kernel_gradient, precision
 
 
 class Lstm(nn.Module):
     width: int
+    dtype: str = "float32"
+    kernel_init: nn.initializers.Initializer = nn.initializers.glorot_uniform()
 
     @nn.compact
     def __call__(self, inputs: Array, carries: Array) -> Array:
         """Returns states [time, rows, width] for `inputs` [time, rows, ...]. The state resets where `carries` is 0."""
-        gates = Dense(4 * self.width, _DTYPE, nn.initializers.glorot_uniform(), name="input")(inputs)
-        kernel = self.param("kernel", nn.initializers.glorot_uniform(), (self.width, 4 * self.width))
-        return _recur(gates, kernel, carries.astype(jnp.float32)[..., None])
+        gates = Dense(4 * self.width, self.dtype, nn.initializers.glorot_uniform(), name="input")(inputs)
+        kernel = self.param("kernel", self.kernel_init, (self.width, 4 * self.width))
+        return _recur(self.dtype, gates.astype(jnp.float32), kernel, carries.astype(jnp.float32)[..., None])
+
+
+def both_ways(forward: Lstm, backward: Lstm, x: Array, segments: Array) -> Array:
+    """Runs the LSTMs in opposite directions along the rows of `x` [rows, length, ...], and joins their states."""
+
+    def along(lstm: Lstm, x: Array, segments: Array) -> Array:
+        return lstm(x, segments == jnp.roll(segments, 1, axis=0))
+
+    x, segments = x.swapaxes(0, 1), segments.T
+    states = [along(forward, x, segments), along(backward, x[::-1], segments[::-1])[::-1]]
+    return jnp.concatenate(states, axis=-1).swapaxes(0, 1)
 
 
 class BiLstm(nn.Module):
-    word_count: int
-    letter_count: int
-    dropout: float
+    """One bidirectional layer. Each direction gives half of `width`."""
+
+    width: int
+    dtype: str
 
     @nn.compact
-    def __call__(self, batch: Batch) -> Array:
-        """Returns states [rows, length, WIDTH] for a batch that has one word at each position.
-
-        The batch has `words` [rows, length], `letters` [rows, length, 2, LETTERS], and optionally `vectors` [rows,
-        length, ...].
-        """
-        segments, seeds = batch["segments"], batch.get("seeds")
-        parts = [nn.Embed(self.word_count, _WORD_WIDTH, name="known")(batch["words"])]
-
-        letter_table = nn.Embed(
-            self.letter_count, _LETTER_WIDTH, embedding_init=nn.initializers.normal(1), name="letters"
-        )
-        for side, name in enumerate(("ending", "beginning")):
-            letters = batch["letters"][:, :, side].reshape(-1, LETTERS).T
-            # Padding comes first, so the state is reset until the first real letter has been read.
-            carries = jnp.roll(letters, 1, axis=0) > 0
-            spelled = Lstm(_SPELLING_WIDTH, name=name)(letter_table(letters), carries)[-1]
-            parts.append(spelled.reshape(*segments.shape, -1))
-        if "vectors" in batch:
-            parts.append(batch["vectors"])
-
-        x = Dropout(self.dropout)(jnp.concatenate(parts, axis=-1), seeds)
-        for layer in range(_LAYERS):
-            forward = _along(Lstm(WIDTH // 2, name=f"forward_{layer + 1}"), x, segments)
-            backward = _along(Lstm(WIDTH // 2, name=f"backward_{layer + 1}"), x[:, ::-1], segments[:, ::-1])[:, ::-1]
-            update = jnp.concatenate([forward, backward], axis=-1)
-            x = Dropout(self.dropout)(update, seeds) if layer == 0 else x + update
-        return x
+    def __call__(self, x: Array, segments: Array) -> Array:
+        start = nn.initializers.orthogonal()
+        forward, backward = (Lstm(self.width // 2, self.dtype, start, name=name) for name in ("forward", "backward"))
+        return both_ways(forward, backward, x, segments)
 
 
-def _along(lstm: Lstm, x: Array, segments: Array) -> Array:
-    """Runs the LSTM along the rows of `x` [rows, length, ...], resetting its state at the start of each segment."""
-    return lstm(x.swapaxes(0, 1), (segments == jnp.roll(segments, 1, axis=1)).T).swapaxes(0, 1)
+class _Saved(NamedTuple):
+    """What the backward pass needs of each time step."""
+
+    gates: Array  # after their activations
+    earlier_cell: Array
+    squashed_cell: Array
 
 
-def _scan(gates: Array, kernel: Array, carries: Array) -> Array:
-    def step(state: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
-        input_gates, carry = now
-        hidden, cell = (part * carry for part in state)
-        write, forget, read, update = jnp.split(input_gates + product(hidden, kernel, _DTYPE), 4, axis=-1)
-        cell = nn.sigmoid(forget + 1) * cell + nn.sigmoid(write) * jnp.tanh(update)
-        hidden = nn.sigmoid(read) * jnp.tanh(cell)
-        return (hidden, cell), hidden
+def _times(x: Array, kernel: Array, dtype: str) -> Array:
+    return jnp.dot(x.astype(dtype), kernel, precision=precision(dtype), preferred_element_type=jnp.float32)
 
-    zeros = jnp.zeros((gates.shape[1], len(kernel)))
-    return jax.lax.scan(step, (zeros, zeros), (gates, carries))[1]
+
+def _forward(
+    dtype: str, gates: Array, kernel: Array, carries: Array
+) -> tuple[Array, tuple[_Saved, Array, Array, Array]]:
+    width, kernel = len(kernel), kernel.astype(dtype)
+    # The gates are write, forget, read and update. A sigmoid is a scaled tanh, so one call activates all four.
+    scale = np.repeat(np.array([0.5, 0.5, 0.5, 1], np.float32), width)
+    forget_bias = np.repeat(np.array([0, 1, 0, 0], np.float32), width)
+
+    def step(state: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, _Saved]]:
+        from_input, carry = now
+        hidden, earlier_cell = (part * carry for part in state)
+        active = jnp.tanh((from_input + _times(hidden, kernel, dtype) + forget_bias) * scale) * scale + (1 - scale)
+        write, forget, read, update = jnp.split(active, 4, axis=-1)
+        cell = forget * earlier_cell + write * update
+        squashed = jnp.tanh(cell)
+        return (read * squashed, cell), (read * squashed, _Saved(active, earlier_cell, squashed))
+
+    zeros = jnp.zeros((gates.shape[1], width))
+    _, outputs = jax.lax.scan(step, (zeros, zeros), (gates, carries))
+    states, saved = outputs
+    return states, (saved, states, kernel, carries)
+
+
+def _backward(dtype: str, kept: tuple[_Saved, Array, Array, Array], gradient: Array) -> tuple[Array, Array, None]:
+    saved, states, kernel, carries = kept
+    transposed = jax.lax.optimization_barrier(kernel.T)  # once, and not in each time step
+
+    def step(later: tuple[Array, Array], now: tuple[Array, _Saved, Array]) -> tuple[tuple[Array, Array], Array]:
+        from_output, (gates, earlier_cell, squashed), carry = now
+        write, forget, read, update = jnp.split(gates, 4, axis=-1)
+        by_hidden = later[0] + from_output
+        by_cell = later[1] + by_hidden * read * (1 - squashed**2)
+        parts = [
+            by_cell * update * write * (1 - write),
+            by_cell * earlier_cell * forget * (1 - forget),
+            by_hidden * squashed * read * (1 - read),
+            by_cell * write * (1 - update**2),
+        ]
+        by_gate = jnp.concatenate(parts, axis=-1)
+        return (_times(by_gate, transposed, dtype) * carry, by_cell * forget * carry), by_gate
+
+    zeros = jnp.zeros_like(states[0])
+    _, by_gate = jax.lax.scan(step, (zeros, zeros), (gradient, saved, carries), reverse=True)
+    previous = jnp.concatenate([zeros[None], states[:-1]]) * carries
+    return by_gate, kernel_gradient(previous, by_gate, dtype), None
 
 
 # JAX would accumulate the kernel's gradient at each time step. One large product after the loop is much faster.
-@jax.custom_vjp
-def _recur(gates: Array, kernel: Array, carries: Array) -> Array:
-    return _scan(gates, kernel, carries)
-
-
-def _forward(gates: Array, kernel: Array, carries: Array) -> tuple[Array, Any]:
-    states, pull_back = jax.vjp(lambda gates: _scan(gates, kernel, carries), gates)
-    return states, (pull_back, states, carries)
-
-
-def _backward(saved: Any, gradient: Array) -> tuple[Array, Array, None]:
-    pull_back, states, carries = saved
-    (by_gate,) = pull_back(gradient)
-    previous = jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]]) * carries
-    flat = previous.reshape(-1, previous.shape[-1]).T, by_gate.reshape(-1, by_gate.shape[-1])
-    return by_gate, product(*flat, _DTYPE), None
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recur(dtype: str, gates: Array, kernel: Array, carries: Array) -> Array:
+    return _forward(dtype, gates, kernel, carries)[0]
 
 
 _recur.defvjp(_forward, _backward)

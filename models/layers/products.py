@@ -19,6 +19,15 @@ def product(x: Array, kernel: Array, dtype: str) -> Array:
     return jnp.dot(x.astype(dtype), kernel.astype(dtype), precision=precision(dtype))
 
 
+def kernel_gradient(x: Array, gradient: Array, dtype: str) -> Array:
+    """Returns the kernel's float32 gradient [inputs, outputs] in a `product` of `x` whose result has `gradient`."""
+    x, gradient = x.reshape(-1, x.shape[-1]), gradient.reshape(-1, gradient.shape[-1])
+    if dtype == "bfloat16" and jax.default_backend() == "cpu":
+        return _rounded("ir,ro->io", _transposed(x), gradient)
+    x, gradient = x.astype(dtype), gradient.astype(dtype)
+    return jnp.einsum("ri,ro->io", x, gradient, precision=precision(dtype), preferred_element_type=jnp.float32)
+
+
 def vocabulary_scores(x: Array, table: Array, dtype: str) -> Array:
     """Returns the float32 products [count, pieces] of `x` [count, width] with each row of `table` [pieces, width]."""
     if dtype == "bfloat16" and jax.default_backend() == "cpu":
@@ -46,7 +55,7 @@ def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    return _rounded("ro,io->ri", gradient, kernel), _rounded("ir,ro->io", _transposed(x), gradient)
+    return _rounded("ro,io->ri", gradient, kernel), kernel_gradient(x, gradient, "bfloat16")
 
 
 @jax.custom_vjp

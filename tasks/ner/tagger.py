@@ -21,6 +21,7 @@ from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
 from glossax.tasks.ner import crf
+from glossax.tasks.scorers import Scorer
 from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, summed_cross_entropy, warn_of_unseen
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
@@ -68,7 +69,7 @@ class Entities(WordTask[Tagged]):
 
     @property
     def exports_as(self) -> str | None:
-        return None if self.is_frozen else FOR_WORDS
+        return FOR_WORDS if self.is_plain else None
 
     # Files
 
@@ -132,7 +133,7 @@ class Entities(WordTask[Tagged]):
         logits = self.logits(config, params, batch)
         gold = batch["gold_tags"]
         if "transitions" not in logits:
-            return {"gold_tags": summed_cross_entropy(logits[TAGS], gold)}
+            return {"gold_tags": summed_cross_entropy(logits[TAGS], gold, self.smoothing)}
 
         # A whole row is one CRF chain. Its sentences are independent because their boundaries are fixed to O. A word
         # with no gold tag may take any tag, even in the gold paths.
@@ -148,21 +149,31 @@ class Entities(WordTask[Tagged]):
 
     # Prediction and scores
 
-    def predict(self, runner: Runner, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
-        labels = self.labels[TAGS]
-        transitions = np.zeros((len(labels), len(labels)))
+    def member_scorer(self, runner: Runner, examples: Sequence[Tagged]) -> Scorer:
+        """Adds the CRF's `transitions` to each sentence's scores. They are zero without a CRF."""
+        of_words, count = super().member_scorer(runner, examples), len(self.labels[TAGS])
+        transitions = np.zeros((count, count))
         if "crf" in runner.model.params["head"]:
             transitions += np.asarray(runner.model.params["head"]["crf"]["transitions"])
+
+        def score(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
+            return ((index, own | {"transitions": transitions}) for index, own in of_words(wanted, decided))
+
+        return score
+
+    def decode(self, scorer: Scorer, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
+        labels = self.labels[TAGS]
+        forbidden = np.zeros((len(labels), len(labels)))
         # Forbid invalid IOB2 transitions only in a model that glossax trained. Another may follow any scheme, so its
         # tags are read as conlleval would read them.
         if self.tables.get("scheme") == "IOB2":
-            transitions[np.array([[b[0] == "I" and a[2:] != b[2:] for b in labels] for a in labels])] = -np.inf
+            forbidden[np.array([[b[0] == "I" and a[2:] != b[2:] for b in labels] for a in labels])] = -np.inf
         edge = np.where([label == OUTSIDE or OUTSIDE not in labels for label in labels], 0, -np.inf)
 
         predicted = list(examples)
-        for index, row, span in self.run_top(runner, self.nodes(runner, examples), TAGS):
-            sentence = examples[index]
-            emissions = np.vstack([edge, row[TAGS][span][1:], edge])
+        for index, scores in scorer([TAGS]):
+            sentence, transitions = examples[index], scores["transitions"] + forbidden
+            emissions = np.vstack([edge, scores[TAGS], edge])
             given = sentence.tags if request.complete else [BLANK] * len(sentence.words)
             if request.complete:
                 targets = self._targets(sentence)[:, None]

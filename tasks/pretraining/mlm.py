@@ -55,6 +55,7 @@ class MaskedLanguageModel:
 
     info: ClassVar[HeadInfo] = HeadInfo(task=MLM)
     trains: ClassVar[TrainingScope] = TrainingScope.ALL
+    members: ClassVar[int] = 1
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "gold_ids")
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:

@@ -5,14 +5,13 @@ memorised, so a probe's margin over its control is due to the vectors and not to
 """
 
 import dataclasses
+import functools
 import random
 from collections import Counter
 from collections.abc import Sequence
 from typing import Self
 
-import numpy as np
-
-from glossax.models.inference import Runner
+from glossax.tasks.features.states import OneLayer, WordStates
 from glossax.tasks.task import Scores
 from glossax.tasks.ud.treebank import Treebank
 from glossax.text.composing import composed
@@ -26,16 +25,13 @@ class Probe(Treebank):
     tags: bool = True
     parses: bool = False
 
-    @property
-    def is_frozen(self) -> bool:
-        return True
+    @functools.cached_property
+    def states(self) -> WordStates:
+        return OneLayer(self.options["layer"])
 
     @property
     def is_control(self) -> bool:
         return bool(self.options.get("control"))
-
-    def frozen_vectors(self, runner: Runner, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        return runner.word_vectors(sentences, [self.options["layer"]], "mean")
 
     def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
         fitted = super().fit(examples, tokenizer)

@@ -6,25 +6,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from glossax import limits
 from glossax.messages import UserError, note, plural, warn
-from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
-from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
-from glossax.models.layers.dropout import Dropout
 from glossax.models.model import HeadInfo, Labels
-from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.models.portable import FOR_WORDS, TAGS
 from glossax.tasks import growing
 from glossax.tasks.comparing import check_same_words
-from glossax.tasks.task import Comparison, Request, Scores, in_row, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.scorers import Scorer
+from glossax.tasks.task import (
+    Comparison,
+    Request,
+    Scores,
+    StepInfo,
+    in_row,
+    softmax,
+    summed_cross_entropy,
+    warn_of_unseen,
+)
 from glossax.tasks.ud import morphology, mst, ud_scores
-from glossax.tasks.ud.biaffine import Parser
+from glossax.tasks.ud.subtrees import Subtrees
+from glossax.tasks.ud.top import Top
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
@@ -39,33 +46,6 @@ _CONFIDENCE = "Confidence"  # in MISC, as in `UposConfidence=0.9913`
 
 # If a lexicon has less than this share of a text's words, the text is taken to be in another language.
 _SAME_LANGUAGE = 0.15
-
-
-class Top(nn.Module):
-    config: EncoderConfig
-    class_counts: tuple[tuple[str, int], ...]  # the name and number of classes of each linear layer
-    relation_count: int  # 0 for no parser
-    dropout: float
-    transforms: bool
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns the logits of each column.
-
-        Relations are scored only for the arcs from `batch["heads"]`, which count from the start of each word's segment.
-        """
-        seeds = batch.get("seeds")
-        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
-        states = Dropout(self.dropout, name="drop")(states, seeds)
-        logits = {
-            name: encoder.dense(self.config, count, TAGGER if name == TAGS else name)(states).astype(jnp.float32)
-            for name, count in self.class_counts
-        }
-        if self.relation_count:
-            parser = Parser(self.relation_count, self.dropout, self.config.dtype, name="parser")
-            logits["heads"] = parser.arcs(states, seeds)
-            logits["relations"] = parser.relations(states, in_row(batch, batch.get("heads", 0)), seeds)
-        return logits
 
 
 class _Draft:
@@ -86,9 +66,9 @@ class _Draft:
         return [None if value == BLANK else value for value in self._sentence.column(column)]
 
     def fill(self, column: str, values: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> None:
-        """Sets a column to the predicted `values`, except where it is given.
+        """Sets a column to the predicted `values`, but keeps any value that the input gave.
 
-        `chosen` indexes `scores`, for confidences.
+        A value's confidence is the probability of its class in `chosen` [words], under `scores` [words, classes].
         """
         given = self.given(column)
         self.columns[column] = [kept or value for kept, value in zip(given, values, strict=True)]
@@ -114,9 +94,11 @@ class _Draft:
 class Treebank(WordTask[Sentence]):
     tags: bool
     parses: bool
+    subtrees: Subtrees = dataclasses.field(default_factory=Subtrees, compare=False, repr=False)
 
     suffixes: ClassVar[tuple[str, ...]] = (".conllu",)
     input_keeps_annotation: ClassVar[bool] = True
+    pair_outputs: ClassVar[tuple[str, ...]] = ("heads",)
 
     @property
     def metric(self) -> str:
@@ -124,7 +106,7 @@ class Treebank(WordTask[Sentence]):
 
     @property
     def exports_as(self) -> str | None:
-        return FOR_WORDS if self.tags and not self.is_frozen else None
+        return FOR_WORDS if self.tags and self.is_plain else None
 
     # Files
 
@@ -229,9 +211,19 @@ class Treebank(WordTask[Sentence]):
                 note(f"arcs that leave their window, and so add no loss: {lost:,}")
         return segments
 
+    def with_segments(self, segments: Sequence[Arrays]) -> Self:
+        return self.but(subtrees=Subtrees(segments)) if self._exchange_rate else self
+
+    def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
+        if self._exchange_rate:
+            row = self.subtrees.exchanged(row, self._exchange_rate, rng)
+        return super().finish_row(row, rng, step_info)
+
     def top(self, config: EncoderConfig) -> Top:
         counts = tuple((name, len(self.labels[name])) for name in (TAGS, *morphology.COLUMNS) if name in self.labels)
-        return Top(config, counts, len(self.labels.get("relations", ())), self.dropout, self.transforms(config))
+        relations = len(self.labels.get("relations", ()))
+        lstm_width = self.options["width"] if self.joins_features else 0
+        return Top(config, counts, relations, self.dropout, self.transforms(config), lstm_width)
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         batch = dict(batch)
@@ -247,39 +239,40 @@ class Treebank(WordTask[Sentence]):
             logits["heads"] = jnp.where(
                 allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], MASKED_LOGIT
             )
-        return {f"gold_{name}": summed_cross_entropy(logits[name], batch[f"gold_{name}"]) for name in logits}
+        return {
+            f"gold_{name}": summed_cross_entropy(own, batch[f"gold_{name}"], self.smoothing)
+            for name, own in logits.items()
+        }
 
     # Prediction and scores
 
-    def predict(self, runner: Runner, examples: Sequence[Sentence], request: Request) -> list[Sentence]:
-        nodes = self.nodes(runner, examples)
+    def decode(self, scorer: Scorer, examples: Sequence[Sentence], request: Request) -> list[Sentence]:
         drafts = [_Draft(sentence, request) for sentence in examples]
         first_pass = [TAGS] if self.tags else []
         first_pass.extend(self._decoders)
         if self.parses:
             first_pass.append("heads")
-        for index, row, span in self.run_top(runner, nodes, *first_pass):
+        for index, logits in scorer(first_pass):
             draft = drafts[index]
             if self.tags:
-                scores = row[TAGS][span][1:]
+                scores = logits[TAGS]
                 best = scores.argmax(-1)
                 draft.fill("upos", [self.labels[TAGS][tag] for tag in best], scores, best)
             for column, decoder in self._decoders.items():
-                scores = decoder.scores(row[column][span][1:], draft.forms, draft.columns["upos"])
+                scores = decoder.scores(logits[column], draft.forms, draft.columns["upos"])
                 best = scores.argmax(-1)
                 draft.fill(column, list(map(decoder.value, best, draft.forms)), scores, best)
             if self.parses:
-                _attach(draft, row["heads"][span, span][1:])
+                _attach(draft, logits["heads"])
 
         if self.parses:
             relations = self.labels["relations"]
             at_root = np.isin(relations, self.labels["root_relations"])
             elsewhere = ~np.isin(relations, self.labels["root_only_relations"])
-            for node, draft in zip(nodes, drafts, strict=True):
-                node["heads"] = np.array([0, *map(int, draft.columns["head"])], np.int32)
-            for index, row, span in self.run_top(runner, nodes, "relations"):
-                allowed = np.where(nodes[index]["heads"][1:, None] == 0, at_root, elsewhere)
-                scores = np.where(allowed, row["relations"][span][1:], -np.inf)
+            trees = [{"heads": np.array([0, *map(int, draft.columns["head"])], np.int32)} for draft in drafts]
+            for index, logits in scorer(["relations"], trees):
+                allowed = np.where(trees[index]["heads"][1:, None] == 0, at_root, elsewhere)
+                scores = np.where(allowed, logits["relations"], -np.inf)
                 best = scores.argmax(-1)
                 drafts[index].fill("deprel", [relations[relation] for relation in best], scores, best)
         return [draft.finished() for draft in drafts]
@@ -324,6 +317,10 @@ class Treebank(WordTask[Sentence]):
         if self.parses:
             names.append("the word to the left as head")
         return " and ".join(names), ud_scores.baseline(gold)
+
+    @property
+    def _exchange_rate(self) -> float:
+        return self.options["exchange"] if self.parses and self.joins_features and self.states.is_frozen else 0.0
 
     @property
     def _main_metrics(self) -> list[str]:

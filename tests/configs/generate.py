@@ -28,6 +28,7 @@ TABLES = [
     ("For a new tokenizer:", keys.TOKENIZER),
     ("For pretraining only:", keys.PRETRAINING),
     ("For fine-tuning only:", keys.FINETUNING),
+    ("For the [recipes](recipes.md) of `ud`, `pos`, `parse` and `ner`:", keys.WORDS),
     (
         "For each [further data set](tasks.md#several-tasks-or-treebanks-in-one-run), under a `NAME` of your choice:",
         keys.JOINT,
@@ -61,7 +62,7 @@ def row(key, values):
 
 def page():
     """The manual's page, with today's tables."""
-    values = preset_values("ud")
+    values = preset_values("ud_plain") | {"preset": "ud", "model": None}
     lines = [START, ""]
     for title, group in TABLES:
         lines += [title, "", "| Key | Default | Meaning |", "|---|---|---|", *(row(key, values) for key in group), ""]

@@ -38,6 +38,7 @@ SLURM_ARRAY_TASK_ID=0
 SHORT = {"train.steps": 2, "train.batch_size": 8, "data.max_length": 32}
 SMALLER = {"seeds": 1, "steps": "0,2", "layers": "1", "train.keep_every": 2, "vocab.add": 10}
 SMALLER |= {"vary.data.max_examples": "10", "vary.pretrain.data.max_bytes": "1e4"}
+TRAINS_ENCODER = re.compile(r"learning_rate|adapter|joint\.ner|recipe")
 
 
 def blocks(page, language):
@@ -108,6 +109,8 @@ def shrunk(command):
     keys = SHORT | {key: value for key, value in SMALLER.items() if f"--config.{key}" in given}
     if name == "adapt" or "--config.pretrain.preset" in given:
         keys |= {f"pretrain.{key}": value for key, value in SHORT.items() if name == "study" or "train" in key}
+    if given["--config"] in ("ud", "ner", "adapt") and not any(map(TRAINS_ENCODER.search, given)):
+        keys |= {"head.width": 4, "head.members": 1}
     if given["--config"] == "small":
         keys["model"] = "tiny"
     if given["--config"] == "probe":

@@ -11,7 +11,7 @@ from glossax.studies.adapt import budget, estimate, search, verdicts
 from glossax.studies.adapt.treatments import Treatment
 from glossax.text import conllu
 from glossax.train import speed
-from glossax.workflows.training import fast
+from glossax.workflows.training import encoders, fast
 from tests import made_up
 from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
 
@@ -192,3 +192,27 @@ def test_a_new_kind_of_treatment_renames_only_the_trials_that_use_it():
     # As in the adaptations that release 0.1.0 stored.
     assert search._name("trial", Later("stored/narrow")) == "trial-65308ff724"
     assert search._name("trial", Later("stored/narrow", pruned=True)) != search._name("trial", Later("stored/narrow"))
+
+
+def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_helps_is_kept(
+    pretrained, cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for name in encoders.NAMES:
+        shutil.copytree(pretrained / "model", name)
+    sentences = conllu.read(SAMPLE / "train.conllu")
+    misleading = [one.with_columns({"upos": one.column("upos")[::-1]}) for one in sentences[100:]]
+    for name, own in {"few": sentences[:4], "good": sentences[4:100], "bad": misleading}.items():
+        (tmp_path / f"{name}.conllu").write_text(conllu.to_text(own))
+    keys = {"task": "pos", "data.train": "few.conllu", "data.dev": SAMPLE / "dev.conllu", "train.epochs": 15}
+    keys |= {"joint.good.train": "good.conllu", "joint.bad.train": "bad.conllu", "joint.bad.weight": 0.5}
+    keys |= {"head.width": 16, "head.members": 2, "data.max_length": 32}
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
+    cli(*command("adapt", "adapt", "run", keys))
+
+    models, bad, good = outcome(tmp_path / "run")["rounds"]
+    assert {entry["label"] for entry in models["entries"]} == {"bert-base-multilingual-cased", "xlm-roberta-base"}
+    assert ("bad" in bad["winner"], "good" in good["winner"]) == (False, True)
+    config = json.loads((tmp_path / "run/config.json").read_text())["config"]
+    assert (config["head"]["recipe"], config["head"]["members"], list(config["joint"])) == ("frozen", 2, ["good"])
+    assert "already finished" in cli(*command("adapt", "adapt", "run", keys)).err

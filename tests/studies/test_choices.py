@@ -12,23 +12,6 @@ from glossax.studies.adapt.treatments import Treatment
 
 
 @pytest.mark.parametrize(
-    ("text", "scheme"),
-    [
-        ("مەن ئۇيغۇرچە كىتاب ئوقۇدۇم", "uyghur"),
-        ("من کتێبی کوردی دەخوێنمەوە", "sorani"),
-        ("اللغة العربية صعبة", "uroman"),
-        ("Буряад хэлэн һайн, OK", "cyrillic"),
-        ("მარგალური ნინა", "georgian"),
-        ("ሰላም ለዓለም", "uroman"),
-        ("Dañu ko wax ci Москва ak ŋoom ɛɔ ʼ", None),
-        ("12 !", None),
-    ],
-)
-def test_the_scheme_follows_from_the_letters(text, scheme):
-    assert diagnosis.choose_scheme(dict.fromkeys(text.split(), 1)) == scheme
-
-
-@pytest.mark.parametrize(
     ("steps", "layers", "given", "dropped"),
     [
         (32, 12, {}, ["7-12"]),

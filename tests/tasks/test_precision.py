@@ -21,7 +21,9 @@ def test_the_parser_rounds_nothing_in_float32():
     parser, states = Parser(3, 0.0, "float32"), np.ones((1, 4, 8), np.float32)
 
     def total(parser):
-        return parser.arcs(states).sum() + parser.relations(states, np.zeros((1, 4), np.int32)).sum()
+        return (
+            parser.arcs(states, np.arange(4)[None]).sum() + parser.relations(states, np.zeros((1, 4), np.int32)).sum()
+        )
 
     params = jax.eval_shape(lambda: parser.init(jax.random.key(0), method=total))
     assert_exact(lambda params: parser.apply(params, method=total), params)

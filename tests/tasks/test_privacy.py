@@ -87,6 +87,14 @@ def test_a_new_head_holds_nothing_private(name, tokenizer):
     assert "boats" in info.labels["words"]
 
 
+def test_an_ensemble_says_that_it_holds_words_and_loses_none_of_its_weights_in_an_export(tokenizer):
+    network = {"recipe": "frozen", "features": "letters+words", "pooling": "mean", "width": 4, "members": 2}
+    model = model_of({"ud": fitted("ud", tokenizer, morphology=True, **network)}, tokenizer)
+    assert not found_in(vars(model.heads["ud"]))
+    assert any("twice or more" in kind for kind in privacy.remaining_words(model))
+    np.testing.assert_equal(privacy.for_export(model).params["head"], model.params["head"])
+
+
 def test_tables_do_not_keep_the_order_of_the_text(tokenizer):
     lexicon, seen = fitted("ud", tokenizer, morphology=True).tables["lexicon"], fitted("normalize", tokenizer).tables
     assert [key.split("\t")[0] for key in lexicon["xpos"]] == [",", ".", "boats", "oban", "to", "went"]

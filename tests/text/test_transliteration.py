@@ -80,3 +80,20 @@ def test_an_ambiguous_table_is_refused(content, message, tmp_path):
     (path := tmp_path / "table.txt").write_text(content)
     with pytest.raises(UserError, match=message):
         transliteration.find(str(path))
+
+
+@pytest.mark.parametrize(
+    ("text", "scheme"),
+    [
+        ("مەن ئۇيغۇرچە كىتاب ئوقۇدۇم", "uyghur"),
+        ("من کتێبی کوردی دەخوێنمەوە", "sorani"),
+        ("اللغة العربية صعبة", "uroman"),
+        ("Буряад хэлэн һайн, OK", "cyrillic"),
+        ("მარგალური ნინა", "georgian"),
+        ("ሰላም ለዓለም", "uroman"),
+        ("Dañu ko wax ci Москва ak ŋoom ɛɔ ʼ", None),
+        ("12 !", None),
+    ],
+)
+def test_the_scheme_follows_from_the_letters(text, scheme):
+    assert transliteration.choose_scheme(dict.fromkeys(text.split(), 1)) == scheme

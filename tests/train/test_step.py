@@ -14,7 +14,7 @@ from glossax.workflows.settings import read_settings
 
 
 def options_with(**changes):
-    config = glossax.config("ud")
+    config = glossax.config("ud_plain")
     config.data.train = "unused"
     return dataclasses.replace(read_settings(config, "finetune").train, **{"learning_rate": 0.1, **changes})
 

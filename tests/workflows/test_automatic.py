@@ -52,26 +52,26 @@ def test_little_data_gets_enough_steps_a_small_models_rate_and_no_dev_set(few, c
 
 @pytest.mark.parametrize("given", [{"train.epochs": 10}, {"train.steps": 2}])
 def test_the_floor_yields_to_the_users_length(given):
-    assert automatic.length(preset_values("ud") | given, steps_per_epoch=1) == {}
+    assert automatic.length(preset_values("ud_plain") | given, steps_per_epoch=1) == {}
 
 
 def test_enough_data_gets_the_presets_epochs():
-    assert automatic.length(preset_values("ner"), steps_per_epoch=500) == {"train.epochs": 5}
+    assert automatic.length(preset_values("ner_plain"), steps_per_epoch=500) == {"train.epochs": 5}
 
 
 @pytest.mark.parametrize(
     ("preset", "changes", "layers", "width", "rate"),
     [
-        ("ud", {}, 12, 768, 1.2e-4),
-        ("ud", {}, 24, 1024, 4.5e-5),
-        ("ud", {}, 6, 768, 2.4e-4),
-        ("ud", {}, 4, 256, 1e-3),
+        ("ud_plain", {}, 12, 768, 1.2e-4),
+        ("ud_plain", {}, 24, 1024, 4.5e-5),
+        ("ud_plain", {}, 6, 768, 2.4e-4),
+        ("ud_plain", {}, 4, 256, 1e-3),
         ("classify", {}, 2, 128, 1e-3),
         ("mlm_tune", {}, 12, 768, 5e-5),
         ("mlm_tune", {}, 2, 128, 1e-3),
-        ("ud", {"lora.rank": 8}, 12, 768, 1e-3),
-        ("ud", {"adapter.width": 8}, 12, 768, 1e-3),
-        ("ud", {"train.learning_rate": 1.2e-4}, 2, 128, 1.2e-4),
+        ("ud_plain", {"lora.rank": 8}, 12, 768, 1e-3),
+        ("ud_plain", {"adapter.width": 8}, 12, 768, 1e-3),
+        ("ud_plain", {"train.learning_rate": 1.2e-4}, 2, 128, 1.2e-4),
     ],
 )
 def test_the_rate_follows_from_the_models_size(preset, changes, layers, width, rate):
@@ -99,4 +99,4 @@ def test_a_size_that_is_also_a_models_folder_is_refused(few, pretrained, cli, tm
 
 
 def test_a_run_that_the_floor_lengthens_fourfold_gets_half_the_rate():
-    assert automatic.learning_rate(preset_values("ud"), encoder(12, 768), 4) == {"train.learning_rate": 6e-5}
+    assert automatic.learning_rate(preset_values("ud_plain"), encoder(12, 768), 4) == {"train.learning_rate": 6e-5}

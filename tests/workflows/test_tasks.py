@@ -29,6 +29,8 @@ LEAST = {
     "normalize_thesis": {"f1": 70},
     "ud_lstm": {"upos": 70, "lemmas": 85, "las": 40},
     "ner_lstm": {"f1": 90},
+    "ud_frozen": {"upos": 85, "xpos": 85, "ufeats": 90, "lemmas": 90, "las": 60},
+    "ner_unfrozen": {"f1": 90},
 }
 each_preset = pytest.mark.parametrize("preset", made_up.RUNS)
 
@@ -79,7 +81,9 @@ def test_python_predictions_have_their_keys_and_confidences(preset, item, expect
     assert all(0.2 < confidence < 1.0001 for confidence in np.ravel(found["confidence"]))
 
 
-@pytest.mark.parametrize("preset", ["ner", "ner_lstm", "ud_lstm", "normalize", "normalize_thesis"])
+@pytest.mark.parametrize(
+    "preset", ["ner", "ner_lstm", "ud_lstm", "ud_frozen", "ner_unfrozen", "normalize", "normalize_thesis"]
+)
 def test_awkward_words_get_a_prediction_each(preset, trained):
     sentences = [sentence.words for number in ("01", "02", "03", "07") for sentence in conllu.read(awkward(number))]
     predicted = glossax.load(trained(preset)).predict(sentences)
@@ -186,14 +190,22 @@ def test_prediction_holds_one_chunk_of_the_input_at_a_time(finetuned, tmp_path, 
     assert ahead == [10] * 10 + [20] * 10 + [25] * 5  # after the pass that checks the file
 
 
-def test_a_frozen_encoder_stays_as_it_was(pretrained, trained):
-    before, after = (huggingface.load(run / "model").params["encoder"] for run in (pretrained, trained("ner_lstm")))
+@pytest.mark.parametrize("preset", ["ner_lstm", "ud_frozen"])
+def test_a_frozen_encoder_stays_as_it_was(preset, pretrained, trained):
+    before, after = (huggingface.load(run / "model").params["encoder"] for run in (pretrained, trained(preset)))
     np.testing.assert_equal(before, after)
 
 
-def test_a_run_with_no_encoder_resumes_exactly(trained, data, tmp_path, cli, monkeypatch):
-    unbroken = trained("ud_lstm")
-    command = made_up.command("ud_lstm", "none", data, run := tmp_path / "run")
+def test_an_unfrozen_encoder_trains(pretrained, trained):
+    runs = (pretrained, trained("ner_unfrozen"))
+    before, after = (huggingface.load(run / "model").params["encoder"]["layer_1"]["mlp_in"]["kernel"] for run in runs)
+    assert np.abs(after - before).max() > 1e-3
+
+
+@pytest.mark.parametrize("preset", ["ud_lstm", "ud_frozen"])
+def test_a_run_with_a_bilstm_resumes_exactly(preset, pretrained, trained, data, tmp_path, cli, monkeypatch):
+    unbroken = trained(preset)
+    command = made_up.command(preset, pretrained, data, run := tmp_path / "run")
     with monkeypatch.context() as patch:
         at_step(patch, 30, lambda state: signal.raise_signal(signal.SIGINT))
         cli(*command, status=130)

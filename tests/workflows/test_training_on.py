@@ -19,7 +19,7 @@ SENTENCES = ["the baker sees Tom in Port Ellen", "Ann iz at da harbour with 2 bo
 
 def train_on(cli, preset, model, train, folder, keys=()):
     keys = {"model": model, "data.train": train, "data.max_length": 32, "train.batch_size": 8, **dict(keys)}
-    return cli(*command("finetune", preset, folder, keys))
+    return cli(*command("finetune", made_up.PRESET_OF.get(preset, preset), folder, keys))
 
 
 def head_of(run):
@@ -57,6 +57,7 @@ def test_two_steps_on_eight_new_sentences_cost_under_a_point(trained, data, batc
     ("preset", "name", "text", "added"),
     [
         ("ud_lstm", None, None, {"tags": "BIRD", "words": "geese"}),
+        ("ud_frozen", None, None, {"tags": "BIRD", "words": "geese", "letters": "G"}),
         ("ner_lstm", "new.txt", "Æsa B-per\nsails O\nÆgir B-SHIP\n", {"tags": "I-SHIP", "letters": "Æ"}),
         ("classify", "new.csv", "text,label\nfine,Praise\nso so,doubt\n", {"classes": "doubt"}),
         ("normalize", "new.norm", "gr8\tgreat\nsea\tsea\n", {}),
@@ -104,4 +105,4 @@ def test_a_head_for_other_classes_or_another_scheme_starts_afresh(name, labels, 
 
 
 def test_a_trained_model_gets_no_floor_under_its_steps():
-    assert automatic.length(preset_values("ud"), steps_per_epoch=1, trains_on=True) == {"train.epochs": 10}
+    assert automatic.length(preset_values("ud_plain"), steps_per_epoch=1, trains_on=True) == {"train.epochs": 10}

@@ -4,9 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from glossax.configs import PRESETS
+from glossax.configs.keys.runs import MBERT
 from glossax.messages import UserError
 from glossax.workflows import settings
 from glossax.workflows.settings import LENGTHS, Settings, Values
+
+_PLAIN: Values = {
+    "head.recipe": "plain",
+    "auto.epochs": 10.0,
+    "auto.min_steps": 100,
+    "data.max_length": 128,
+    "train.batch_size": 4,
+    "train.head_dropout": 0.2,
+    "train.head_learning_rate": 1.5e-3,
+}
 
 # Release 0.1.0 stored no defaults. These are the ones that have changed since, for all presets of a command and then
 # for single presets. A key that 0.1.0 lacked has the value that gives 0.1.0's behaviour.
@@ -22,8 +33,13 @@ _FIRST_RELEASE: dict[str, Values] = {
         "grow_head": False,
         "train.epochs": 10.0,
         "train.learning_rate": 1.2e-4,
+        "model": MBERT,
     },
-    "ner": {"train.epochs": 5.0, "train.learning_rate": 6e-5},
+    "adapt": {"model": MBERT},
+    "ud": _PLAIN,
+    "pos": _PLAIN,
+    "parse": _PLAIN,
+    "ner": _PLAIN | {"auto.epochs": 5.0, "train.epochs": 5.0, "train.learning_rate": 6e-5},
     "classify": {"train.epochs": 3.0, "train.learning_rate": 5e-5},
     "nli": {"train.epochs": 3.0, "train.learning_rate": 5e-5},
     "qa": {"train.epochs": 2.0, "train.learning_rate": 7e-5},

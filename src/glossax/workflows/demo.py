@@ -36,7 +36,7 @@ def demo(workdir: str | None) -> None:
     print(f"Held-out loss: {scores['loss']:.2f}, against {scores['unigram_loss']:.2f} for guessing by frequency")
 
     note("\n== 2/3: fine-tune it into a tagger and parser")
-    config = preset("ud")
+    config = preset("ud_plain")
     config.model = str(folder / "pretrain")
     config.data.train = str(SAMPLE / "train.conllu")
     config.data.dev = str(SAMPLE / "dev.conllu")

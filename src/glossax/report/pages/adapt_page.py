@@ -11,8 +11,9 @@ from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT, REPORT, RunLayout
 
-# The titles of the three rounds of trials.
+# The titles of the rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
+RELATED = "Related data"
 
 
 def build(folder: Path) -> Page:

@@ -22,6 +22,10 @@ _FEWEST_STEPS = 20
 _ROW_SECONDS = 0.002
 _WEIGHT_SECONDS = 4e-8
 
+# How much longer an operation takes in a BiLSTM than in an encoder, and an encoder's inference against its training.
+_LSTM_SLOWNESS = 1.3
+_INFERENCE_SHARE = 0.5
+
 
 class Cost(NamedTuple):
     """Seconds, for one kind of run of one model."""
@@ -40,6 +44,16 @@ class Cost(NamedTuple):
         start = 5 + speed.compile_seconds * (8 + config.layers) + 2 * saving
         return cls(step, 0.4 * dev_steps * step + saving, start)
 
+    @classmethod
+    def of_frozen(
+        cls, speed: Speed, config: EncoderConfig, step_flops: float, dev_steps: float, pieces: float
+    ) -> "Cost":
+        """For a head over a frozen encoder, whose vectors for so many `pieces` are computed first."""
+        usual = cls.of(speed, config, 0, 0, 0, 0)
+        step = _LSTM_SLOWNESS * step_flops / speed.flops
+        vectors = _INFERENCE_SHARE * pieces * config.training_flops(128) / speed.flops
+        return cls(step, usual.evaluation + 0.8 * dev_steps * step, usual.start + vectors)
+
     def run(self, steps: float, evaluations: float) -> float:
         return self.start + steps * self.step + (evaluations + 1) * self.evaluation
 
@@ -51,6 +65,7 @@ class Option(NamedTuple):
     trial: Cost
     final: Cost
     tuning: Cost
+    most_evaluations: float = math.inf  # of its final run
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,14 +88,24 @@ class Comparison(NamedTuple):
 
 
 def fit(
-    hours: float, most: Lengths, fixed: Sequence[str], options: Sequence[Option], comparison: Comparison | None
+    hours: float,
+    most: Lengths,
+    fixed: Sequence[str],
+    options: Sequence[Option],
+    comparison: Comparison | None,
+    related: int = 0,
 ) -> tuple[Lengths, float]:
-    """The longest runs that fit, up to `most`, and their seconds. The fields named in `fixed` are the user's."""
+    """The longest runs that fit, up to `most`, and their seconds. The fields named in `fixed` are the user's.
+
+    `related` is the number of related data sets, each of which gets a trial.
+    """
 
     def longest(lengths_at: Callable[[float], Lengths]) -> Lengths:
         shares = (0.97**power for power in range(400))
         fitting = (
-            one for one in map(lengths_at, shares) if seconds(one, options, comparison) <= _PLANNED_SHARE * 3600 * hours
+            one
+            for one in map(lengths_at, shares)
+            if seconds(one, options, comparison, related) <= _PLANNED_SHARE * 3600 * hours
         )
         return next(fitting, lengths_at(0))
 
@@ -88,7 +113,7 @@ def fit(
     lengths = longest(lambda share: _scaled(most, share, fixed, fewest))
     if lengths.tuning_steps < _STEPS_TO_TRY_VOCABULARY:
         lengths = longest(lambda share: dataclasses.replace(_scaled(most, share, fixed, fewest), short_tuning_steps=0))
-    if (needed := seconds(lengths, options, comparison)) > 3600 * hours:
+    if (needed := seconds(lengths, options, comparison, related)) > 3600 * hours:
         given = " with the lengths that you gave" if fixed else ""
         raise UserError(
             f"hours={hours:g} is too short on this machine: even the shortest plan{given} needs "
@@ -97,7 +122,7 @@ def fit(
     return lengths, needed
 
 
-def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None) -> float:
+def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None, related: int = 0) -> float:
     """The seconds that the whole plan takes if the slowest treatment wins."""
     trials = [one.trial.run(lengths.trial_epochs * one.steps_per_epoch, 1) for one in options]
     final = max(_final_seconds(lengths.final_epochs, one) for one in options)
@@ -106,7 +131,8 @@ def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison 
         return max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
 
     tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
-    total = (sum(trials) if len(options) > 1 or tuning else 0) + 2 * short + tuning + final
+    total = sum(trials) if len(options) > 1 or tuning or related else 0
+    total += 2 * short + tuning + related * max(trials) + final
     if comparison:
         total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
         total += comparison.scratch.run(lengths.scratch_steps, 6)
@@ -115,7 +141,7 @@ def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison 
 
 def _final_seconds(epochs: float, option: Option) -> float:
     steps = epochs * option.steps_per_epoch
-    return option.final.run(steps, evaluations=1 + min(epochs, steps / 10))
+    return option.final.run(steps, evaluations=1 + min(epochs, steps / 10, option.most_evaluations))
 
 
 def describe(seconds: float) -> str:

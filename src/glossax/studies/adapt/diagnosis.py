@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import regex
-
 from glossax.configs import keys
 from glossax.messages import silenced
 from glossax.studies.adapt.treatments import Treatment
@@ -15,7 +13,6 @@ from glossax.tasks.task import Task
 from glossax.text import packing
 from glossax.text.corpus import statistics
 from glossax.text.scripts import transliteration
-from glossax.text.scripts.alphabets import TABLES
 from glossax.text.subwords import resizing
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows.settings import Settings, Values
@@ -31,8 +28,6 @@ UNREADABLE = 20
 # With so few steps in an epoch, a deep model is also tried without its upper half.
 _FEW_STEPS = 50
 
-_NOT_LATIN = regex.compile(r"[\pL--[\p{Latin}\p{Common}]]", regex.VERSION1)
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -46,25 +41,8 @@ class Reading:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Reading":
         fields = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
-        fields["treatment"] = Treatment(**stored["treatment"])
+        fields["treatment"] = Treatment(**stored["treatment"] | {"related": ()})
         return cls(**fields)
-
-
-def choose_scheme(words: Mapping[str, int]) -> str | None:
-    """The table that has the text's letters, or else uroman; None for a text that is mostly in Latin letters."""
-    letters = Counter[str]()
-    for word, count in words.items():
-        for letter in _NOT_LATIN.findall(word.lower()):
-            letters[letter] += count
-    if 4 * letters.total() <= sum(count * sum(map(str.isalpha, word)) for word, count in words.items()):
-        return None
-
-    def covered(name: str) -> int:
-        script = transliteration.find(name)
-        return sum(count for letter, count in letters.items() if not _NOT_LATIN.search(script.convert(f"a{letter}")))
-
-    best = max(TABLES, key=covered)
-    return best if covered(best) >= 0.99 * letters.total() else transliteration.UROMAN
 
 
 def pieces_to_add(words: int) -> int:
@@ -88,7 +66,7 @@ def readings(
     elif tokenizer.script or not sets[0].declared.reader.allows_transliteration:
         schemes = [None]
     else:
-        schemes = list(dict.fromkeys([None, choose_scheme(words)]))
+        schemes = list(dict.fromkeys([None, transliteration.choose_scheme(words)]))
 
     for scheme in schemes:
         respelling = tokenizer.transliterating(transliteration.find(scheme)) if scheme else tokenizer
@@ -106,6 +84,12 @@ def readings(
             )
             if coverage["unknown_rate"] < _WORTH_NEW_PIECES:
                 break
+
+
+def for_frozen(readings: Sequence[Reading]) -> list[Reading]:
+    """Those readings that are worth a trial with a frozen encoder, which cannot learn new pieces or unknown ones."""
+    untouched = [one for one in readings if one.treatment.added is None]
+    return [one for one in untouched if one.unknown_rate <= UNREADABLE] or untouched or list(readings)
 
 
 def halved(whole: Sequence[Reading], layers: int, values: Values) -> list[Reading]:

@@ -1,5 +1,6 @@
 """What each run of `adapt` would cost on this machine, and how long it would train if time allowed."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 from glossax.configs import baselines
 from glossax.devices import sharding
+from glossax.messages import UserError
 from glossax.models.encoder import EncoderConfig
 from glossax.models.model import new_config
 from glossax.studies.adapt import budget
@@ -14,15 +16,17 @@ from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
-from glossax.tasks.task import Task
+from glossax.tasks.task import Task, TrainingScope
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train import speed
 from glossax.train.speed import Speed
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values
+from glossax.workflows.training import automatic
 from glossax.workflows.training.datasets import Dataset, joined
 
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
+_FROZEN_TRIAL_EPOCHS = 25
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
 
@@ -40,16 +44,22 @@ class Estimate:
     readings: Sequence[Reading]
     raw_words: int
 
-    def fit(self, configs: Mapping[str, EncoderConfig]) -> tuple[Lengths, float]:
+    def fit(self, configs: Mapping[str, EncoderConfig], related: int) -> tuple[Lengths, float]:
         """The lengths of runs that fit the budget, and the estimated seconds. `configs` has each model's config."""
         speeds = {model: self._measure(config) for model, config in configs.items()}
         options = []
         for one in self.readings:
             own, whole = speeds[one.treatment.model], configs[one.treatment.model]
             kept = dataclasses.replace(whole, layers=whole.layers // 2) if one.treatment.dropped else whole
-            trial = self._finetuning_cost(own, kept, one.steps_per_epoch, TRIAL_DEV_EXAMPLES)
-            final = self._finetuning_cost(own, kept, one.steps_per_epoch)
-            options.append(Option(one.steps_per_epoch, trial, final, self._pretraining_cost(own, whole, self.tuning)))
+            if self._is_frozen:
+                trial = self._frozen_cost(own, whole, one, 1, TRIAL_DEV_EXAMPLES)
+                final = self._frozen_cost(own, whole, one, self.task.members)
+            else:
+                trial = self._finetuning_cost(own, kept, one.steps_per_epoch, TRIAL_DEV_EXAMPLES)
+                final = self._finetuning_cost(own, kept, one.steps_per_epoch)
+            tuning = self._pretraining_cost(own, whole, self.tuning)
+            evaluations = automatic.EVALUATIONS if self._is_frozen else math.inf
+            options.append(Option(one.steps_per_epoch, trial, final, tuning, evaluations))
 
         (most, fixed), comparison = self._wanted(), None
         if self.values["compare"]:
@@ -57,7 +67,12 @@ class Estimate:
             steps = math.ceil(_SCRATCH_PRETRAINING_EPOCHS * self._raw_steps(scratch))
             most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
             comparison = self._comparison(scratch, speeds[self.readings[0].treatment.model])
-        return budget.fit(self.values["hours"], most, fixed, options, comparison)
+        hours = self.values["hours"]
+        if self._is_frozen:
+            # If there is time for it, the winner trains as long as `finetune` would, and the search gets the rest.
+            with contextlib.suppress(UserError):
+                return budget.fit(hours, most, [*fixed, "final_epochs"], options, comparison, related)
+        return budget.fit(hours, most, fixed, options, comparison, related)
 
     def _wanted(self) -> tuple[Lengths, list[str]]:
         """The lengths to use if time allows, and the names of those that the user has fixed."""
@@ -67,7 +82,11 @@ class Estimate:
         usual = run["train.epochs"] or max(run["auto.epochs"], math.ceil(run["auto.min_steps"] / per_epoch))
         # A small data set needs more epochs than the preset has.
         final = given or max(usual, min(2500 // per_epoch, 20))
-        most = Lengths(trial_epochs=min(max(2, 150 / per_epoch), 400 / per_epoch, final), final_epochs=final)
+        if self._is_frozen:
+            trial = min(max(_FROZEN_TRIAL_EPOCHS, 200 / per_epoch), final)
+        else:
+            trial = min(max(2, 150 / per_epoch), 400 / per_epoch, final)
+        most = Lengths(trial_epochs=trial, final_epochs=final)
         fixed = ["final_epochs"] if given else []
         if not self.raw_words:
             return most, fixed
@@ -95,11 +114,28 @@ class Estimate:
 
     def _finetuning_cost(self, own: Speed, config: EncoderConfig, per_epoch: int, most_dev: float = math.inf) -> Cost:
         run = self.finetuning
-        most_dev = min(most_dev, run.values["data.max_dev_examples"] or math.inf)
-        dev = sum(min(len(joined(data.dev)), most_dev) for data in self.sets)
-        dev_steps = per_epoch * dev / sum(len(data.train) * data.declared.weight for data in self.sets)
         head_flops = self.task.head_flops(config, run.row_length)
+        dev_steps = per_epoch * self._dev_share(most_dev)
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
+
+    def _frozen_cost(
+        self, own: Speed, config: EncoderConfig, reading: Reading, members: int, most_dev: float = math.inf
+    ) -> Cost:
+        run, dev_share = self.finetuning, self._dev_share(most_dev)
+        step_words = run.train.batch_size * run.row_length
+        step_flops = step_words * self.task.head_flops(config, run.row_length) * members / self.task.members
+        pieces = reading.steps_per_epoch * step_words * (1 + 2 * dev_share) * reading.pieces_per_word
+        return Cost.of_frozen(own, config, step_flops, reading.steps_per_epoch * dev_share, pieces)
+
+    def _dev_share(self, most_dev: float) -> float:
+        """The size of the dev data, as a share of an epoch."""
+        most_dev = min(most_dev, self.finetuning.values["data.max_dev_examples"] or math.inf)
+        dev = sum(min(len(joined(data.dev)), most_dev) for data in self.sets)
+        return dev / sum(len(data.train) * data.declared.weight for data in self.sets)
+
+    @property
+    def _is_frozen(self) -> bool:
+        return self.task.trains == TrainingScope.HEAD
 
     def _pretraining_cost(self, own: Speed, config: EncoderConfig, run: Settings) -> Cost:
         scored = config.vocab_size if run.values["masking.vocabulary"] == "all" else min(config.vocab_size, 10_000)

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from glossax.configs import baselines
+from glossax.configs.keys.runs import MBERT
+from glossax.configs.keys.words import FROZEN, PLAIN
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -25,7 +27,7 @@ from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values, check_one_length, declines_dev, section_of
-from glossax.workflows.training import changes, datasets, finetune, pretrain
+from glossax.workflows.training import changes, datasets, encoders, finetune, pretrain, recipes
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
 
@@ -45,6 +47,8 @@ class Plan:
     lengths: Lengths
     seconds: float
     dev_keys: Values  # what the trials set, to have a dev set where the winner has none
+    recipe: str | None  # of a word task
+    related: Sequence[str]  # the names of the `joint` sets that are kept only if they help
 
     def to_json(self) -> dict[str, Any]:
         readings = [dataclasses.asdict(one) | {"label": str(one.treatment)} for one in self.readings]
@@ -59,6 +63,8 @@ class Plan:
             lengths=Lengths(**stored["lengths"]),
             seconds=stored["seconds"],
             dev_keys=stored.get("dev_keys", {}),
+            recipe=stored.get("recipe"),
+            related=stored.get("related", ()),
         )
 
 
@@ -69,8 +75,9 @@ class Inputs:
         self.defaults = defaults
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
         options = {name: value for name, value in section_of(values, "head").items() if value is not None}
+        options.pop("recipe", None)
         if find_task(values["task"]).but(options=options).trains == TrainingScope.HEAD:
-            raise UserError("adapt trains the encoder, and this head would freeze it; use `glossax finetune`")
+            raise UserError("adapt cannot train this head, which would freeze the encoder; use `glossax finetune`")
         for model in self.models:
             if model in (*SIZES, NO_ENCODER):
                 raise UserError(f"adapt starts from a pretrained model, which {model} is not")
@@ -78,8 +85,12 @@ class Inputs:
         if values["compare"] and not (values["data.raw"] and values["task"] in baselines()):
             raise UserError(f"compare needs data.raw, and a task that has a baseline: {', '.join(baselines())}")
 
+        if values["compare"] and values["head.recipe"] not in (None, PLAIN):
+            raise UserError(f"compare is the thesis's comparison, and needs the recipe {PLAIN}")
+
         scheme = values["transliteration"]
-        plainest = Treatment(self.models[0], None if str(scheme).lower() == diagnosis.NO_TRANSLITERATION else scheme)
+        first = self.models[0] if self.models else MBERT
+        plainest = Treatment(first, None if str(scheme).lower() == diagnosis.NO_TRANSLITERATION else scheme)
         self.finetuning = defaults.resolve(values["task"], treatments.finetuning(values, plainest))
         tuning = treatments.tuning(values, plainest.but(tuning_steps=1), "text", defaults)
         self.tuning = defaults.resolve("mlm_tune", tuning)
@@ -107,7 +118,15 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         documents.check_text(inputs.paths["data.raw"])
         pretrain.read_pairs(inputs.tuning.values, section_of(inputs.paths, "pretrain"))
 
-    folders = {model: model_sources.find_model(model).folder for model in inputs.models}
+    models = inputs.models or ([MBERT] if values["compare"] else _both_encoders(sets[0]))
+    folders = {model: model_sources.find_model(model).folder for model in models}
+    if recipes.KEY in run.values:
+        own = run.values | {"model": models[0], "vocab.add": values["vocab.add"]}
+        if values["compare"]:
+            own[recipes.KEY] = PLAIN
+        run = run.but(own | recipes.choose(own, recipes.Facts.of(own, sets)))
+        sets, tasks = finetune.redeclared(sets, tasks, run)
+    recipe = run.values.get(recipes.KEY)
     configs = {model: huggingface.load_config(folder) for model, folder in folders.items()}
     for model, config in configs.items():
         changes.check_keys(run.values | {"model": model}, config.layers)
@@ -116,13 +135,39 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     readings: list[Reading] = []
     for model, folder in folders.items():
         whole = list(diagnosis.readings(values, model, Tokenizer.load(folder), sets, tasks, run))
-        readings += whole + diagnosis.halved(whole, configs[model].layers, values)
+        readings += whole if recipe == FROZEN else whole + diagnosis.halved(whole, configs[model].layers, values)
+    if recipe == FROZEN:
+        readings = diagnosis.for_frozen(readings)
     raw = _write_text(inputs.paths["data.raw"], sets, text) if inputs.paths["data.raw"] else Raw()
 
-    estimate = Estimate(values, run, inputs.tuning, sets, tasks[sets[0].declared.head], readings, raw.words)
-    lengths, seconds = estimate.fit(configs)
-    metric = sets[0].declared.reader.metric
-    return Plan(metric=metric, readings=readings, raw=raw, lengths=lengths, seconds=seconds, dev_keys=dev_keys)
+    task, related = tasks[sets[0].declared.head], _related(inputs)
+    if isinstance(task, WordTask):  # the size of its head depends on its words
+        task = task.fit(sets[0].train, Tokenizer.load(folders[models[0]]))
+    lengths, seconds = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words).fit(configs, len(related))
+    return Plan(
+        metric=task.metric,
+        readings=readings,
+        raw=raw,
+        lengths=lengths,
+        seconds=seconds,
+        dev_keys=dev_keys,
+        recipe=recipe,
+        related=related,
+    )
+
+
+def _both_encoders(data: Dataset) -> list[str]:
+    return encoders.ranked(encoders.count_words(map(data.declared.reader.text, data.train)))
+
+
+def _related(inputs: Inputs) -> list[str]:
+    """The `joint` sets that train the main head and that the user has given nothing to be scored on."""
+    main, *others = inputs.declared
+    return [
+        one.name
+        for one in others
+        if one.head == main.head and not (inputs.paths[f"{one.section}.dev"] or inputs.paths[f"{one.section}.test"])
+    ]
 
 
 def describe(plan: Plan, values: Values) -> Iterator[str]:
@@ -140,12 +185,14 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
     stages = []
     if len(plan.readings) > 1:
         stages.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
-    elif lengths.tuning_steps:
+    elif lengths.tuning_steps or plan.related:
         stages.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
         stages.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
     if lengths.tuning_steps:
         stages.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
+    if plan.related:
+        stages.append(f"try the best with the data of {', '.join(plan.related)}, and keep what helps")
     if values["compare"]:
         stages.append(
             "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"

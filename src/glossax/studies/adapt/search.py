@@ -17,6 +17,7 @@ import jax
 from ml_collections import ConfigDict
 
 from glossax.configs import PRESETS, baselines
+from glossax.configs.keys.words import FROZEN
 from glossax.devices import allocator, hosts
 from glossax.messages import UserError, each_warning_once, note, warn
 from glossax.report.pages import adapt_page, run_page
@@ -85,7 +86,10 @@ def describe_plan(config: ConfigDict, workdir: str) -> str:
 def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
     """The checked inputs, and the plan that the folder has stored for them, if it has begun."""
     stored = read_versioned(run.adapt_plan, run.path) if run.is_adaptation else None
-    inputs = Inputs(recipe.anchored(settings.checked_values(config, "adapt")), Defaults(stored))
+    values, defaults = recipe.anchored(settings.checked_values(config, "adapt")), Defaults(stored)
+    if stored and not values["model"] and stored["config"].get("model") == defaults.of("adapt")["model"]:
+        values["model"] = stored["config"].get("model")
+    inputs = Inputs(values, defaults)
     if stored is None:
         if run.read_any_record():
             raise UserError(f"{run.path} holds a run or a study; choose another --workdir")
@@ -109,7 +113,7 @@ class _Search:
         self._outcome: dict[str, Any] = {"rounds": []}
 
     def finish(self) -> dict[str, Any]:
-        winner = self._choose()
+        winner = self._with_related(self._choose())
         compared = self._compare(winner) if self._values["compare"] else {}
         self._record(winner=str(winner))
 
@@ -171,6 +175,13 @@ class _Search:
         last = [tuned.but(tuning_steps=lengths.tuning_steps, dropped=dropped) for dropped in depths]
         return self._round(adapt_page.TUNING, [best, *last], best)
 
+    def _with_related(self, best: Treatment) -> Treatment:
+        """Adds each related data set in turn, and keeps it if it gains more than noise."""
+        for name in self._plan.related:
+            title = f"{adapt_page.RELATED}: {name}"
+            best = self._round(title, [best, best.but(related=(*best.related, name))], best)
+        return best
+
     def _round(self, title: str, options: Sequence[Treatment], reference: Treatment) -> Treatment:
         """Return the best of `options`, which come simplest first. Gains are against `reference`."""
         entries = {option: self._trial(option) for option in options}
@@ -182,10 +193,12 @@ class _Search:
         return options[index]
 
     def _trial(self, treatment: Treatment) -> Entry:
-        keys: Values = {key: None for key in self._values if key.endswith(".test")}
+        keys: Values = {key: None for key, value in self._values.items() if key.endswith(".test") and value}
         keys |= {"train.epochs": self._plan.lengths.trial_epochs, "train.eval_every": 10**9, "train.keep_every": None}
         keys |= {"train.checkpoint_every": self._values["train.checkpoint_every"] or 200}
         keys["data.max_dev_examples"] = min(self._values["data.max_dev_examples"] or 10**9, TRIAL_DEV_EXAMPLES)
+        if self._plan.recipe == FROZEN:
+            keys["head.members"] = 1
         return self._entry(str(treatment), _name("trial", treatment), treatment, keys)
 
     def _compare(self, winner: Treatment) -> dict[str, Entry | None]:
@@ -234,7 +247,10 @@ class _Search:
 
     def _finetuning(self, treatment: Treatment) -> Values:
         tuned = str(self._folder / _tuning_name(treatment)) if treatment.tuning_steps else None
-        return treatments.finetuning(self._values, treatment, tuned)
+        keys = treatments.finetuning(self._values, treatment, tuned)
+        if self._plan.recipe:
+            keys["head.recipe"] = self._plan.recipe
+        return treatments.with_related(keys, self._plan.related, treatment.related)
 
     def _final_length(self) -> Values:
         if steps := self._values["train.steps"]:

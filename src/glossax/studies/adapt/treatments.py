@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from glossax.configs.keys import ADAPT, ALL
@@ -31,6 +32,7 @@ class Treatment:
     added: int | None = None  # `vocab.add`
     tuning_steps: int = 0
     dropped: str | None = None  # `drop_layers`, for fine-tuning alone: MLM-tuning needs the top layers
+    related: tuple[str, ...] = ()  # the names of the related data sets that it also trains on
 
     def but(self, **changes: Any) -> "Treatment":
         return dataclasses.replace(self, **changes)
@@ -60,6 +62,7 @@ class Treatment:
             steps.append(f"MLM-tuning ({self.tuning_steps:,} steps)")
         if self.dropped:
             steps.append(f"layers {self.dropped} dropped")
+        steps += [f"also trained on {name}" for name in self.related]
         return steps
 
     def __str__(self) -> str:
@@ -89,6 +92,13 @@ def tuning(values: Values, treatment: Treatment, text: str, defaults: Defaults) 
     keys |= {key: value for key, value in given.items() if value is not None}
     length = {"train.steps": treatment.tuning_steps, "train.epochs": None}
     return keys | _start(values, treatment) | {"data.train": text, **length}
+
+
+def with_related(keys: Values, related: Sequence[str], wanted: Sequence[str]) -> Values:
+    """The keys without the `related` data sets that are not `wanted`. The others train whole, and are not scored."""
+    left_out = tuple(f"joint.{name}." for name in related if name not in wanted)
+    kept = {key: value for key, value in keys.items() if not key.startswith(left_out)}
+    return kept | {f"joint.{name}.dev": settings.NO_DEV for name in wanted}
 
 
 def only_data(values: Values) -> Values:

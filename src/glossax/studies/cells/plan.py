@@ -13,7 +13,9 @@ from typing import Any
 
 from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Kind
+from glossax.configs.keys.runs import MBERT
 from glossax.configs.keys.studies import CROSS_LINGUAL
+from glossax.configs.keys.words import PLAIN
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -108,7 +110,10 @@ class Planner:
             data["data.test"] = None  # targets are scored afterwards, so that more can be added
         given: Values = {**self._fixed(), **data, **varied, **tuned, "seed": seed}
         pretraining = self._pretraining(given, varied | tuned) if given.get("pretrain.preset") else None
+        # A study compares runs, so they do not each choose a recipe or an encoder. The defaults are the thesis's.
+        given.setdefault("head.recipe", PLAIN)
         start = pretraining.values["model"] if pretraining else given.get("model") or self._defaults.of(task)["model"]
+        start = start or MBERT
 
         own_axes = axes.of_kind(
             self._values, start, self._layer_count(start), pretraining.values if pretraining else None

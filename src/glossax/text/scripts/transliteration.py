@@ -3,8 +3,8 @@
 import functools
 import json
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ _Part = tuple[int, int, str]  # the start and end of a span of a word, and its t
 
 _HEADERS = ({"from", "source", "original", "letter", "letters"}, {"to", "target", "latin", "transliteration"})
 
+_FOREIGN_LETTER = regex.compile(r"[\pL--[\p{Latin}\p{Common}]]", regex.VERSION1)
 _WORD = regex.compile(r"\S+")
 _CONTEXT = 8  # characters of output that a rule can look back at
 
@@ -193,3 +194,22 @@ def _uroman() -> Any:
     import uroman
 
     return functools.partial(uroman.Uroman().romanize_string, rom_format=uroman.RomFormat.EDGES)
+
+
+def choose_scheme(words: Mapping[str, int]) -> str | None:
+    """The table that has the text's letters, or else uroman; None for a text that is mostly in Latin letters."""
+    letters = Counter[str]()
+    for word, count in words.items():
+        for letter in _FOREIGN_LETTER.findall(word.lower()):
+            letters[letter] += count
+    if 4 * letters.total() <= sum(count * sum(map(str.isalpha, word)) for word, count in words.items()):
+        return None
+
+    def covered(name: str) -> int:
+        script = find(name)
+        return sum(
+            count for letter, count in letters.items() if not _FOREIGN_LETTER.search(script.convert(f"a{letter}"))
+        )
+
+    best = max(TABLES, key=covered)
+    return best if covered(best) >= 0.99 * letters.total() else UROMAN

@@ -2,6 +2,7 @@
 
 import math
 
+from glossax.configs.keys.words import FROZEN
 from glossax.models.encoder import EncoderConfig
 from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES
 from glossax.workflows.settings import Values
@@ -13,8 +14,8 @@ _MODERN_SIZES = ("tiny", "small")
 _BASE_SIZE = 12 * 768
 _HIGHEST_RATE = 1e-3
 
-# The evaluations of a run that `auto.min_steps` has lengthened. It would otherwise evaluate every ten steps.
-_EVALUATIONS = 5
+# The evaluations of a run that `auto.min_steps` has lengthened, or of the frozen recipe. Both have short epochs.
+EVALUATIONS = 5
 
 # Adam's first steps move every weight by the whole rate, which undoes some of what a trained model has learned.
 _GENTLE_WARMUP = 100
@@ -54,7 +55,15 @@ def length(values: Values, steps_per_epoch: int, trains_on: bool = False) -> Val
         return {"train.epochs": values["auto.epochs"]}
     if values["train.eval_every"] or values["train.patience"] or values.get("fast"):
         return {"train.steps": steps}
-    return {"train.steps": steps, "train.eval_every": max(math.ceil(steps / _EVALUATIONS), steps_per_epoch)}
+    return {"train.steps": steps, "train.eval_every": max(math.ceil(steps / EVALUATIONS), steps_per_epoch)}
+
+
+def evaluations(values: Values, steps_per_epoch: int) -> Values:
+    """The frozen recipe's epochs are many and short, so it evaluates only a few times."""
+    if values.get("head.recipe") != FROZEN or values["train.eval_every"] or values["train.patience"]:
+        return {}
+    steps = values["train.steps"] or values["train.epochs"] * steps_per_epoch
+    return {"train.eval_every": max(math.ceil(steps / EVALUATIONS), 10)}
 
 
 def warmup(values: Values, trains_on: bool) -> Values:

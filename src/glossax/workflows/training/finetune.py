@@ -1,9 +1,10 @@
 """Fine-tuning an encoder on annotated data."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,16 +12,17 @@ from glossax.configs import baselines
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
-from glossax.models.model import NO_ENCODER, Labels
+from glossax.models.model import NO_ENCODER, SIZES, Labels
 from glossax.storage import files
 from glossax.tasks import findings, growing, unseen
 from glossax.tasks.heads import Heads
 from glossax.tasks.task import Metric, Scores, Task, TrainingScope
 from glossax.text import copies
+from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.workflows.inference.predict import predict_all
 from glossax.workflows.settings import Settings
-from glossax.workflows.training import datasets, resuming
+from glossax.workflows.training import datasets, encoders, recipes, resuming
 from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import ByFile, Dataset, joined
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
@@ -33,7 +35,8 @@ _MEAN = "mean"
 
 
 def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
-    _check_heads(datasets.declare(settings), settings.model)
+    if not _has_recipes(settings):
+        _check_heads(datasets.declare(settings), settings.model)
     with access.opened(workdir) as folder:
         settings = resuming.as_begun(settings, folder)
         check_mesh(settings, folder)
@@ -45,7 +48,18 @@ def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
 
 def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]]) -> Results:
     sets, tasks = read_data(declared, paths, checked.settings)
+    words = encoders.count_words(sets[0].declared.reader.text(example) for example in sets[0].train)
+    is_named = bool(checked.settings.values["model"])
+    if not is_named:
+        may_transliterate = all(one.reader.allows_transliteration for one in declared)
+        checked.choose(encoders.choose(checked.settings.values, words, may_transliterate))
+    if _has_recipes(checked.settings) and checked.record is None:
+        checked.choose(recipes.choose(checked.settings.values, recipes.Facts.of(checked.settings.values, sets)))
+        sets, tasks = redeclared(sets, tasks, checked.settings)
+
     run = Run(checked, TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
+    if is_named and run.settings.model not in (*SIZES, NO_ENCODER) and not run.is_resuming:
+        encoders.warn_if_unreadable(run.settings.model, words, run.tokenizer)
     tasks = {head: _fitted(head, task, sets, run) for head, task in tasks.items()}
     grown_from: dict[str, str] = {}
     trains_on = False
@@ -54,6 +68,7 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     review(sets, tasks)
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
     feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
+    tasks = {head: task.with_segments(_segments(head, feeds)) for head, task in tasks.items()}
 
     latest: Predictions = {}
     of_best: Predictions = {}  # empty if the best model was found before the run resumed
@@ -98,6 +113,19 @@ def read_data(
             given = [example for data in sets if data.declared.head == one.head for example in data.given]
             tasks[one.head] = one.reader.but(labels=one.reader.learn_labels(given))
     return sets, tasks
+
+
+def redeclared(sets: Sequence[Dataset], tasks: Tasks, settings: Settings) -> tuple[list[Dataset], Tasks]:
+    """The data and tasks of `read_data`, with the head's options of `settings`, in which a recipe has been chosen."""
+    declared = datasets.declare(settings)
+    _check_heads(declared, settings.model)
+    readers = {one.head: one.reader for one in reversed(declared)}
+    sets = [dataclasses.replace(data, declared=one) for data, one in zip(sets, declared, strict=True)]
+    return sets, {head: readers[head].but(labels=task.labels) for head, task in tasks.items()}
+
+
+def _has_recipes(settings: Settings) -> bool:
+    return recipes.KEY in settings.values
 
 
 def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
@@ -177,6 +205,10 @@ def _feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
     if not segments:
         raise UserError(f"{data.declared.section}.train has nothing to train on")
     return Feed(data.declared.head, segments, data.declared.weight)
+
+
+def _segments(head: str, feeds: Sequence[Feed]) -> list[Arrays]:
+    return [segment for feed in feeds if feed.head == head for segment in cast(Sequence[Arrays], feed.data)]
 
 
 def _predictions(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner) -> Predictions:

@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 
 from glossax.configs import keys
 from glossax.configs.keys.key import Kind
+from glossax.configs.keys.words import FROZEN
 from glossax.devices import allocator, hardware, hosts, placement, sharding
 from glossax.devices.hardware import default_dtype
 from glossax.messages import UserError, note, warn
@@ -69,10 +70,16 @@ class CheckedRun:
         changes.check_keys(settings.values)
 
         self.record = folder.read_record()  # None for a new run
+        self.chosen: list[str] = list((self.record or {}).get("chosen", ()))
         if self.record is None:
             folder.check_unused()
         else:
             resuming.check_same_run(folder, self.record, settings, self.checksums)
+
+    def choose(self, chosen: Values) -> None:
+        """Give values to keys that the config left unset. The run stores them."""
+        self.settings = self.settings.but(chosen)
+        self.chosen += chosen
 
     def finished_results(self) -> Results | None:
         if not self.folder.has_finished:
@@ -89,7 +96,8 @@ class Run:
         self.settings, self.folder, self.checksums = checked.settings, checked.folder, checked.checksums
         self._record = checked.record
         stored = checked.record or {}
-        self._chosen: list[str] = list(stored.get("chosen", ()))
+        self._chosen: list[str] = list(checked.chosen)
+        self._announced = len(self._chosen)  # the encoder and the recipe have had their own messages
         self._trains_on: bool = stored.get("trains_on", False)
         self._later_wins_ties: bool = checked.record is None or stored.get("later_wins_ties", False)
 
@@ -112,6 +120,8 @@ class Run:
             layers, width, _ = SIZES.get(settings.model, (0, 0, 0))
 
         changes.check_keys(settings.values, layers if self._changes else None)
+        if settings.values.get("head.recipe") == FROZEN:
+            width = settings.values["head.width"]
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
         self.tokenizer = cast(
@@ -229,8 +239,8 @@ class Run:
         self._choose(automatic.length(self.settings.values, steps_per_epoch, heads.trains_on))
         self._choose(automatic.warmup(self.settings.values, heads.trains_on))
         self._choose(automatic.learning_rate(self.settings.values, encoder, self._stretch(steps_per_epoch)))
-        if self._chosen:
-            chosen = {key: self.settings.values[key] for key in self._chosen}
+        self._choose(automatic.evaluations(self.settings.values, steps_per_epoch))
+        if chosen := {key: self.settings.values[key] for key in self._chosen[self._announced :]}:
             note(f"chosen for this model and data: {resuming.listed(chosen)}")
         model = self._with_heads(model, heads)
         trained = changes.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)

@@ -1,0 +1,12 @@
+"""A tagger as in the thesis (5.3.1): multilingual BERT, fine-tuned whole.
+
+glossax finetune --config=pos_plain --config.data.train=train.conllu --workdir=runs/pos_plain
+"""
+
+from ml_collections import ConfigDict
+
+from glossax.configs import common
+
+
+def get_config() -> ConfigDict:
+    return common.on_mbert(common.finetuning("pos_plain", "pos"))

@@ -1,0 +1,184 @@
+"""Chooses the recipe of a word task, and the keys that follow from it, by the config, the data and the device."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+
+from glossax.configs import keys
+from glossax.configs.keys.words import FROZEN, PLAIN, UNFROZEN
+from glossax.devices import hardware
+from glossax.messages import UserError, note, plural
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER, SIZES, HeadInfo
+from glossax.tasks.features import layers
+from glossax.tasks.features.joined import feature_names
+from glossax.tasks.words import WordTask
+from glossax.workflows import model_sources
+from glossax.workflows.settings import Values, preset_values
+from glossax.workflows.training.datasets import Dataset, joined
+
+KEY = "head.recipe"
+
+_VALUES: dict[str, Values] = {
+    PLAIN: {
+        "auto.min_steps": 100,
+        "data.max_length": 128,
+        "train.batch_size": 4,
+        "train.head_dropout": 0.2,
+        "train.head_learning_rate": 1.5e-3,
+    },
+    FROZEN: {
+        "auto.epochs": 50.0,
+        "auto.min_steps": 400,
+        "data.max_length": 64,
+        "train.batch_size": 8,
+        "train.head_dropout": 0.36,
+        "train.head_learning_rate": 3e-3,
+        "train.learning_rate": 0.0,
+    },
+    UNFROZEN: {
+        "auto.epochs": 20.0,
+        "auto.min_steps": 400,
+        "data.max_length": 128,
+        "train.batch_size": 4,
+        "train.head_dropout": 0.33,
+        "train.head_learning_rate": 2e-3,
+    },
+}
+
+# What `frozen` and `unfrozen` put between the encoder and the task's own layers.
+_NETWORK: Values = {
+    "head.features": "layers+letters+words",
+    "head.pooling": "mean",
+    "head.width": 512,
+    "head.members": 1,
+}
+
+# The words that all members of an ensemble read in training, by the precision that a CPU computes in.
+_CPU_WORDS = {"float32": 2_500_000, "bfloat16": 5_000_000}
+_ACCELERATOR_WORDS = 100_000_000
+_MOST_MEMBERS = 5
+_FEWEST_EPOCHS = 20
+_EPOCHS_TO_TRAIN_ON = 10.0
+
+# A run holds the frozen encoder's vectors twice, beside the model, and has to fit in 8 GB.
+_MOST_VECTOR_BYTES = 1.5e9
+
+# Keys that set how the encoder trains, besides those that are declared to need a trainable one.
+_ENCODER_KEYS = ("train.learning_rate", "train.dropout", "train.attention_dropout", "train.remat")
+
+
+class Facts(NamedTuple):
+    """What the choice depends on, besides the config."""
+
+    words: int  # in an epoch
+    vector_bytes: int  # of the frozen encoder's vectors for the training and dev data
+    head_count: int
+    has_decoder: bool
+    earlier: HeadInfo | None  # the source model's head for this task, if the run continues it
+    is_known: bool  # whether that head has learned data like this
+
+    @classmethod
+    def of(cls, values: Values, sets: Sequence[Dataset]) -> "Facts":
+        task, model = sets[0].declared.reader, values["model"]
+        assert isinstance(task, WordTask)
+        word_bytes, earlier = 0, None
+        if model not in (*SIZES, NO_ENCODER):
+            source = model_sources.find_model(model)
+            config = huggingface.load_config(source.folder)
+            word_bytes = 2 * len(layers.groups(config.layers)) * config.width if config.layers else 0
+            if values["grow_head"]:
+                earlier = next((head for head in source.heads.values() if head.task == task.name), None)
+
+        def words(data: Dataset, examples: Sequence[object]) -> int:
+            return sum(len(data.declared.reader.text(example).split()) for example in examples)
+
+        return cls(
+            words=round(sum(data.declared.weight * words(data, data.train) for data in sets)),
+            vector_bytes=word_bytes * sum(words(data, data.train + joined(data.dev)) for data in sets),
+            head_count=len({data.declared.head for data in sets}),
+            has_decoder=task.has_decoder,
+            earlier=earlier,
+            is_known=earlier is not None and task.is_known_to(earlier, sets[0].train),
+        )
+
+
+def choose(values: Values, facts: Facts) -> Values:
+    """Returns the recipe, and its values for the keys that are unset. Says what it chose."""
+    recipe, reason = (values[KEY], "") if values[KEY] else _recipe(values, facts)
+    _check(values, recipe, facts)
+    chosen = {KEY: recipe, **_VALUES[recipe]}
+    if recipe == PLAIN:
+        chosen["auto.epochs"] = values["auto.plain_epochs"]
+        if reason:
+            note(f"recipe: {PLAIN}, since {reason}")
+    else:
+        chosen |= _NETWORK | _earlier_network(facts)
+        network = chosen | {key: values[key] for key in _NETWORK if values[key] is not None}
+        features = ", ".join(feature_names(network["head.features"]))
+        if recipe == FROZEN:
+            chosen |= _ensemble(network["head.width"], facts) | _earlier_network(facts)
+        if facts.is_known and _earlier_network(facts):
+            chosen["auto.epochs"] = _EPOCHS_TO_TRAIN_ON
+        members = plural(values["head.members"] or chosen["head.members"], "BiLSTM")
+        note(f"recipe: {recipe}, with {members} over the word features {features}")
+    return {key: value for key, value in chosen.items() if values[key] is None}
+
+
+def _recipe(values: Values, facts: Facts) -> tuple[str, str]:
+    """Returns the recipe, and for `plain` the reason why."""
+    if values["head.lstm"]:
+        return PLAIN, ""
+    with_encoder = UNFROZEN if _given_network_keys(values) or _earlier_network(facts) else PLAIN
+    if given := _given_encoder_keys(values):
+        return with_encoder, f"{given[0]} is for an encoder that trains"
+    if values["model"] in SIZES or values["random_init"] or values["vocab.add"] is not None:
+        return with_encoder, "the encoder has new weights to learn"
+    if facts.head_count > 1:
+        return with_encoder, "several heads share the encoder"
+    if facts.earlier and not facts.earlier.options.get("lstm") and not _given_network_keys(values):
+        return facts.earlier.options.get("recipe") or PLAIN, "the model's own head has that recipe"
+    if facts.vector_bytes > _MOST_VECTOR_BYTES:
+        return with_encoder, "the frozen encoder's vectors for so much data would not fit in memory"
+    return FROZEN, ""
+
+
+def _check(values: Values, recipe: str, facts: Facts) -> None:
+    if recipe == PLAIN and (given := _given_network_keys(values)):
+        raise UserError(f"{given[0]} is for the recipes {FROZEN} and {UNFROZEN}, but {KEY} is {PLAIN}")
+    if recipe != PLAIN and values["head.lstm"]:
+        raise UserError(f"head.lstm is the thesis's BiLSTM, and the recipe {recipe} has its own; give only one")
+    if recipe == FROZEN and (given := _given_encoder_keys(values)):
+        raise UserError(f"{given[0]} is for an encoder that trains, and the recipe {FROZEN} freezes it")
+    if (values["head.members"] or 1) > 1 and not facts.has_decoder:
+        raise UserError(f"head.members must be 1, since the task {values['task']} does not implement decode")
+
+
+def _given_encoder_keys(values: Values) -> list[str]:
+    declared = [key.name for key in keys.ALL if key.needs_trainable_encoder]
+    return [name for name in (*declared, *_ENCODER_KEYS) if values.get(name)]
+
+
+def _given_network_keys(values: Values) -> list[str]:
+    usual = preset_values(values["preset"])
+    names = (key.name for key in keys.WORDS if key.name.startswith("head.") and key.name != KEY)
+    return [name for name in names if name in values and values[name] != usual[name]]
+
+
+def _earlier_network(facts: Facts) -> Values:
+    """The keys that give a head the same network as the one that it continues, if that joins word features."""
+    options = facts.earlier.options if facts.earlier else {}
+    if options.get("recipe") not in (FROZEN, UNFROZEN):
+        return {}
+    return {key: options[key.removeprefix("head.")] for key in _NETWORK}
+
+
+def _ensemble(width: int, facts: Facts) -> Values:
+    """Spends the device's budget on the usual epochs first, and what is left on more members."""
+    on_cpu = jax.default_backend() == "cpu"
+    budget = _CPU_WORDS[hardware.training_dtype(width)] if on_cpu else _ACCELERATOR_WORDS
+    epochs = min(_VALUES[FROZEN]["auto.epochs"], max(math.floor(budget / facts.words), _FEWEST_EPOCHS))
+    members = min(max(round(budget / (epochs * facts.words)), 1), _MOST_MEMBERS)
+    return {"auto.epochs": float(epochs), "head.members": members if facts.has_decoder else 1}

@@ -1,0 +1,1 @@
+"""How a word task gets a state for each word. Start at `states.py`."""

@@ -1,0 +1,193 @@
+"""Word features, joined and read by a BiLSTM. To add a feature, write a module like `letters.py` and list it here."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.messages import UserError
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.inference import Runner
+from glossax.models.layers.dropout import Dropout
+from glossax.models.layers.lstm import BiLstm
+from glossax.models.layers.products import precision
+from glossax.models.model import Labels
+from glossax.tasks import task
+from glossax.tasks.features import known_words, layers, letters
+from glossax.tasks.features.feature import WordFeatures
+from glossax.tasks.features.layers import VECTORS
+from glossax.tasks.features.states import Cut, Whole, Words, WordStates, in_pieces, in_words, with_closing
+from glossax.text import packing
+from glossax.text.packing import IGNORE, Arrays
+from glossax.text.subwords.tokenizer import Tokenizer
+
+FEATURES: dict[str, WordFeatures] = {
+    layers.NAME: layers.Layers(),
+    letters.NAME: letters.Letters(),
+    known_words.NAME: known_words.KnownWords(),
+}
+
+MODULE = "features"  # its name among the head's parameters
+
+_LSTM_LAYERS = 2
+_FEATURE_DROPOUT = 0.15  # the share of words that lack each feature in training, so that no feature is relied on
+_SENTENCES_AT_ONCE = 200  # bounds the memory for their pieces' vectors
+
+
+def feature_names(text: str) -> tuple[str, ...]:
+    """Returns the features in a text such as `letters+words`, in a fixed order."""
+    given = {name.strip().lower() for name in text.replace(",", "+").split("+")}
+    if unknown := given - set(FEATURES):
+        raise UserError(f"head.features: {min(unknown)!r} is not a word feature; they are {', '.join(FEATURES)}")
+    return tuple(name for name in FEATURES if name in given)
+
+
+class Network(nn.Module):
+    features: tuple[str, ...]
+    label_counts: tuple[tuple[str, int], ...]
+    width: int
+    dropout: float
+    dtype: str
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        """Returns `states` for a batch that has one word at each position: the BiLSTM's `width`, then the features."""
+        segments, seeds = batch["segments"], batch.get("seeds")
+        modules = [FEATURES[name].module(dict(self.label_counts), self.dtype) for name in self.features]
+        parts = [module(batch).astype(jnp.float32) for module in modules]
+        if len(parts) > 1:
+            is_kept = Dropout(_FEATURE_DROPOUT, name="lacking")(jnp.ones((*segments.shape, len(parts))), seeds) > 0
+            scales = is_kept * len(parts) / jnp.maximum(is_kept.sum(axis=-1, keepdims=True), 1)
+            parts = [part * scales[..., index, None] for index, part in enumerate(parts)]
+
+        x = features = jnp.concatenate(parts, axis=-1)
+        for layer in range(1, _LSTM_LAYERS + 1):
+            x = Dropout(self.dropout, name=f"drop_{layer}")(x, seeds)
+            x = BiLstm(self.width, self.dtype, name=f"lstm_{layer}")(x, segments)
+        return {"states": jnp.concatenate([x, features], axis=-1)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Joined(WordStates):
+    names: tuple[str, ...]  # of its features
+    pooling: str
+    lstm_width: int
+    trains_encoder: bool
+    labels: Labels
+    indices: Mapping[str, Mapping[str, int]]
+    dropout: float
+
+    @property
+    def is_frozen(self) -> bool:
+        return not self.trains_encoder
+
+    @property
+    def reads_encoder(self) -> bool:
+        return layers.NAME in self.names
+
+    @property
+    def needs_encoder(self) -> bool:
+        return self.trains_encoder or self.names == (layers.NAME,)
+
+    def width(self, config: EncoderConfig) -> int:
+        return self.lstm_width + sum(FEATURES[name].width for name in self._used(config))
+
+    def learn_labels(self, words: Words) -> Labels:
+        return {kind: own for name in self.names for kind, own in FEATURES[name].learn_labels(words).items()}
+
+    def init(self, config: EncoderConfig, key: Array, sample: Sequence[np.ndarray]) -> Params:
+        vectors = None
+        if self.reads_encoder and config.layers:
+            vectors = np.zeros((1, len(layers.groups(config.layers)), config.width), np.float16)
+        row = packing.stack_rows([packing.fill_row([self._segment([], vectors)], 2)], 1)
+        params = task.init(self._network(config), key, row)
+        if sample:
+            params[layers.NAME] |= layers.statistics(sample)
+        return {MODULE: params}
+
+    def vectors(self, runner: Runner, sentences: Sequence[Words]) -> list[np.ndarray]:
+        """Returns [1 + words, groups of layers, width] for each sentence, in half precision."""
+        groups, largest = layers.groups(runner.model.config.layers), np.finfo(np.float16).max
+        blocks = (
+            sentences[start : start + _SENTENCES_AT_ONCE] for start in range(0, len(sentences), _SENTENCES_AT_ONCE)
+        )
+        return [
+            np.clip(vectors, -largest, largest).astype(np.float16)
+            for block in blocks
+            for vectors in runner.word_vectors_by_group(block, groups, self.pooling)
+        ]
+
+    def inputs(
+        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Tokenizer
+    ) -> Iterable[Whole]:
+        if self.is_frozen:
+            return map(in_words, map(self._segment, sentences, vectors))
+        wholes = in_pieces(sentences, tokenizer)
+        for (segment, starts), words in zip(wholes, sentences, strict=True):
+            length = packing.length_of(segment)
+            segment |= packing.pad(self._segment(words, None), length, [0, *(1 + starts), length - 1])
+        return wholes
+
+    def arranged(self, cut: Cut) -> Cut:
+        """With an encoder that trains, moves all arrays but `ids` to the front of the segment, a word at each position.
+
+        The new array `word_of_piece` has the position that each piece is pooled into.
+        """
+        if self.is_frozen:
+            return cut
+        length, is_visible = packing.length_of(cut.segment), cut.places != IGNORE
+        front = np.concatenate([[0], cut.places[is_visible], [length - 1]])
+        order = np.concatenate([front, np.setdiff1d(np.arange(length), front)])
+        segment = {name: values if name == "ids" else values[order] for name, values in cut.segment.items()}
+
+        pieces = np.arange(length)
+        word_of_piece = np.searchsorted(front, pieces, side="right") - 1
+        is_pooled = (pieces == front[word_of_piece]) | ((word_of_piece > 0) & (self.pooling == "mean"))
+        is_pooled[-1] = False
+        segment["word_of_piece"] = np.where(is_pooled, word_of_piece, IGNORE).astype(np.int32)
+        return Cut(segment, np.where(is_visible, np.cumsum(is_visible), IGNORE))
+
+    def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
+        if not self.is_frozen:
+            vectors = _pooled(config, encoder.hidden_states(config, params["encoder"], batch), batch)
+            batch = {**batch, VECTORS: vectors, "segments": batch["segments"] * batch["is_read"]}
+        return task.apply(self._network(config), params["head"][MODULE], batch)["states"]
+
+    def in_prediction(
+        self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
+    ) -> list[np.ndarray]:
+        model = runner.model
+        read = functools.partial(task.outputs, self._network(model.config), model.params["head"][MODULE], ("states",))
+        segments = list(map(self._segment, sentences, vectors))
+        states = {index: row["states"][span][:-1] for index, row, span in runner.run_packed(read, segments)}
+        return [states[index] for index in range(len(segments))]
+
+    def _network(self, config: EncoderConfig) -> Network:
+        counts = tuple((kind, len(own)) for kind, own in self.labels.items())
+        return Network(self._used(config), counts, self.lstm_width, self.dropout, config.dtype)
+
+    def _used(self, config: EncoderConfig) -> tuple[str, ...]:
+        return tuple(name for name in self.names if config.layers or name != layers.NAME)
+
+    def _segment(self, words: Words, vectors: np.ndarray | None) -> Arrays:
+        segment = {"is_read": np.ones(len(words) + 2, np.int32)}
+        if vectors is not None:
+            segment[VECTORS] = with_closing(vectors)
+        for name in self.names:
+            segment |= FEATURES[name].arrays(words, self.indices)
+        return segment
+
+
+def _pooled(config: EncoderConfig, states: Sequence[Array], batch: Batch) -> Array:
+    """Returns [rows, length, groups, width]: each group of hidden states, averaged over each word's pooled pieces."""
+    groups = [sum(states[layer] for layer in group) / len(group) for group in layers.groups(config.layers)]
+    is_pooled = (batch["word_of_piece"] != IGNORE) & (batch["segments"] > 0)
+    words = jnp.where(is_pooled, task.in_row(batch, batch["word_of_piece"]), IGNORE)
+    is_part = words[:, None, :] == jnp.arange(words.shape[1])[:, None]
+    shares = is_part / jnp.maximum(is_part.sum(axis=-1, keepdims=True), 1)
+    return jnp.einsum("rwp,rpgd->rwgd", shares, jnp.stack(groups, axis=2), precision=precision(config.dtype))

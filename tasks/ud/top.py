@@ -1,0 +1,68 @@
+"""The layers that turn word states into the logits of CoNLL-U's columns."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from glossax.models import encoder
+from glossax.models.encoder import Batch, Dense, EncoderConfig
+from glossax.models.layers.dropout import Dropout
+from glossax.models.layers.lstm import BiLstm
+from glossax.models.portable import TAGGER, TAGS
+from glossax.tasks.task import in_row
+from glossax.tasks.ud.biaffine import Parser
+
+_TAG_WIDTH = 64
+_TAG_SCALE = 3  # probabilities are small beside the other inputs of the parser
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+    class_counts: tuple[tuple[str, int], ...]  # the name and number of classes of each linear layer
+    relation_count: int  # 0 for no parser
+    dropout: float
+    transforms: bool
+    # Above 0, the states begin with a BiLSTM's of this width. The parser then reads those and the predicted tags with
+    # a further BiLSTM, and also scores distances.
+    lstm_width: int
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        """Returns the logits of each column.
+
+        Relations are scored only for the arcs from `batch["heads"]`, which count from the start of each word's segment.
+        """
+        seeds = batch.get("seeds")
+        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
+        states = Dropout(self.dropout, name="drop")(states, seeds)
+        logits = {
+            name: encoder.dense(self.config, count, TAGGER if name == TAGS else name)(states).astype(jnp.float32)
+            for name, count in self.class_counts
+        }
+        if not self.relation_count:
+            return logits
+        if self.lstm_width:
+            states = self._for_parser(states, logits, batch)
+        parser = Parser(self.relation_count, self.dropout, self.config.dtype, self.lstm_width > 0, name="parser")
+        logits["heads"] = parser.arcs(states, batch["positions"], seeds)
+        logits["relations"] = parser.relations(states, in_row(batch, batch.get("heads", 0)), seeds)
+        return logits
+
+    def _for_parser(self, states: Array, logits: dict[str, Array], batch: Batch) -> Array:
+        seeds, dtype, states = batch.get("seeds"), self.config.dtype, states[..., : self.lstm_width]
+        embedded = [
+            Dense(_TAG_WIDTH, dtype, nn.initializers.zeros, name=f"{name}_for_parser")(
+                jax.lax.stop_gradient(nn.softmax(logits[name]))
+            )
+            for name in (TAGS, "feats")
+            if name in logits
+        ]
+        if embedded:
+            tags = Dropout(self.dropout, name="drop_tags")(_TAG_SCALE * jnp.sum(jnp.stack(embedded), axis=0), seeds)
+            states = jnp.concatenate([states, tags], axis=-1)
+        segments = batch["segments"]
+        if "is_word" in batch:  # a training row also has closing positions, which prediction lacks
+            segments = jnp.where((batch["is_word"] == 1) | (batch["positions"] == 0), segments, 0)
+        states = BiLstm(self.lstm_width, dtype, name="parser_lstm")(states, segments)
+        return Dropout(self.dropout, name="drop_parser")(states, seeds)
