@@ -5,13 +5,14 @@ from typing import Any
 
 from glossax.models.families import Family
 from glossax.models.model import HeadInfo
-from glossax.text.formats import spans
+from glossax.text.formats.words import iob
 
 MLM, QA = "mlm", "qa"
 
 # The names of our head modules and of their label lists: for tagging words, classifying texts, and finding an answer.
 TAGGER, TAGS = "tagger", "tags"
 POOLER, CLASSIFIER, CLASSES = "pooler", "classifier", "classes"
+LABEL_SET, SCORE = "label_set", "score"  # in place of CLASSES, for several labels at once and for regression
 ENDS = "ends"
 TRANSFORM = ("transform", "norm")  # the modules of `encoder.transform`
 
@@ -20,6 +21,7 @@ _MASKED, FOR_WORDS, FOR_TEXTS = "MaskedLM", "TokenClassification", "SequenceClas
 FOR_ANSWERS = "QuestionAnswering"
 
 _MODULES = {_MASKED: list(TRANSFORM), FOR_WORDS: [TAGGER], FOR_TEXTS: [POOLER, CLASSIFIER], FOR_ANSWERS: [ENDS]}
+_PROBLEMS = {LABEL_SET: "multi_label_classification", SCORE: "regression"}
 _PIPELINES = {
     _MASKED: "fill-mask",
     FOR_WORDS: "token-classification",
@@ -31,7 +33,7 @@ _PIPELINES = {
 def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
     """Returns the head that a transformers `config.json` describes, or None if it has no head that glossax can use.
 
-    This is for models that were fine-tuned outside glossax. Regression and multi-label heads are not recognised.
+    This is for models that were fine-tuned outside glossax.
     """
     kind = (hf_config.get("architectures") or [""])[0].partition("For")[2]
     by_id = hf_config.get("id2label") or {id_: f"LABEL_{id_}" for id_ in range(hf_config.get("num_labels", 2))}
@@ -39,9 +41,14 @@ def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
     if kind == FOR_ANSWERS:
         return HeadInfo(task=QA, exports_as=kind)
     if kind == FOR_WORDS:
-        task = "ner" if all(map(spans.is_tag, labels)) else "pos"
+        task = "ner" if all(map(iob.is_tag, labels)) else "pos"
         return HeadInfo(task=task, labels={TAGS: labels}, exports_as=kind)
-    if kind == FOR_TEXTS and len(labels) > 1 and hf_config.get("problem_type") in (None, "single_label_classification"):
+    problem = hf_config.get("problem_type")
+    if kind == FOR_TEXTS and problem == _PROBLEMS[LABEL_SET]:
+        return HeadInfo(task="classify", labels={LABEL_SET: labels}, exports_as=kind)
+    if kind == FOR_TEXTS and len(labels) == 1:
+        return HeadInfo(task="classify", labels={SCORE: labels}, exports_as=kind)
+    if kind == FOR_TEXTS and problem != _PROBLEMS[SCORE]:
         task = "nli" if "entailment" in map(str.lower, labels) else "classify"
         return HeadInfo(task=task, labels={CLASSES: labels}, exports_as=kind)
     return None
@@ -68,7 +75,9 @@ def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
     if (kind := _kind(head)) is None:
         return {}
     config: dict[str, Any] = {"architectures": [f"{class_name}For{kind}"]}
-    if labels := head.labels.get(TAGS) or head.labels.get(CLASSES):
+    if problem := next((problem for name, problem in _PROBLEMS.items() if name in head.labels), None):
+        config["problem_type"] = problem
+    if labels := next(filter(None, map(head.labels.get, (TAGS, CLASSES, LABEL_SET, SCORE))), None):
         config |= {"id2label": dict(enumerate(labels)), "label2id": {label: id_ for id_, label in enumerate(labels)}}
     return config
 

@@ -1,38 +1,22 @@
-"""Finds a task by name, or by the format of a file.
+"""Finds a task by name.
 
 A module offers tasks by listing them in its `TASKS`. It may be in this package, or in another that is a plug-in.
 """
 
 import importlib
 import pkgutil
-from pathlib import Path
 from typing import Any
 
 import glossax.tasks
 from glossax import plugins
 from glossax.messages import UserError
 from glossax.tasks.task import Task
-from glossax.text.corpus import documents
 
 TASKS: dict[str, Task[Any]] = {
     task.name: task
     for module in pkgutil.walk_packages(glossax.tasks.__path__, "glossax.tasks.")
     for task in vars(importlib.import_module(module.name)).get("TASKS", ())
 }
-
-# The task whose reader is used to transliterate raw text in JSON. That reader finds a record's text, needs no label,
-# and keeps the other fields.
-FOR_JSON_TEXT = "classify"
-
-
-def recognize(path: Path) -> str | None:
-    """Returns the name of the built-in task whose format the file is in, or None for raw text."""
-    if documents.is_parquet(path):
-        return None
-    for task in sorted(TASKS.values(), key=lambda task: task.recognition_order):
-        if task.recognizes(path):
-            return task.name
-    return None
 
 
 def task_names() -> list[str]:

@@ -21,9 +21,12 @@ from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import MLM, TRANSFORM
 from glossax.tasks import growing
+from glossax.text import conllu, plain
 from glossax.text.composing import composed
+from glossax.text.formats import catalogue
+from glossax.text.formats.layout import Use, Wanted
+from glossax.text.formats.tables import opening
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.scripts import annotated
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
@@ -125,8 +128,8 @@ class Task(abc.ABC, Generic[Example]):
 
     suffixes: ClassVar[tuple[str, ...]]  # which files of a folder are data
     has_columns: ClassVar[bool] = False  # whether its files have columns to name
+    kind: ClassVar[catalogue.Kind[Any] | None] = None  # the formats of its files, if they are in the catalogue
     input_keeps_annotation: ClassVar[bool] = False  # whether `read_input` returns any annotation that a file has
-    recognition_order: ClassVar[int] = 0  # tasks with a lower number are asked first whether they recognise a file
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids",)  # which arrays of a segment hold subword ids
     allows_transliteration: ClassVar[bool] = True  # whether it can train on a model that transliterates its input
     higher_is_better: ClassVar[bool] = True  # whether a higher value of `metric` is better
@@ -185,18 +188,21 @@ class Task(abc.ABC, Generic[Example]):
     @abc.abstractmethod
     def write(self, examples: Iterable[Example]) -> Iterator[str]: ...
 
-    def recognizes(self, path: Path) -> bool:
-        """Whether `inspect` and `transliterate` should read the file as this task's, if the user names no task."""
-        return False
+    def wanted(self, use: Use) -> Wanted:
+        """Returns what the catalogue of formats should look for in a file."""
+        return Wanted(use=use, columns=self.columns, known=self.tables.get("columns", ()))
 
     def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
         """The contents of an annotated file, with its text converted and its annotation unchanged."""
+        if self.kind:
+            table, rows = catalogue.converted(self.kind, path, self.wanted(Use.INPUT), script.convert)
+            return table.write(rows)
         if ".conllu" not in self.suffixes:
             raise UserError(f"the task {self.name} cannot transliterate its files")
-        return annotated.convert_conllu(path, script)
+        return conllu.write(sentence.converted(script.convert) for sentence in plain.read_treebank(path))
 
     def output_name(self, input_name: str) -> str:
-        return input_name
+        return opening.text_name(input_name)
 
     @abc.abstractmethod
     def from_python(self, item: Any, number: int, request: Request) -> Example: ...
@@ -287,6 +293,10 @@ class Task(abc.ABC, Generic[Example]):
     def score(self, gold: Sequence[Example], system: Sequence[Example]) -> Scores: ...
 
     # Reports
+
+    def for_examples(self, examples: Sequence[Example]) -> Self:
+        """Returns the task that can `compare` these examples, when there is no model to say what kind they are."""
+        return self
 
     def answers(self, examples: Sequence[Example]) -> Sequence[Example]:
         """Returns the examples with the annotation that counts as correct, which a control task replaces."""

@@ -32,7 +32,7 @@ from glossax.tasks.task import Request, StepInfo, Task, TrainingScope
 from glossax.text import packing, plain, splitting
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, COLUMNS, Sentence
-from glossax.text.formats import json_records
+from glossax.text.formats.tables import cells
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -129,7 +129,7 @@ class WordTask(Task[Example]):
 
     def python_sentence(self, item: Any, number: int, request: Request) -> Sentence:
         if request.raw and isinstance(item, str) and item.strip():
-            text = json_records.text(item, "the text", f"sentence {number}")
+            text = cells.checked_text(item, "the text", f"sentence {number}")
             return next(plain.split_line(text, "sentence", number, self.splitting_rules(request), whole=True))
         return Sentence.from_words(python_words(item, number), path="sentence", line_number=number)
 
@@ -307,5 +307,5 @@ def python_words(item: Any, number: int) -> list[str]:
     for word in words:
         if not isinstance(word, str) or not word or "\t" in word or "\n" in word:
             raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
-        json_records.text(word, "a word", f"sentence {number}")
+        cells.checked_text(word, "a word", f"sentence {number}")
     return words

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from typing import NamedTuple
 
+import hypothesis
 import pytest
 
 # Set before JAX is imported, and inherited by the commands that tests start. Compiling is most of the suite's time.
@@ -19,6 +20,14 @@ from glossax.studies.cells import worker  # noqa: E402
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from glossax.train import loop  # noqa: E402
 from tests import made_up, samples  # noqa: E402
+
+# Property tests are seeded. `--hypothesis-profile=long` searches further, and at random.
+_ALWAYS = {"database": None, "deadline": None, "suppress_health_check": list(hypothesis.HealthCheck)}
+_ALWAYS["phases"] = [hypothesis.Phase.explicit, hypothesis.Phase.generate]  # shrinking a file takes minutes
+hypothesis.settings.register_profile("long", max_examples=int(os.environ.get("HN", 3000)), **_ALWAYS)
+hypothesis.settings.register_profile("seeded", max_examples=12, derandomize=True, **_ALWAYS)
+hypothesis.settings.load_profile("seeded")
+hypothesis.configuration.set_hypothesis_home_dir(f"{_SCRATCH}/hypothesis")
 
 
 class Outcome(NamedTuple):

@@ -13,7 +13,7 @@ SLANG = {"the": "da", "to": "2", "and": "n", "is": "iz"}
 
 SMALL_NETWORK = {"head.width": 64}
 
-# For each preset: its task, and how its run differs from `finetune_command`.
+# For each preset: its data, and how its run differs from `finetune_command`.
 RUNS = {
     "ud": ("ud", {}),
     "ner": ("ner", {"train.steps": 250, "train.learning_rate": 2e-3}),
@@ -25,11 +25,15 @@ RUNS = {
     "ud_lstm": ("ud", {"model": "none", "train.steps": 40}),
     "ner_lstm": ("ner", {"train.steps": 30}),
     "ud_frozen": ("ud", SMALL_NETWORK | {"train.learning_rate": None, "head.members": 2, "train.steps": 120}),
+    "tag": ("tag", SMALL_NETWORK | {"train.learning_rate": None, "head.members": 1, "train.steps": 40}),
+    "classify_labels": ("labels", {"train.steps": 150}),
+    "classify_scores": ("scores", {"train.steps": 100}),
     "ner_unfrozen": ("ner", SMALL_NETWORK | {"head.crf": True, "train.steps": 80}),
 }
 
-# These runs are named for the recipe that their preset chooses.
-PRESET_OF = {"ud_frozen": "ud", "ner_unfrozen": "ner"}
+# These runs are named for the recipe that their preset chooses, or for the kind of their data.
+PRESET_OF = {"ud_frozen": "ud", "ner_unfrozen": "ner", "classify_labels": "classify", "classify_scores": "classify"}
+TASK_OF = {"labels": "classify", "scores": "classify"}
 
 
 def command(preset, model, data, workdir, changes=()):
@@ -41,7 +45,8 @@ def command(preset, model, data, workdir, changes=()):
 
 def write_all(folder):
     writers = {"ud.conllu": treebank, "ner.txt": entities, "nli.tsv": pairs, "classify.csv": reviews}
-    writers |= {"qa.jsonl": questions, "normalize.norm": posts}
+    writers |= {"qa.jsonl": questions, "normalize.norm": posts, "tag.csv": glosses}
+    writers |= {"labels.jsonl": topics, "scores.tsv": ratings}
     paths = {}
     for name, write in writers.items():
         for split in ("train", "dev"):
@@ -86,6 +91,26 @@ def reviews(sentences, rng, file):
         word, label = rng.choice([("good", "praise"), ("cold", "blame")])
         rows.append([number, f'{" ".join(sentence.words[:4])}, "{word}"', label])
     csv.writer(file).writerows(rows)
+
+
+def glosses(sentences, rng, file):
+    rows = [["sentence_id", "token", "gloss"]]
+    for number, sentence in enumerate(sentences):
+        rows += [[number, word, "3.PL" if word.endswith("s") else "stem"] for word in sentence.words]
+    csv.writer(file).writerows(rows)
+
+
+def topics(sentences, rng, file):
+    for sentence in sentences:
+        labels = [label for label in ("boat", "cold", "good") if rng.random() < 0.5]
+        file.write(json.dumps({"text": " ".join([*labels, "."]), "labels": labels}) + "\n")
+
+
+def ratings(sentences, rng, file):
+    file.write("text\tscore\n")
+    for sentence in sentences:
+        word, score = rng.choice([("good", 80), ("cold", 20)])
+        file.write(f"{' '.join(sentence.words[:4])} {word}\t{score + rng.random():.2f}\n")
 
 
 def questions(sentences, rng, file):

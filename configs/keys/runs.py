@@ -207,8 +207,8 @@ PRETRAINING = (
         "data.columns",
         str,
         None,
-        "The field that has the text, in JSON Lines and Parquet.",
-        if_unset="`text`, `content`, or the only string",
+        "The column that has the text, if a file is a table.",
+        if_unset="[recognised](formats.md#raw-text)",
     ),
     Key(
         "data.cache",
@@ -301,7 +301,8 @@ FINETUNING = (
         "data.columns",
         str,
         None,
-        "For `ner`, `nli` and `classify`: the text columns and then the label's, by name or number, as `review,stars`.",
+        "The columns of the text and then that of the label, by name or number, as `review,stars`.",
+        if_unset="[recognised](formats.md#columns)",
     ),
     Key("train.head_dropout", float, 0.2, "Dropout before and within the head.", check=BELOW_ONE),
     Key(
@@ -310,6 +311,15 @@ FINETUNING = (
         True,
         "Also learn XPOS, features and lemmas, where the data has them.",
         only_for=("ud",),
+    ),
+    Key(
+        "head.target",
+        str,
+        None,
+        "Whether a text gets one `label`, any number of `labels`, or a `score`.",
+        check=one_of("label", "labels", "score"),
+        if_unset="[what the data has](tasks.md#classification-and-inference)",
+        only_for=("classify",),
     ),
     Key("head.crf", bool, False, "Add a CRF.", only_for=("ner",)),
     Key(

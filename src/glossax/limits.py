@@ -12,6 +12,7 @@ EXPANSION = 256  # and beyond it, to this many times its size; text expands 3 to
 WORDS = 100_000  # in a sentence, because the vectors of all its words are in memory at once
 PARSED_WORDS = 5000  # in a sentence to parse, which takes quadratic time and memory
 CHARACTERS = 1_000_000  # in a text to classify, a question or its context
+SHEET_CELLS = 20_000_000  # from A1 to the last cell of a spreadsheet, which is read whole
 PARALLEL_SENTENCES = 10_000  # for similarity, which compares every sentence with every other
 PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in memory
 

@@ -36,11 +36,20 @@ def note(message: str) -> None:
     LOGGER.info(message, stacklevel=2)
 
 
+def note_once(message: str) -> None:
+    """Like `note`, but `each_warning_once` drops its repeats."""
+    _log_once(logging.INFO, message)
+
+
 def warn(message: str) -> None:
+    _log_once(logging.WARNING, message)
+
+
+def _log_once(level: int, message: str) -> None:
     warned = _warned.get(set())
-    if LOGGER.isEnabledFor(logging.WARNING) and message not in warned:
+    if LOGGER.isEnabledFor(level) and message not in warned:
         warned.add(message)
-        LOGGER.warning(message, stacklevel=2)
+        LOGGER.log(level, message, stacklevel=3)
 
 
 def shows_progress() -> bool:

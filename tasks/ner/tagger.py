@@ -2,100 +2,43 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
 
-import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from glossax.messages import UserError, warn
-from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
-from glossax.models.layers.dropout import Dropout
 from glossax.models.model import HeadInfo, Labels
-from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.models.portable import TAGS
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
 from glossax.tasks.ner import crf
 from glossax.tasks.scorers import Scorer
-from glossax.tasks.task import Comparison, Request, Scores, note_unannotated, summed_cross_entropy, warn_of_unseen
-from glossax.tasks.words import WordTask
-from glossax.text import conllu, plain
+from glossax.tasks.taggers import Tagger
+from glossax.tasks.task import Comparison, Request, Scores, summed_cross_entropy, warn_of_unseen
 from glossax.text.composing import composed, folded
-from glossax.text.conllu import BLANK, Sentence
-from glossax.text.formats import entities, json_records, spans
-from glossax.text.formats.entities import Tagged
-from glossax.text.formats.spans import OUTSIDE
+from glossax.text.conllu import BLANK
+from glossax.text.formats.words import iob
+from glossax.text.formats.words.iob import OUTSIDE
+from glossax.text.formats.words.tagged import Tagged
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.scripts import annotated
-from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
 
-class Transitions(nn.Module):
-    @nn.compact
-    def __call__(self, count: int) -> Array:
-        return self.param("transitions", nn.initializers.zeros, (count, count))
-
-
-class Top(nn.Module):
-    config: EncoderConfig
-    tag_count: int
-    has_crf: bool
-    dropout: float
-    transforms: bool
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
-        states = Dropout(self.dropout, name="drop")(states, batch.get("seeds"))
-        logits = {TAGS: encoder.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
-        return logits | {"transitions": Transitions(name="crf")(self.tag_count)} if self.has_crf else logits
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Entities(WordTask[Tagged]):
-    suffixes: ClassVar[tuple[str, ...]] = (".txt", ".tsv", ".csv", ".conll", ".iob", ".iob2", ".bio")
-    has_columns: ClassVar[bool] = True
-    recognition_order: ClassVar[int] = 2  # after the formats that a file's name can show
+class Entities(Tagger):
+    has_entities: ClassVar[bool] = True
 
     @property
     def metric(self) -> str:
         return "f1"
 
-    @property
-    def exports_as(self) -> str | None:
-        return FOR_WORDS if self.is_plain else None
-
-    # Files
-
-    def read(self, path: Path, split: str | None = None) -> list[Tagged]:
-        return entities.read(path, self.columns)
-
-    def read_input(self, path: Path, request: Request) -> Iterator[Tagged]:
-        layout = None if request.raw else self._input_layout(path)
-        if layout:
-            return entities.iterate(path, layout, gold=False)
-        return map(self.from_sentence, plain.read_sentences(path, self.splitting_rules(request)))
-
-    def write(self, examples: Iterable[Tagged]) -> Iterator[str]:
-        return entities.write(examples)
-
-    def recognizes(self, path: Path) -> bool:
-        return not json_records.is_json(path) and entities.has_tags(path)
-
-    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
-        return annotated.convert_entities(self.read_input(path, Request()), script)
-
-    def from_sentence(self, sentence: Sentence) -> Tagged:
-        return Tagged.from_words(sentence.words, sentence.path, sentence.line_numbers)
-
-    def word_fields(self, example: Tagged) -> dict[str, Sequence[Any]]:
-        return {"tag": example.tags, "confidence": example.confidences}
+    def tag_key(self, tag: str) -> str:
+        return folded(tag[2:])
 
     # Training
 
@@ -119,15 +62,12 @@ class Entities(WordTask[Tagged]):
         return folded(label) if label[1:2] == "-" else composed(label)
 
     def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
-        gold = [{"gold_tags": self._targets(sentence)} for sentence in examples]
+        gold = [{"gold_tags": self.targets(sentence)} for sentence in examples]
         segments = [segment for segment, _ in self.cuts(examples, gold, tokenizer, row_length)]
         for segment in segments:
             segment["is_edge"] = np.zeros_like(segment["is_word"])
             segment["is_edge"][[0, -1]] = 1
         return segments
-
-    def top(self, config: EncoderConfig) -> Top:
-        return Top(config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config))
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         logits = self.logits(config, params, batch)
@@ -176,7 +116,7 @@ class Entities(WordTask[Tagged]):
             emissions = np.vstack([edge, scores[TAGS], edge])
             given = sentence.tags if request.complete else [BLANK] * len(sentence.words)
             if request.complete:
-                targets = self._targets(sentence)[:, None]
+                targets = self.targets(sentence)[:, None]
                 emissions[1:-1][(targets != IGNORE) & (targets != np.arange(len(labels)))] -= 1e6
             path = crf.best_path(emissions, transitions)[1:-1]
             tags = [labels[tag] if kept == BLANK else kept for tag, kept in zip(path, given, strict=True)]
@@ -184,17 +124,14 @@ class Entities(WordTask[Tagged]):
             if request.confidence:
                 probabilities = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
                 confidences = np.where(np.array(given) == BLANK, probabilities, 1).tolist()
-            predicted[index] = dataclasses.replace(sentence, tags=spans.to_iob2(tags), confidences=confidences)
+            predicted[index] = dataclasses.replace(sentence, tags=iob.to_iob2(tags), confidences=confidences)
         return predicted
 
     def can_score(self, examples: Sequence[Tagged]) -> bool:
         return any(tag[2:] for sentence in examples for tag in sentence.tags)
 
     def review(self, examples: Sequence[Tagged], name: str) -> None:
-        tags = [tag for sentence in examples for tag in sentence.tags]
-        if set(tags) == {BLANK}:
-            raise UserError(f"{name}: no word has a gold tag")
-        note_unannotated(name, tags.count(BLANK), len(tags), "words")
+        super().review(examples, name)
         if not self.can_score(examples):
             warn(f"{name} has no entity, so F1 says nothing; are its answers hidden?")
         if self.labels:
@@ -214,9 +151,14 @@ class Entities(WordTask[Tagged]):
             scores[f"f1_{kind}"] = precision_recall_f1(right[kind], predicted[kind], expected[kind])["f1"]
         return scores
 
+    def for_examples(self, examples: Sequence[Tagged]) -> Self:
+        has_entities = any(tag[2:] for sentence in examples for tag in sentence.tags)
+        return self.but(labels=self.learn_labels(examples)) if has_entities else self
+
     def compare(self, gold: Tagged, system: Tagged) -> Comparison:
         wanted, found = _spans(gold, system)
-        answers, guesses = ({span[:2]: span.kind for span in chosen} for chosen in (wanted, found))
+        spelled = {composed(tag[2:]).upper(): tag[2:] for tag in self.labels.get(TAGS, ())}
+        answers, guesses = ({x[:2]: spelled.get(x.kind, x.kind) for x in chosen} for chosen in (wanted, found))
         return Comparison(
             tallies={"f1": (2 * len(wanted & found), len(wanted) + len(found))},
             labels={"Entities": [(answers.get(place), guesses.get(place)) for place in sorted(answers | guesses)]},
@@ -226,23 +168,11 @@ class Entities(WordTask[Tagged]):
     def baseline(self, gold: Sequence[Tagged]) -> tuple[str, list[Tagged]]:
         return "finding no entity", [dataclasses.replace(one, tags=[OUTSIDE] * len(one.words)) for one in gold]
 
-    def _input_layout(self, path: Path) -> entities.Layout | None:
-        """Returns the layout of a file with a word on each line, or None for CoNLL-U or running text."""
-        layout = entities.find_layout(path, self.columns)
-        could_be_conllu = layout is None or layout.width == len(conllu.COLUMNS)
-        if could_be_conllu and conllu.is_conllu(path):
-            return None
-        return layout or entities.untagged_layout(path)
 
-    def _targets(self, sentence: Tagged) -> np.ndarray:
-        indices = {folded(label): index for index, label in enumerate(self.labels[TAGS])}
-        return np.array([indices.get(folded(tag), IGNORE) for tag in sentence.tags], np.int32)
-
-
-def _spans(gold: Tagged, system: Tagged) -> tuple[set[spans.Span], set[spans.Span]]:
+def _spans(gold: Tagged, system: Tagged) -> tuple[set[iob.Span], set[iob.Span]]:
     """Returns the gold spans and the system's spans, ignoring words that have no gold tag."""
     guessed = [BLANK if tag == BLANK else other for tag, other in zip(gold.tags, system.tags, strict=True)]
-    wanted, found = (set(spans.find([composed(tag).upper() for tag in tags])) for tags in (gold.tags, guessed))
+    wanted, found = (set(iob.find([composed(tag).upper() for tag in tags])) for tags in (gold.tags, guessed))
     return wanted, found
 
 

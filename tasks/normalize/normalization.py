@@ -16,11 +16,10 @@ from glossax.tasks.task import Comparison, Request, Scores, note_unannotated
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed, lowered
-from glossax.text.formats import lexnorm
+from glossax.text.formats import catalogue
+from glossax.text.formats.layout import Use
 from glossax.text.formats.lexnorm import Post
 from glossax.text.private import is_private
-from glossax.text.scripts import annotated
-from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import Tokenizer
 
 _COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
@@ -58,7 +57,9 @@ def public_replacements(seen: Mapping[str, Mapping[str, int]]) -> Seen:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Normalization(WordTask[Post]):
-    suffixes: ClassVar[tuple[str, ...]] = (".norm", ".json")
+    suffixes: ClassVar[tuple[str, ...]] = (".norm", ".json", ".jsonl", ".parquet")
+    has_columns: ClassVar[bool] = True
+    kind: ClassVar[catalogue.Kind[Any]] = catalogue.POSTS
     input_keeps_annotation: ClassVar[bool] = True
 
     @property
@@ -66,7 +67,7 @@ class Normalization(WordTask[Post]):
         return "f1"
 
     def read(self, path: Path, split: str | None = None) -> list[Post]:
-        posts = list(lexnorm.iterate(path))
+        posts = list(catalogue.read(self.kind, path, self.wanted(Use.GOLD)))
         if not any(target is not None for post in posts for target in post.targets):
             raise UserError(f"{path}: no word has a normal form, after a tab or in the JSON key output")
         if blanks := [post.place(i) for post in posts for i, target in enumerate(post.targets) if target is None]:
@@ -77,19 +78,16 @@ class Normalization(WordTask[Post]):
         return posts
 
     def read_input(self, path: Path, request: Request) -> Iterator[Post]:
-        if not request.raw and not conllu.is_conllu(path) and lexnorm.has_a_word_a_line(path):
-            return lexnorm.iterate(path)
-        sentences = plain.read_sentences(path, self.splitting_rules(request), whole_lines=True)
-        return map(self.from_sentence, sentences)
+        wanted = dataclasses.replace(self.wanted(Use.INPUT), rules=self.splitting_rules(request))
+        if layout := catalogue.find(self.kind, path, wanted):
+            return catalogue.examples(self.kind, layout, wanted)
+        return map(self.from_sentence, plain.read_sentences(path, wanted.rules, whole_lines=True, columns=self.columns))
 
     def write(self, examples: Iterable[Post]) -> Iterator[str]:
-        return lexnorm.write(examples)
-
-    def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
-        return annotated.convert_lexnorm(path, script)
+        return catalogue.write(examples)
 
     def from_sentence(self, sentence: conllu.Sentence) -> Post:
-        return Post.from_words(sentence.words, sentence.path, sentence.line_numbers)
+        return Post.from_sentence(sentence)
 
     def word_fields(self, example: Post) -> dict[str, Sequence[Any]]:
         return {"normal": example.targets, "confidence": example.confidences}
@@ -202,7 +200,7 @@ class Normalization(WordTask[Post]):
 
 def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
     """Yields each annotated word with its gold normal form and the system's, all in NFC."""
-    comparable = composed if gold.record is None else lowered
+    comparable = lowered if gold.is_lowered else composed
     for (source, answer), guess in zip(gold.composed_pairs(), system.targets, strict=True):
         if answer is not None:
             yield source, answer, source if guess is None else comparable(guess)

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar
 
 import flax.linen as nn
@@ -19,14 +18,12 @@ from glossax.models.encoder import Batch, Dense, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.dropout import Dropout
-from glossax.storage import files
 from glossax.tasks import growing, task
 from glossax.tasks.normalize import candidates
 from glossax.tasks.normalize.candidates import Proposer, Vocabulary
 from glossax.tasks.normalize.normalization import Normalization, Seen, count_replacements, is_copied
 from glossax.tasks.task import Request, softmax, summed_cross_entropy
 from glossax.text.composing import composed
-from glossax.text.formats import json_records
 from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -65,13 +62,6 @@ class Top(nn.Module):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Ranker(Normalization):
-    recognition_order: ClassVar[int] = 1
-
-    def recognizes(self, path: Path) -> bool:
-        if json_records.is_json(path):
-            return isinstance(json_records.first(path).get("input"), list)
-        return files.plain_name(path).lower().endswith(".norm")
-
     _proposers: dict[str, Proposer] = dataclasses.field(default_factory=dict, init=False, compare=False, repr=False)
 
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "candidate_ids")

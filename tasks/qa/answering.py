@@ -29,10 +29,12 @@ from glossax.tasks.qa import qa_scores
 from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, note_unannotated, softmax
 from glossax.text import composing, packing
 from glossax.text.composing import composed
-from glossax.text.formats import json_records, squad
+from glossax.text.formats import catalogue, squad
+from glossax.text.formats.layout import Use
 from glossax.text.formats.squad import Answer, Question
+from glossax.text.formats.tables import cells, opening
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.scripts import annotated
+from glossax.text.scripts import questions
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
 
@@ -73,7 +75,7 @@ class _Guess(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Answering(Task[Question]):
-    suffixes: ClassVar[tuple[str, ...]] = (".json", ".jsonl")
+    suffixes: ClassVar[tuple[str, ...]] = (".json", ".jsonl", ".parquet")
     input_keeps_annotation: ClassVar[bool] = True
 
     @property
@@ -87,23 +89,23 @@ class Answering(Task[Question]):
     # Files
 
     def read(self, path: Path, split: str | None = None) -> list[Question]:
-        return list(squad.iterate(path))
+        return list(catalogue.read(catalogue.QUESTIONS, path, self.wanted(Use.GOLD)))
 
     def read_system(self, path: Path) -> list[Question]:
-        return squad.read_answers(path)
+        """In a file of questions, the first answer of each is taken as the prediction."""
+        return squad.read_answers(path) or self.read(path)
 
     def read_input(self, path: Path, request: Request) -> Iterator[Question]:
-        return squad.iterate(path)
+        return catalogue.read(catalogue.QUESTIONS, path, self.wanted(Use.INPUT))
 
     def write(self, examples: Iterable[Question]) -> Iterator[str]:
         return squad.write_answers(examples)
 
-    def recognizes(self, path: Path) -> bool:
-        squad_keys = {"data", "paragraphs", "qas", "context"}
-        return json_records.is_json(path) and not squad_keys.isdisjoint(json_records.first(path))
-
     def transliterate(self, path: Path, script: Transliteration) -> Iterator[str]:
-        return annotated.convert_squad(path, script)
+        for _ in self.read_input(path, Request()):
+            pass
+        (table,) = opening.open_file(path).tables
+        return table.write(questions.converted(table, script))
 
     def output_name(self, input_name: str) -> str:
         return f"{Path(input_name).stem}.json"
@@ -114,7 +116,10 @@ class Answering(Task[Question]):
             item = (item.get("question"), item.get("context"))
         if not isinstance(item, list | tuple) or len(item) != 2:
             raise UserError(f"{place} must be a question and a context, as a pair or a dict")
-        question, context = json_records.text(item[0], "question", place), json_records.text(item[1], "context", place)
+        question, context = (
+            cells.checked_text(item[0], "question", place),
+            cells.checked_text(item[1], "context", place),
+        )
         return Question(id=str(number), question=question, context=context, place=place)
 
     def to_python(self, example: Question) -> dict[str, Any]:

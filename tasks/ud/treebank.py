@@ -36,7 +36,6 @@ from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
-from glossax.text.formats import json_records
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -77,13 +76,11 @@ class _Draft:
             self._confidences[column] = [1 if kept else prob for kept, prob in zip(given, probs, strict=True)]
 
     def finished(self) -> Sentence:
-        if self._confidences:
-            self.columns["misc"] = []
-            for word, misc in enumerate(self._sentence.column("misc")):
-                new = {f"{name.capitalize()}{_CONFIDENCE}": row[word] for name, row in self._confidences.items()}
-                kept = [item for item in misc.split("|") if item != BLANK and item.partition("=")[0] not in new]
-                self.columns["misc"].append("|".join(kept + [f"{key}={value:.4f}" for key, value in new.items()]))
         sentence = self._sentence.with_columns(self.columns)
+        if self._confidences:
+            keys = [f"{name.capitalize()}{_CONFIDENCE}" for name in self._confidences]
+            by_word = zip(*self._confidences.values(), strict=True)
+            sentence = sentence.with_misc([dict(zip(keys, map("{:.4f}".format, own), strict=True)) for own in by_word])
         # The input's enhanced graph belongs to the input's tree. If it stayed beside a predicted tree, a scorer would
         # count it as predicted.
         has_new_heads = "head" in self.columns and None in self.given("head")
@@ -96,7 +93,8 @@ class Treebank(WordTask[Sentence]):
     parses: bool
     subtrees: Subtrees = dataclasses.field(default_factory=Subtrees, compare=False, repr=False)
 
-    suffixes: ClassVar[tuple[str, ...]] = (".conllu",)
+    suffixes: ClassVar[tuple[str, ...]] = (".conllu", ".conllup", ".conllx")
+    has_columns: ClassVar[bool] = True  # of a table to annotate
     input_keeps_annotation: ClassVar[bool] = True
     pair_outputs: ClassVar[tuple[str, ...]] = ("heads",)
 
@@ -111,7 +109,9 @@ class Treebank(WordTask[Sentence]):
     # Files
 
     def read(self, path: Path, split: str | None = None) -> list[Sentence]:
-        sentences = [self._checked(sentence, as_gold=True) for sentence in conllu.iterate(path)]
+        if self.columns:
+            raise UserError(f"{path}: a treebank has no columns to name; the task tag learns any one of them")
+        sentences = [self._checked(sentence, as_gold=True) for sentence in plain.read_treebank(path)]
         if self.parses and (forests := [sentence for sentence in sentences if sentence.heads.count(0) > 1]):
             warn(
                 f"more than one root in {plural(len(forests), 'sentence')}, first at {forests[0].place()}; "
@@ -120,14 +120,11 @@ class Treebank(WordTask[Sentence]):
         return sentences
 
     def read_input(self, path: Path, request: Request) -> Iterator[Sentence]:
-        for sentence in plain.read_sentences(path, self.splitting_rules(request)):
+        for sentence in plain.read_sentences(path, self.splitting_rules(request), columns=self.columns):
             yield self._checked(sentence, as_gold=request.complete)
 
     def write(self, examples: Iterable[Sentence]) -> Iterator[str]:
-        return (conllu.to_text([sentence]) for sentence in examples)
-
-    def recognizes(self, path: Path) -> bool:
-        return self.tags and self.parses and conllu.is_conllu(path) and not json_records.is_json(path)
+        return conllu.write(examples)
 
     def from_sentence(self, sentence: Sentence) -> Sentence:
         return self._checked(sentence, as_gold=False)

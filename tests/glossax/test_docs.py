@@ -109,7 +109,7 @@ def shrunk(command):
     keys = SHORT | {key: value for key, value in SMALLER.items() if f"--config.{key}" in given}
     if name == "adapt" or "--config.pretrain.preset" in given:
         keys |= {f"pretrain.{key}": value for key, value in SHORT.items() if name == "study" or "train" in key}
-    if given["--config"] in ("ud", "ner", "adapt") and not any(map(TRAINS_ENCODER.search, given)):
+    if given["--config"] in ("ud", "ner", "tag", "adapt") and not any(map(TRAINS_ENCODER.search, given)):
         keys |= {"head.width": 4, "head.members": 1}
     if given["--config"] == "small":
         keys["model"] = "tiny"

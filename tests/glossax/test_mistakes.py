@@ -1,5 +1,6 @@
 """A mistake gets one message that names the cause, exit status 2, and no change on disk."""
 
+import re
 import shutil
 
 import pytest
@@ -23,7 +24,7 @@ def refused(cli, tmp_path, monkeypatch):
         outcome = cli(*arguments, status=2)
         assert snapshot(tmp_path) == before
         assert outcome.out == ""
-        (message,) = outcome.err.splitlines()
+        (message,) = (line for line in outcome.err.splitlines() if not re.match(r"\S+: read as ", line))
         return message
 
     return run

@@ -12,8 +12,8 @@ from glossax.report.render import page
 from glossax.tasks import findings
 from glossax.tasks.registry import TASKS
 from glossax.text.conllu import Sentence
-from glossax.text.formats.entities import Tagged
-from glossax.text.formats.labelled_texts import Row
+from glossax.text.formats.texts.labelled import Labelled
+from glossax.text.formats.words.tagged import Tagged
 from tests.samples import SAMPLE
 
 HOSTILE = '</td><img src=x onerror="document.title=1">{{7*7}}&amp;'
@@ -90,7 +90,7 @@ def test_a_tree_runs_the_way_of_its_script_and_its_arcs_meet_its_words(words, st
 
 
 def test_entities_run_right_to_left_with_their_errors_marked(errors):
-    gold = dataclasses.replace(Tagged.from_words(UYGHUR, "", range(6)), tags=["B-PER", "O", "O", "B-LOC", "O", "O"])
+    gold = Tagged(words=UYGHUR, path="", tags=["B-PER", "O", "O", "B-LOC", "O", "O"])
     tab = errors("ner", gold, dataclasses.replace(gold, tags=["B-PER", "O", "O", "O", "O", "O"]))
     person, place, _ = boxes(tab, "mark")
     assert person["x"] > place["x"]
@@ -98,8 +98,8 @@ def test_entities_run_right_to_left_with_their_errors_marked(errors):
 
 
 def test_a_users_text_stays_text(errors):
-    row = dataclasses.replace(Row.from_texts([HOSTILE], ""), label=HOSTILE)
-    tagged = dataclasses.replace(Tagged.from_words([HOSTILE], "", [1]), tags=["B-<i>"])
+    row = Labelled(texts=[HOSTILE], label=HOSTILE, place="")
+    tagged = Tagged(words=[HOSTILE], path="", tags=["B-<i>"])
     for task, example in (("ud", tree([HOSTILE], [0], HOSTILE)), ("ner", tagged), ("classify", row)):
         tab = errors(task, example, example)
         assert tab.title() == HOSTILE

@@ -78,3 +78,27 @@ def test_the_gold_alignment_of_lexnorm_spells_the_gold_text(parallel):
         if is_copied(word) or speller.spell([id_ for ids in aligned for id_ in ids]) != gold:
             exceptions.append((word, gold))
     assert (len(pairs), exceptions) == (3942, [])
+
+
+@pytest.mark.parametrize(("problem", "names"), [("multi_label_classification", "abcd"), ("regression", ["stars"])])
+def test_heads_for_several_labels_and_for_a_score_load_and_export(problem, names, tmp_path, cli):
+    tokenizer, text = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased"), "The ferry was late."
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    config = transformers.BertConfig(
+        **sizes, initializer_range=0.3, problem_type=problem, id2label=dict(enumerate(names))
+    )
+    torch.manual_seed(0)
+    transformers.BertForSequenceClassification(config).save_pretrained(tmp_path / "hub")
+    tokenizer.save_pretrained(tmp_path / "hub")
+    cli("export", f"--model={tmp_path / 'hub'}", f"--output={tmp_path / 'export'}")
+
+    (found,) = glossax.load(tmp_path / "hub").predict([text])
+    for folder in ("hub", "export"):
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / folder)
+        with torch.no_grad():
+            logits = model(**tokenizer(text, return_tensors="pt")).logits[0].tolist()
+        assert model.config.problem_type == problem
+        if problem == "regression":
+            assert found["label"] == pytest.approx(logits[0], abs=1e-4)
+        else:
+            assert found["label"] == [name for name, logit in zip(names, logits, strict=True) if logit > 0]

@@ -1,6 +1,5 @@
 """Scores against the official UD scorer, seqeval and the SQuAD metrics of torchmetrics."""
 
-import dataclasses
 import json
 import random
 
@@ -11,8 +10,8 @@ from udtools import Validator, udeval
 
 from glossax.tasks.qa import qa_scores
 from glossax.tasks.registry import TASKS
-from glossax.text.formats import spans
-from glossax.text.formats.entities import Tagged
+from glossax.text.formats.words import iob
+from glossax.text.formats.words.tagged import Tagged
 from tests.samples import awkward, real_data
 
 
@@ -45,7 +44,7 @@ def test_span_scores_equal_seqevals_on_any_tags(prefixes):
     system = [[rng.choice(tags) if rng.random() < 0.2 else tag for tag in row] for row in gold]
 
     def sentences(rows):
-        return [dataclasses.replace(Tagged.from_words("w" * len(r), "", range(9)), tags=spans.to_iob2(r)) for r in rows]
+        return [Tagged(words="w" * len(r), path="", tags=iob.to_iob2(r)) for r in rows]
 
     report = metrics.classification_report(gold, system, output_dict=True)
     expected = {name: report["micro avg"][name] for name in ("precision", "recall")}

@@ -5,6 +5,7 @@ import pytest
 from glossax import UserError
 from glossax.tasks.registry import TASKS
 from glossax.text import packing
+from glossax.text.formats.texts.labelled import Labelled
 from tests.samples import awkward
 
 NLI = TASKS["nli"]
@@ -52,3 +53,39 @@ def test_the_training_rows_of_a_file_with_several_splits_are_never_scored(tmp_pa
     assert [row.texts for row in TASKS["classify"].read(path)] == [["two"]]
     with pytest.raises(UserError, match=r"several splits \(test, train\), but none is dev"):
         TASKS["classify"].read(path, "dev")
+
+
+@pytest.mark.parametrize(
+    ("labels", "inventory", "names"),
+    [
+        (["1.0", "0.0", "1"], "classes", ["0", "1"]),
+        (["4,5", "1", "2,25"], "score", ["score"]),
+        (["art|sport", "sport", "sport|art"], "label_set", ["art", "sport"]),
+        (["1,2", "1", "2"], "label_set", ["1", "2"]),
+        (["Arts, crafts", "Sport", "Sport"], "classes", ["Arts, crafts", "Sport"]),
+    ],
+)
+def test_the_labels_show_what_to_learn(labels, inventory, names, tmp_path):
+    (path := tmp_path / "a.tsv").write_text("text\tlabel\n" + "".join(f"It sank\t{label}\n" for label in labels))
+    assert TASKS["classify"].learn_labels(TASKS["classify"].read(path)) == {inventory: names}
+
+
+@pytest.mark.parametrize(
+    ("gold", "system", "expected"),
+    [
+        (
+            [("a", "b"), "a", ()],
+            ["a", "a", "c"],
+            {"precision": 200 / 3, "recall": 200 / 3, "f1": 200 / 3, "macro_f1": 100 / 3, "accuracy": 100 / 3},
+        ),
+        (["0.5", "1.5", "2.5"], ["0.5", "2.5", "1.5"], {"pearson": 50, "spearman": 50, "mae": 2 / 3}),
+    ],
+)
+def test_worked_examples_of_several_labels_and_of_scores(gold, system, expected):
+    gold, system = ([Labelled(texts=["x"], label=label, place="") for label in side] for side in (gold, system))
+    assert TASKS["classify"].score(gold, system) == pytest.approx(expected)
+
+
+def test_inference_refuses_to_learn_scores_as_classes():
+    with pytest.raises(UserError, match="the labels are scores"):
+        NLI.learn_labels([Labelled(texts=["x", "y"], label=label, place="") for label in ("4.5", "1")])

@@ -19,7 +19,6 @@ from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Request
 from glossax.tasks.ud import morphology
 from glossax.text import conllu
-from glossax.text.formats import squad
 from glossax.text.formats.lexnorm import Post
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows.inference.predict import default_runner
@@ -122,7 +121,7 @@ def test_an_answer_may_be_composed_differently_from_its_context(tmp_path):
     def read(context, text, start):
         record = {"question": "?", "context": context, "answers": [{"text": text, "answer_start": start}]}
         (path := tmp_path / "a.jsonl").write_text(json.dumps(record))
-        return next(squad.iterate(path)).answers
+        return TASKS["qa"].read(path)[0].answers
 
     assert read("a cafe\u0301 b", "café", 2) == [("cafe\u0301", 2)]
     assert read("a café b", "cafe\u0301", 2) == [("café", 2)]

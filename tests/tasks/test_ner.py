@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 import itertools
 
@@ -9,20 +8,18 @@ import pytest
 from glossax.models.model import new_model
 from glossax.tasks.registry import TASKS
 from glossax.text import packing
-from glossax.text.formats import entities
-from glossax.text.formats.entities import Tagged
+from glossax.text.formats.words.tagged import Tagged
 from tests.samples import awkward
 
 NER = TASKS["ner"]
 
 
 def tagged(tags):
-    sentence = Tagged.from_words(["unharboured"] * len(tags.split()), "", range(20))
-    return dataclasses.replace(sentence, tags=tags.split())
+    return Tagged(words=["unharboured"] * len(tags.split()), tags=tags.split(), path="")
 
 
 def test_the_same_spans_in_another_scheme_score_fully_for_each_type():
-    scores = NER.score(entities.read(awkward("09")), entities.read(awkward("11")))
+    scores = NER.score(NER.read(awkward("09")), NER.read(awkward("11")))
     assert scores == dict.fromkeys(["precision", "recall", "f1", "f1_loc", "f1_org", "f1_per", "f1_sports-team"], 100)
 
 

@@ -9,7 +9,6 @@ from glossax.tasks.normalize.piece_alignment import Speller
 from glossax.tasks.registry import TASKS
 from glossax.tasks.task import StepInfo
 from glossax.text import packing
-from glossax.text.formats import lexnorm
 from glossax.text.formats.lexnorm import Post
 from glossax.text.subwords.tokenizer import Tokenizer
 from tests.samples import awkward
@@ -93,7 +92,7 @@ def test_a_tenth_of_the_input_is_masked_and_late_steps_may_learn_from_noise_alon
 def test_scores_of_a_worked_example():
     gold = NORMALIZE.read(awkward("14"))
     assert [len(post.words) for post in gold] == [4, 6]
-    assert (gold[0].targets[1], gold[1].targets[1:3]) == ("going to", ("lighthouse", ""))
+    assert (gold[0].targets[1], gold[1].targets[1:3]) == ("going to", ["lighthouse", ""])
 
     def scores(task, fixes):
         return task.score(gold, [dataclasses.replace(p, targets=[fixes.get(w, w) for w in p.words]) for p in gold])
@@ -107,11 +106,11 @@ def test_scores_of_a_worked_example():
 
 
 def test_files_are_written_back_and_lower_casing_is_no_change_in_json(tmp_path):
-    assert "".join(lexnorm.write(lexnorm.iterate(awkward("14")))) == awkward("14").read_text()
+    assert "".join(NORMALIZE.write(NORMALIZE.read(awkward("14")))) == awkward("14").read_text()
     records = [{"tid": "1", "input": ["U", "Row"], "output": ["you", "row"]}]
     (path := tmp_path / "a.json").write_text(json.dumps(records))
     gold = NORMALIZE.read(path)
-    assert json.loads("".join(lexnorm.write(gold))) == records
+    assert json.loads("".join(NORMALIZE.write(gold))) == records
     assert NORMALIZE.score(gold, [dataclasses.replace(gold[0], targets=["U", "Row"])])["accuracy"] == 50
 
 

@@ -13,9 +13,9 @@ from glossax.tasks.registry import TASKS
 from glossax.tasks.task import Request
 from glossax.text import conllu, private
 from glossax.text.conllu import Sentence
-from glossax.text.formats.entities import Tagged
-from glossax.text.formats.labelled_texts import Row
 from glossax.text.formats.lexnorm import Post
+from glossax.text.formats.texts.labelled import Labelled
+from glossax.text.formats.words.tagged import Tagged
 from glossax.text.packing import IGNORE
 from glossax.text.splitting import Token
 from glossax.text.subwords import resizing, vocabulary
@@ -47,7 +47,7 @@ def sentence():
 
 def fitted(name, tokenizer, **options):
     if name == "ner":
-        example = dataclasses.replace(Tagged.from_words(sentence().words, "", []), tags=["B-X"] * len(sentence()))
+        example = Tagged(words=sentence().words, path="", tags=["B-X"] * len(sentence()))
     elif name == "ud":
         example = sentence()
     else:
@@ -142,7 +142,9 @@ def test_each_kind_of_remaining_words_is_named(tokenizer):
     assert "vocabulary" in kinds(fitted("ner", tokenizer), tokenizer)
     assert "normal forms" in kinds(fitted("normalize", given), given)
     named = kinds(fitted("ud", given, morphology=True, lstm=True), given)
-    assert all(part in named for part in ("counts of their tags", "rules that make lemmas", "BiLSTM"))
+    assert all(
+        part in named for part in ("counts of their tags", "rules that make lemmas", "twice or more", "all letters")
+    )
 
 
 LINES = (SAMPLE / "raw.txt").read_text().splitlines()[:50]
@@ -188,6 +190,6 @@ def test_a_gold_label_that_the_head_lacks_adds_no_loss(tokenizer):
     (segment,) = task.encode([other], tokenizer, 32)
     assert all(np.all(segment[f"gold_{name}"] == IGNORE) for name in ("lemma", "tags", "xpos", "relations"))
 
-    row = dataclasses.replace(Row.from_texts(["word"], ""), label="new")
+    row = Labelled(texts=["word"], label="new", place="")
     (segment,) = TASKS["classify"].but(labels={"classes": ["a", "b"]}).encode([row], tokenizer, 32)
     assert np.all(segment["gold_classes"] == IGNORE)

@@ -88,10 +88,15 @@ def test_hidden_answers_are_not_scored_as_wrong(tmp_path):
     assert QA.score(gold, system) == {"exact_match": 100, "f1": 100}
 
 
+def test_an_answer_whose_place_is_uncertain_is_skipped_and_located(tmp_path, capsys):
+    (path := tmp_path / "a.json").write_text(awkward("13").read_text().replace('start": 46', 'start": 44'))
+    assert [question.id for question in QA.read(path) if question.answers is None] == ["shift"]
+    assert "question 'shift': at answer_start 44 the context has" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (('"answer_start": 46', '"answer_start": 47'), "question 'shift': at answer_start 47 the context has 'ed '"),
         (('"question": "What', '"query": "What'), "question 'shift': question is missing"),
         (('"title": "harbour",', '"title": "harbour"'), ":6: not JSON"),
     ],

@@ -67,7 +67,7 @@ def test_a_record_without_the_text_is_an_error(tmp_path):
     with pytest.raises(UserError, match=r"a\.jsonl:2: text is missing"):
         read(path)
     path.write_text('{"url": "a"}\n{"url": "b", "text": "c"}\n')
-    with pytest.raises(UserError, match=r"a\.jsonl:1 lacks the text field"):
+    with pytest.raises(UserError, match=r"a\.jsonl:1: text is missing"):
         read(path)
 
 

@@ -16,7 +16,7 @@ from pyarrow import parquet
 from glossax import UserError, limits
 from glossax.storage import files
 from glossax.text.corpus import documents
-from glossax.text.formats import json_records
+from glossax.text.formats.tables.json_records import Json
 from tests.samples import SAMPLE
 
 COMPRESS = {".gz": gzip.compress, ".zst": files.zstd.compress, ".xz": lzma.compress, ".bz2": bz2.compress}
@@ -57,7 +57,7 @@ def test_huge_inputs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
 
     for name, start, remedy in (("line.txt", b"a", "break it into lines"), ("document.json", b"[", "use JSON Lines")):
         with (tmp_path / name).open("wb") as file:
-            file.write(start)
+            file.write(start * 2**17)
             file.truncate(2**32)  # sparse, so it takes no room
         expected[name] = remedy
 
@@ -92,7 +92,7 @@ def test_text_may_expand_to_any_size(suffix, tmp_path, monkeypatch):
 def test_json_may_nest_a_hundred_levels(depth, indent, tmp_path):
     inner = "[" * (depth - 1) + "]" * (depth - 1)
     (path := tmp_path / "a.json").write_text(f'{{{indent}"text": "{"[{" * 200}", "a": {inner}}}')
-    for read in (files.read_json, lambda path: next(json_records.read(path))[1]):
+    for read in (files.read_json, lambda path: next(Json(path).rows()).cells):
         if depth == 100:
             assert read(path) == json.loads(path.read_text())
         else:

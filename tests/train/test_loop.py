@@ -146,6 +146,7 @@ def test_accumulated_equals_one_large_batch_with_dropout_on(pretrained, tmp_path
         ("mlm", {"mesh.fsdp": 8}, 0.14),
         ("mlm", {"mesh.fsdp": 2, "mesh.tensor": 2}, 0.3),
         ("ud", {"mesh.fsdp": 2, "mesh.tensor": 2}, 0.5),
+        ("ensemble", {"mesh.fsdp": 4}, 0.5),
     ],
 )
 def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, tmp_path, cli):
@@ -156,6 +157,8 @@ def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, tmp_path, c
         # Rounding sooner or later puts a unit of the parser on the other side of its LeakyReLU's kink. From there the
         # runs drift apart, to 0.01 in 40 steps (with GELU instead, they stay within 2e-6), so this one is short.
         short = {"train.steps": 12}
+        if task == "ensemble":
+            short |= {"train.learning_rate": None, "head.width": 64, "head.members": 2}
         cli(*finetune_command(pretrained, one := tmp_path / "one", short))
         command = finetune_command(pretrained, run, short | mesh)
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}

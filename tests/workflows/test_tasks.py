@@ -12,7 +12,7 @@ import glossax
 from glossax.models import huggingface
 from glossax.tasks.registry import TASKS
 from glossax.text import conllu
-from glossax.text.formats import entities, lexnorm, spans
+from glossax.text.formats.words import iob
 from glossax.workflows.inference import predict
 from tests import made_up
 from tests.samples import SAMPLE, awkward, is_tree, results
@@ -31,17 +31,21 @@ LEAST = {
     "ner_lstm": {"f1": 90},
     "ud_frozen": {"upos": 85, "xpos": 85, "ufeats": 90, "lemmas": 90, "las": 60},
     "ner_unfrozen": {"f1": 90},
+    "tag": {"accuracy": 95, "f1": 95},
+    "classify_labels": {"f1": 90, "accuracy": 80},
+    "classify_scores": {"pearson": 90},
 }
 each_preset = pytest.mark.parametrize("preset", made_up.RUNS)
 
 
 def task_of(preset):
-    return made_up.RUNS[preset][0]
+    kind = made_up.RUNS[preset][0]
+    return made_up.TASK_OF.get(kind, kind)
 
 
 @each_preset
 def test_a_task_is_learned_and_its_export_scores_the_same_in_every_way(preset, trained, data, tmp_path, cli):
-    run, dev = trained(preset), data[task_of(preset)]["dev"]
+    run, dev = trained(preset), data[made_up.RUNS[preset][0]]["dev"]
     scores = results(run)["dev"]
     assert all(scores[name] > least for name, least in LEAST[preset].items()), scores
 
@@ -68,6 +72,8 @@ def test_a_task_is_learned_and_its_export_scores_the_same_in_every_way(preset, t
         ("normalize", "da Boat ofa @da", {"normal": ["the", "Boat", "of a", "@da"]}),
         ("normalize_thesis", "da Boat ☃ @da", {"normal": ["the", "Boat", "☃", "@da"]}),
         ("classify", 'The boat is, "good"', {"label": "praise"}),
+        ("tag", "boats sink", {"tag": ["3.PL", "stem"]}),
+        ("classify_labels", "boat good .", {"label": ["boat", "good"]}),
         ("nli", ("The boat is here", "It is not so"), {"label": "contradiction"}),
         ("qa", {"question": "Who ?", "context": "we met Ben there"}, {"answer": "Ben", "start": 7, "end": 10}),
         ("qa", ("Who ?", "we met the baker there"), {"answer": "", "start": None, "end": None}),
@@ -95,13 +101,19 @@ def test_empty_and_long_texts_get_a_prediction_each(preset, trained):
     long = "the boat and " * 100
     pairs = [("", ""), (long, "\u200b"), ("a", long), (long, long)]
     labels = {"classify": {"praise", "blame"}, "nli": {"entailment", "contradiction", "neutral"}}
-    for (_, context), found in zip(pairs, glossax.load(trained(preset)).predict(pairs), strict=True):
+    items = [" ".join(pair) for pair in pairs] if preset == "classify" else pairs
+    for (_, context), found in zip(pairs, glossax.load(trained(preset)).predict(items), strict=True):
         if preset != "qa":
             assert found["label"] in labels[preset]
         elif found["answer"]:
             assert context[found["start"] : found["end"]] == found["answer"]
         else:
             assert (found["start"], found["end"]) == (None, None)
+
+
+def test_a_score_is_predicted_on_the_scale_of_the_data(trained):
+    good, cold = glossax.load(trained("classify_scores")).predict(["The boat is here good", "The boat is here cold"])
+    assert (good["label"], cold["label"]) == pytest.approx((80.5, 20.5), abs=10)
 
 
 def test_an_answer_at_the_end_of_a_long_context_is_found(trained):
@@ -156,7 +168,7 @@ def test_normal_forms_and_labels_that_are_given_are_kept(trained, tmp_path, cli)
         f"--output={tmp_path / 'out.norm'}",
         "--complete",
     )
-    assert next(lexnorm.iterate(tmp_path / "out.norm")).targets == ("that", "the")
+    assert (tmp_path / "out.norm").read_text() == "da\tthat\nda\tthe\n\n"
 
     (path := tmp_path / "in.csv").write_text('text,label\n"It is, ""good""",other\n"It is, ""good""",\n')
     out = cli("predict", f"--model={trained('classify')}", f"--input={path}", "--complete").out
@@ -166,9 +178,11 @@ def test_normal_forms_and_labels_that_are_given_are_kept(trained, tmp_path, cli)
 @pytest.mark.parametrize("number", ["09", "10", "11"])
 def test_entity_files_are_written_back_in_their_layout_with_valid_spans(number, trained, tmp_path, cli):
     cli("predict", f"--model={trained('ner')}", f"--input={awkward(number)}", f"--output={(out := tmp_path / 'out')}")
-    gold, system = entities.read(awkward(number)), entities.read(out)
-    assert [[row[:-1] for row in s.rows] for s in system] == [[row[:-1] for row in s.rows] for s in gold]
-    assert all(spans.to_iob2(tags := [row[-1] for row in s.rows]) == tags for s in system)
+    gold, system = (
+        [[row.cells for row in s.origin.rows] for s in TASKS["ner"].read(p)] for p in (awkward(number), out)
+    )
+    assert [[row[:-1] for row in rows] for rows in system] == [[row[:-1] for row in rows] for rows in gold]
+    assert all(iob.to_iob2(tags := [row[-1] for row in rows]) == tags for rows in system)
 
 
 def test_running_text_on_standard_input_is_split_like_the_training_data(finetuned, cli, monkeypatch):

@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from glossax import limits
 from glossax.messages import UserError, note, plural
 from glossax.storage import buckets, expansion
@@ -38,6 +40,8 @@ _COMPRESSED: dict[str, Callable[[Any], Any]] = {
     ".bz2": bz2.open,
 }
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
+_CHUNK_BYTES = 2**16
+_JSON_START = re.compile(r"\s*[\[{]")
 _DRAFT = re.compile(r"\..+\.[0-9]{9,12}\.draft")  # glossax 0.1.0 did not zero-pad the number to 12 digits
 _REMEMBERED_BYTES = 2**24  # the checksum of a larger file is cached until its size or times change
 
@@ -83,56 +87,68 @@ def size(path: File) -> int:
 
 
 def read_lines(path: File, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int, str]]:
-    """Yields (line number, text) for each line of a UTF-8 file, without the line ending.
+    """Yields (line number, text) for each line, without its ending. The file is UTF-8, or has a byte-order mark.
 
     LF ends a line, or CR in a file that has no LF. Unicode separators such as U+2028 do not, since they occur in words.
-    `limit` is the most bytes allowed in a line that starts like JSON, and so may be a whole document. Other lines are
-    limited to `limits.LINE_BYTES`.
+    `limit` is the most characters allowed in a line that starts like JSON, and so may be a whole document. Other lines
+    are limited to `limits.LINE_BYTES`.
     """
-    if plain_name(path).lower().endswith(_ARCHIVES):
-        raise UserError(f"{path} is an archive; unpack it, and give the files in it")
+    number, unfinished, length = 0, list[str](), 0
     try:
-        with _opened(path) as file:
-            for number, line in enumerate(iter(lambda: file.readline(limits.LINE_BYTES + 1), b""), start=1):
-                if len(line) > limits.LINE_BYTES:
-                    line = _whole_document(line, file, limit, path, number)
-                text = line.decode().removeprefix("\ufeff").rstrip("\r\n")
-                if number == 1 and not line.endswith(b"\n"):
-                    yield from enumerate(text.split("\r"), start=1)
-                else:
-                    yield number, text
+        with opened(path) as file:
+            chunks, _ = webencodings.iter_decode(iter(lambda: file.read(_CHUNK_BYTES), b""), "utf-8", "strict")
+            for chunk in chunks:
+                if not (number or length) and 5 * chunk.count("\0") > len(chunk):
+                    raise UserError(f"{path} is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
+                *ended, rest = chunk.split("\n")
+                if ended:
+                    ended[0] = "".join([*unfinished, ended[0]])
+                    _check_length(ended[0], len(ended[0]), limit, path, number + 1)
+                    unfinished, length = [], 0
+                for line in ended:
+                    number += 1
+                    yield number, line.removeprefix("\ufeff").rstrip("\r")
+                if rest:
+                    unfinished.append(rest)
+                    length += len(rest)
+                    _check_length(unfinished[0], length, limit, path, number + 1)
     except UnicodeDecodeError as error:
-        byte = error.object[error.start]
-        raise UserError(f"{path}:{number}: not UTF-8 (byte 0x{byte:02X}); save the file as UTF-8") from None
+        number += 1 + error.object[: error.start].decode(error.encoding).count("\n")
+        fault = f"not {error.encoding.upper()} (byte 0x{error.object[error.start]:02X})"
+        raise UserError(f"{path}:{number}: {fault}; save the file as UTF-8") from None
+    if unfinished:
+        last = "".join(unfinished).removeprefix("\ufeff").rstrip("\r")
+        yield from enumerate([last] if number else last.split("\r"), start=number + 1)
+
+
+@contextlib.contextmanager
+def opened(path: File) -> Iterator[io.BufferedReader]:
+    """Yields the file's bytes, decompressed if its name says so."""
+    if plain_name(path).lower().endswith(_ARCHIVES):
+        raise archive_error(path)
+    decompress = _COMPRESSED.get(Path(path.name).suffix.lower())
+    try:
+        with contextlib.ExitStack() as stack:
+            stream: Any = stack.enter_context(path.open("rb"))
+            if decompress:
+                stream = expansion.Limited(stack.enter_context(decompress(stream)), stream, str(path))
+            yield stack.enter_context(io.BufferedReader(stream, _CHUNK_BYTES))
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise UserError(f"{path}: cannot be read: {error}") from None
 
 
-@contextlib.contextmanager
-def _opened(path: File) -> Iterator[io.BufferedReader]:
-    decompress = _COMPRESSED.get(Path(path.name).suffix.lower())
-    with contextlib.ExitStack() as stack:
-        stream: Any = stack.enter_context(path.open("rb"))
-        if decompress:
-            stream = expansion.Limited(stack.enter_context(decompress(stream)), stream, str(path))
-        yield stack.enter_context(io.BufferedReader(stream, 2**16))
+def archive_error(path: File) -> UserError:
+    return UserError(f"{path} is an archive; unpack it, and give the files in it")
 
 
-def _whole_document(start: bytes, file: io.BufferedReader, limit: int, path: File, number: int) -> bytes:
-    """Reads and returns the rest of an over-long line, together with its already read `start`.
-
-    Raises UserError unless the line starts like JSON and has at most `limit` bytes.
-    """
-    is_json = re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", start)
-    if limit <= limits.LINE_BYTES or not is_json or (number > 1 and size(path) > limit):
+def _check_length(start: str, length: int, limit: int, path: File, number: int) -> None:
+    """Raises UserError if a line that begins with `start` is too long."""
+    if length <= limits.LINE_BYTES:
+        return
+    if limit <= limits.LINE_BYTES or not _JSON_START.match(start) or (number > 1 and size(path) > limit):
         raise limits.too_long_line(f"{path}:{number}")
-    parts, length = [start], len(start)
-    while max(length, size(path)) <= limit:
-        if parts[-1].endswith(b"\n") or not (part := file.readline(2**20)):
-            return b"".join(parts)
-        parts.append(part)
-        length += len(part)
-    raise limits.too_large_document(f"{path}:{number}")
+    if max(length, size(path)) > limit:
+        raise limits.too_large_document(f"{path}:{number}")
 
 
 def checksum(path: File) -> str:

@@ -1,8 +1,8 @@
-"""CoNLL-U, read and written without loss (https://universaldependencies.org/format.html)."""
+"""CoNLL-U, CoNLL-U Plus and CoNLL-X, read and written without loss (https://universaldependencies.org/format.html)."""
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from glossax import limits
 from glossax.messages import UserError, plural
@@ -12,6 +12,11 @@ from glossax.text.splitting import Token
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 BLANK = "_"
+
+_CONLL_X = (*COLUMNS[:8], "phead", "pdeprel")
+_UNDECLARED = {COLUMNS: "CoNLL-U", _CONLL_X: "CoNLL-X", _CONLL_X[:8]: "CoNLL-X"}  # others make CoNLL-U Plus
+_DECLARATION = re.compile(r"\s*#\s*global\.columns\s*=(.*)")
+_OWN_COMMENT = re.compile(r"#\s*(text|sent_id)\s*=")
 
 _NO_SPACE = "SpaceAfter=No"
 _NUMBER = re.compile(r"[0-9]{1,9}")
@@ -23,13 +28,15 @@ _EMPTY_NODE = re.compile(r"[0-9]+\.")
 class Sentence:
     """A CoNLL-U sentence, with all its lines.
 
-    Comments, multiword ranges and empty nodes are kept, but do not count as words.
+    Comments, multiword ranges and empty nodes are kept, but do not count as words. Whatever columns its file
+    has, `lines` have the ten of CoNLL-U, and then any others.
     """
 
     lines: tuple[str, ...]
     word_lines: tuple[int, ...]  # the index in `lines` of each word
     line_numbers: tuple[int, ...]  # each word's line number in the file
     path: str
+    columns: tuple[str, ...] = COLUMNS  # those that it is written with
 
     @classmethod
     def from_words(cls, words: Sequence[str], *, path: str, line_number: int) -> "Sentence":
@@ -59,7 +66,7 @@ class Sentence:
         return len(self.word_lines)
 
     def column(self, name: str) -> list[str]:
-        position = COLUMNS.index(name)
+        position = _stored_order(self.columns).index(name)
         return [self.lines[index].split("\t")[position] for index in self.word_lines]
 
     @property
@@ -81,22 +88,58 @@ class Sentence:
             first, _, last = fields[0].partition("-")
             if first.isdecimal() and int(first) > covered:
                 covered = int(last or first)
-                tokens.append(Token(fields[1], words[int(first) - 1 : covered], _NO_SPACE not in fields[-1]))
+                tokens.append(Token(fields[1], words[int(first) - 1 : covered], _NO_SPACE not in fields[9]))
         return tokens
 
+    @property
+    def misc(self) -> list[dict[str, str]]:
+        """The keys and values in each word's MISC."""
+        items = ([item.partition("=") for item in misc.split("|") if "=" in item] for misc in self.column("misc"))
+        return [{key: value.replace("\\p", "|") for key, _, value in own} for own in items]
+
+    @property
+    def fields(self) -> list[str]:
+        """Its comments, apart from its text and its id."""
+        return [line for line in self.lines if _is_comment(line) and not _OWN_COMMENT.match(line)]
+
+    @property
+    def format(self) -> str:
+        return _UNDECLARED.get(self.columns, "CoNLL-U Plus")
+
     def with_columns(self, columns: Mapping[str, Sequence[str]]) -> "Sentence":
-        lines = list(self.lines)
+        lines, order = list(self.lines), _stored_order(self.columns)
         for word, index in enumerate(self.word_lines):
             fields = lines[index].split("\t")
             for name, values in columns.items():
-                fields[COLUMNS.index(name)] = values[word]
+                fields[order.index(name)] = values[word]
             lines[index] = "\t".join(fields)
-        return dataclasses.replace(self, lines=tuple(lines))
+        added = (name for name in COLUMNS if name in columns and name not in self.columns and name != "deps")
+        return dataclasses.replace(self, lines=tuple(lines), columns=(*self.columns, *added))
 
-    def with_id(self, sent_id: int) -> "Sentence":
-        lines = (f"# sent_id = {sent_id}", *self.lines)
-        word_lines = tuple(index + 1 for index in self.word_lines)
-        return dataclasses.replace(self, lines=lines, word_lines=word_lines)
+    def with_misc(self, changes: Sequence[Mapping[str, str]]) -> "Sentence":
+        """Returns the sentence with these keys set in each word's MISC."""
+        column = []
+        for misc, new in zip(self.column("misc"), changes, strict=True):
+            kept = [item for item in misc.split("|") if item != BLANK and item.partition("=")[0] not in new]
+            values = (" ".join(value.split()).replace("|", "\\p") for value in new.values())
+            column.append("|".join([*kept, *map("{}={}".format, new, values)]) or BLANK)
+        return self.with_columns({"misc": column})
+
+    def with_comments(self, comments: Sequence[str]) -> "Sentence":
+        """Returns the sentence with these lines above its own."""
+        word_lines = tuple(index + len(comments) for index in self.word_lines)
+        return dataclasses.replace(self, lines=(*comments, *self.lines), word_lines=word_lines)
+
+    def converted(self, convert: Callable[[str], str]) -> "Sentence":
+        """Returns the sentence with `convert` applied to its forms, its lemmas and its `# text =` line."""
+
+        def line(text: str) -> str:
+            if _is_comment(text):
+                return convert(text) if re.match(r"#\s*text\s*=", text) else text
+            id_, form, lemma, *others = text.split("\t")
+            return "\t".join([id_, convert(form), convert(lemma), *others])
+
+        return dataclasses.replace(self, lines=tuple(map(line, self.lines)))
 
     def without_enhanced_graph(self) -> "Sentence":
         """Returns the sentence with DEPS blank and with no empty nodes, which are valid only in the enhanced graph."""
@@ -119,8 +162,12 @@ def read(path: File) -> list[Sentence]:
 def iterate(path: File) -> Iterator[Sentence]:
     sentence = None
     has_text = False
+    columns = None
     for block in _blocks(path):
-        sentence = _parse(block, path)
+        columns = _declared(block, path) or columns or _undeclared(block, path)
+        sentence = _parse(
+            [(number, line) for number, line in block if not _DECLARATION.match(line)] or block, columns, path
+        )
         has_text = has_text or any(word.strip(BLANK) for word in sentence.words)
         yield sentence
     if sentence is None:
@@ -133,15 +180,36 @@ def iterate(path: File) -> Iterator[Sentence]:
 
 
 def to_text(sentences: Iterable[Sentence]) -> str:
-    return "".join("\n".join(sentence.lines) + "\n\n" for sentence in sentences)
+    return "".join(write(sentences))
+
+
+def write(sentences: Iterable[Sentence]) -> Iterator[str]:
+    """Yields the text of each sentence, with the columns of its own file."""
+    declared = None
+    for sentence in sentences:
+        lines, columns = list(sentence.lines), sentence.columns
+        if columns != COLUMNS:
+            places = list(map(_stored_order(columns).index, columns))
+            rows = (line if _is_comment(line) else line.split("\t") for line in lines)
+            lines = [row if isinstance(row, str) else "\t".join(row[place] for place in places) for row in rows]
+        if columns != declared and (declared or columns not in _UNDECLARED):
+            lines.insert(0, f"# global.columns = {' '.join(columns).upper()}")
+            declared = columns
+        yield "\n".join(lines) + "\n\n"
 
 
 def is_conllu(path: File) -> bool:
-    """Returns whether a file is CoNLL-U and not plain text, judging by its name or else by its first line of data."""
-    if files.plain_name(path).lower().endswith((".conllu", ".conll")):
+    """Returns whether a text file is in one of these formats, judging by its name or else by its first lines."""
+    if files.plain_name(path).lower().endswith((".conllu", ".conllup", ".conllx")):
         return True
-    first = next((line for _, line in files.read_lines(path) if line.strip() and not line.startswith("#")), "")
-    return first[:1].isdigit() and first.count("\t") >= len(COLUMNS) - 1
+    for _, line in files.read_lines(path):
+        if _DECLARATION.match(line):
+            return True
+        if line.strip() and not _is_comment(line):
+            fields = line.rstrip("\t ").split("\t")
+            is_numbered = fields[0] == "1" or bool(_RANGE_OR_EMPTY_NODE.fullmatch(fields[0]))
+            return is_numbered and len(fields) in (8, 10) and (fields[6] == BLANK or fields[6].isdecimal())
+    return False
 
 
 def check_acyclic(sentence: Sentence) -> None:
@@ -184,7 +252,31 @@ def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
 
-def _parse(block: list[tuple[int, str]], path: File) -> Sentence:
+def _stored_order(columns: Sequence[str]) -> Sequence[str]:
+    return COLUMNS if columns is COLUMNS else (*COLUMNS, *(name for name in columns if name not in COLUMNS))
+
+
+def _declared(block: list[tuple[int, str]], path: File) -> tuple[str, ...] | None:
+    """Returns the columns that a line of CoNLL-U Plus declares."""
+    for number, line in block:
+        if match := _DECLARATION.match(line):
+            columns = tuple(match[1].lower().split())
+            if "form" not in columns or len(set(columns)) < len(columns):
+                raise UserError(f"{path}:{number}: global.columns must have FORM, and no column twice")
+            return columns
+    return None
+
+
+def _undeclared(block: list[tuple[int, str]], path: File) -> tuple[str, ...]:
+    """Returns the columns of a file that declares none. CoNLL-X has a head in its ninth, or only eight."""
+    name = files.plain_name(path).lower()
+    fields = next((line.rstrip("\t ").split("\t") for _, line in block if not _is_comment(line)), [])
+    if name.endswith(".conllu") or len(fields) not in (8, 10):
+        return COLUMNS
+    return _CONLL_X[: len(fields)] if len(fields) == 8 or fields[8].isdecimal() or name.endswith(".conllx") else COLUMNS
+
+
+def _parse(block: list[tuple[int, str]], columns: tuple[str, ...], path: File) -> Sentence:
     lines: list[str] = []
     word_lines: list[int] = []
     line_numbers: list[int] = []
@@ -192,7 +284,10 @@ def _parse(block: list[tuple[int, str]], path: File) -> Sentence:
         if _is_comment(line):
             lines.append(line.strip("\t").lstrip())
             continue
-        fields = _split(line, f"{path}:{number}")
+        fields = _split(line, columns, f"{path}:{number}")
+        if columns != COLUMNS:
+            named = {"id": str(len(word_lines) + 1)} | dict(zip(columns, fields, strict=True))
+            fields = [named.get(name, BLANK) for name in _stored_order(columns)]
         if not _RANGE_OR_EMPTY_NODE.fullmatch(fields[0]):
             expected = len(word_lines) + 1
             if fields[0] != str(expected):
@@ -205,7 +300,11 @@ def _parse(block: list[tuple[int, str]], path: File) -> Sentence:
         raise UserError(f"{path}:{block[0][0]}: no sentences follow this line, only lines that are not words")
 
     sentence = Sentence(
-        lines=tuple(lines), word_lines=tuple(word_lines), line_numbers=tuple(line_numbers), path=str(path)
+        lines=tuple(lines),
+        word_lines=tuple(word_lines),
+        line_numbers=tuple(line_numbers),
+        path=str(path),
+        columns=columns,
     )
     for word, head in enumerate(sentence.column("head")):
         if head != BLANK and not (_NUMBER.fullmatch(head) and int(head) <= len(sentence)):
@@ -215,18 +314,18 @@ def _parse(block: list[tuple[int, str]], path: File) -> Sentence:
     return sentence
 
 
-def _split(line: str, place: str) -> list[str]:
+def _split(line: str, columns: Sequence[str], place: str) -> list[str]:
     fields = line.split("\t")
     # Spreadsheets pad rows with empty cells.
-    while len(fields) > len(COLUMNS) and not fields[-1].strip():
+    while len(fields) > len(columns) and not fields[-1].strip():
         fields.pop()
-    if len(fields) != len(COLUMNS):
-        hint = " (spaces were used)" if len(fields) < len(COLUMNS) <= len(line.split()) and line[0].isdigit() else ""
-        raise UserError(f"{place}: expected {len(COLUMNS)} tab-separated columns, found {len(fields)}{hint}")
+    if len(fields) != len(columns):
+        hint = " (spaces were used)" if len(fields) < len(columns) <= len(line.split()) and line[0].isdigit() else ""
+        raise UserError(f"{place}: expected {len(columns)} tab-separated columns, found {len(fields)}{hint}")
 
     # Strip stray spaces, which would make a new label or word. A form that consists only of spaces is kept.
     fields = [field.strip(" ") or field for field in fields]
-    for name, field in zip(COLUMNS, fields, strict=True):
+    for name, field in zip(columns, fields, strict=True):
         if not field or (field.isspace() and name not in ("form", "lemma")):
             raise UserError(f"{place}: column {name.upper()} is empty; write {BLANK} where there is no value")
         if name in ("upos", "xpos", "feats", "deprel") and field != field.strip():

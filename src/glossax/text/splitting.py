@@ -133,6 +133,18 @@ def split_tokens(text: str, rules: Rules) -> list[Token]:
     return tokens
 
 
+def word_places(text: str, rules: Rules | None) -> list[tuple[int, int]]:
+    """Returns the start and end of each token. With no rules it cuts at every candidate, and so at apostrophes too."""
+    places: list[tuple[int, int]] = []
+    for match in regex.finditer(r"[^\s\x1c-\x1f]+", text):
+        if rules is None:
+            cuts = [offset for offset, _, _ in _candidate_cuts(match[0])]
+        else:
+            cuts = list(itertools.accumulate(len(token.form) for token in split_tokens(match[0], rules)))[:-1]
+        places += itertools.pairwise([match.start(), *(match.start() + cut for cut in cuts), match.end()])
+    return places
+
+
 def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
     """Yields the tokens of each sentence.
 

@@ -169,7 +169,9 @@ def _checked(values: Values, command: str) -> Values:
         if key not in defaults:
             raise unknown_key(key, defaults)
         declaration = keys.find(key)
-        if value in (None, "") and defaults[key] is not None and not declaration.may_be_unset:
+        is_needed = defaults[key] is not None and not declaration.may_be_unset
+        # An unset shell variable gives an empty name, which must not be taken as a request to choose the model.
+        if (value in (None, "") and is_needed) or (key, value) == ("model", ""):
             raise UserError(f"{key} needs a value")
         check = declaration.check
         if value is not None and check and not check.accepts(value):

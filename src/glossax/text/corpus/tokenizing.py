@@ -33,7 +33,7 @@ from glossax.text.corpus.documents import Paragraph
 from glossax.text.corpus.tokenized import Corpus, Shard
 from glossax.text.subwords.tokenizer import Tokenizer
 
-_VERSION = 4
+_VERSION = 5
 _INDEX = "index.json"
 
 SHARD_CHARACTERS = 4_000_000
@@ -48,7 +48,7 @@ _Pack = Callable[[Sequence[Paragraph]], _Packed]
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Text:
     paths: Sequence[File]
-    field: str | None = None  # the field of JSON or Parquet records that holds the text
+    field: str | None = None  # the column of a table that holds the text
     max_bytes: int | None = None  # the size of a random sample, or None for all the text
     seed: int = 0
 

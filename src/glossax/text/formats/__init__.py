@@ -1,1 +1,1 @@
-"""Readers and writers of annotated files."""
+"""The formats that glossax reads and writes. `catalogue` lists them, and is the way in."""

@@ -40,7 +40,7 @@ def read(path: Path, limit: int | None) -> Side:
 def _side(path: Path, limit: int | None) -> Side:
     side = Side(path, [], [], [], [])
     numbers = []
-    for sentence in plain.read_sentences(path):
+    for sentence in plain.read_running_text(path):
         words = sentence.words
         if limit is None or len(side.sentences) < limit:
             side.sentences.append(words)

@@ -14,7 +14,10 @@ import regex
 from glossax.messages import UserError
 from glossax.storage import buckets, files
 from glossax.text.composing import composed
-from glossax.text.formats import delimited
+from glossax.text.formats.tables import delimited
+from glossax.text.formats.tables.columns import fold
+from glossax.text.formats.tables.delimited import Delimited
+from glossax.text.formats.tables.opening import open_file
 from glossax.text.scripts.alphabets import TABLES, Rule
 from glossax.text.sources import locate
 
@@ -127,19 +130,20 @@ def table_file(scheme: str) -> Path | None:
 
 def read_table(path: Path) -> list[Rule]:
     """Reads rules from a file of two columns: letters, and their transliteration, which may be empty."""
-    dialect, _ = max(
-        delimited.first_rows(path, (*delimited.QUOTED, delimited.TABS, delimited.SPACES)),
-        key=lambda found: sum(len(row) >= 2 for _, row in found[1]),
-    )
+    file = open_file(path)
+    tables = [*file.tables, *([Delimited(path, delimited.TABS, file.lines)] if file.lines else [])]
+    if not tables or tables[0].has_keys:
+        raise UserError(f"{path}: expected letters and what they become, in two columns")
+    table = max(tables, key=lambda one: sum(len(row.cells) >= 2 for row in one.start if not row.is_empty))
     targets: dict[str, tuple[str, int]] = {}
     columns: list[int] = []
-    for number, row in dialect.read(path):
-        if delimited.is_empty(row):
+    for found in table.rows():
+        if found.is_empty:
             continue
-        row = delimited.trimmed(row)
+        number, row = found.number, [str(table.value(cell)).strip(" ") for cell in found.cells[: found.width]]
         if row[0].startswith("#") and (row[0] != "#" or len(row) > 2):
             continue  # a comment, as opposed to a rule for the character #
-        named = [[index for index, cell in enumerate(row) if delimited.fold(cell) in names] for names in _HEADERS]
+        named = [[index for index, cell in enumerate(row) if fold(cell) in names] for names in _HEADERS]
         if not targets and all(named):
             columns = [found[0] for found in named]
             continue
@@ -178,14 +182,24 @@ def _by_uroman(word: str) -> Iterator[_Part]:
     done = 0
     for run in _FOREIGN_RUN.finditer(word):
         yield from ((index, index + 1, word[index]) for index in range(done, run.start()))
-        for edge in _uroman()(run[0]):
+        for start, end, romanised in _romanised(run[0], run.start()):
             # Some scripts have a mark between words, where uroman puts a space or nothing.
-            target = "".join(edge.txt.split())
-            if not target and regex.fullmatch(r"\pP+", run[0][edge.start : edge.end]):
+            target = "".join(romanised.split())
+            if not target and regex.fullmatch(r"\pP+", word[start:end]):
                 target = "·"
-            yield run.start() + edge.start, run.start() + edge.end, target
+            yield start, end, target
         done = run.end()
     yield from ((index, index + 1, word[index]) for index in range(done, len(word)))
+
+
+def _romanised(text: str, offset: int) -> list[_Part]:
+    """uroman fails on some unfinished numerals, such as 百分之 with no number after it. It then gets each half."""
+    try:
+        return [(offset + edge.start, offset + edge.end, edge.txt) for edge in _uroman()(text)]
+    except (AttributeError, TypeError, ValueError, IndexError, ArithmeticError):
+        if (middle := len(text) // 2) == 0:
+            return [(offset, offset + 1, text)]
+        return _romanised(text[:middle], offset) + _romanised(text[middle:], offset + middle)
 
 
 @functools.cache

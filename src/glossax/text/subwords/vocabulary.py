@@ -20,6 +20,9 @@ _CLS, _PAD, _SEP, _UNK, _MASK = _SPECIAL = ("<s>", "<pad>", "</s>", "<unk>", "<m
 # SentencePiece skips lines of more than 4,192 bytes, so longer ones are cut, at a space where there is one.
 _SHORT_LINE = re.compile(r"\S.{0,999}(?= |$)|\S.{0,999}")
 
+# SentencePiece also skips any line that has the character which it reserves for unknown text.
+_RESERVED = re.compile("\u2585")
+
 # SentencePiece's own default, NFKC, destroys spelling: ZWNJ becomes a space and `kʷʰ` becomes `kwh`.
 NORMALIZER = normalizers.Sequence(
     [
@@ -57,7 +60,7 @@ def train_sentencepiece(
     short = [
         part
         for line in sample(lines, options.sample_lines, seed)
-        for part in _SHORT_LINE.findall(private.spaced_out(NORMALIZER.normalize_str(line)))
+        for part in _SHORT_LINE.findall(private.spaced_out(NORMALIZER.normalize_str(_RESERVED.sub(" ", line))))
     ]
     if not short:
         raise UserError("cannot train a tokenizer: data.train has no visible text")

@@ -10,6 +10,7 @@ from glossax.tasks import registry
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
 from glossax.text.corpus import documents, statistics
+from glossax.text.formats import catalogue
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
 
@@ -77,9 +78,9 @@ def describe(found: dict[str, Any]) -> Iterator[str]:
                 yield f"{one['count']:>9,}  {what}  {one.get('word', one.get('character'))[:40]!r}"
 
 
-def recognize(path: Path) -> str:
+def recognize(path: Path, columns: str | None = None) -> str:
     """Returns the name of the task whose format the file is in, or `text` if it is in no task's format."""
-    return registry.recognize(path) or TEXT
+    return catalogue.identify(path, [name.strip() for name in columns.split(",")] if columns else ()) or TEXT
 
 
 def texts(source: str) -> Iterator[str]:
@@ -105,9 +106,9 @@ def _count(
     labels: dict[str, Counter[str]] = defaultdict(Counter)
     kinds = {}
     for path in locate.resolve(source):
-        kind = kinds[str(path)] = task or recognize(path)
+        kind = kinds[str(path)] = task or recognize(path, columns)
         if kind == TEXT:
-            for _, line in documents.read_paragraphs([path]):
+            for _, line in documents.read_reporting([path], columns):
                 counts.add(line.split())
             continue
         reader = registry.find_task(kind, columns)
@@ -115,6 +116,7 @@ def _count(
             examples = _examples(reader, path)
         except UserError as error:
             raise UserError(f"{error} (it was read as {kind}; --task names another, or text)") from None
+        reader = reader.for_examples(examples)
         for example in examples:
             counts.add(example.words if isinstance(reader, WordTask) else reader.text(example).split())
             for name, pairs in reader.compare(example, example).labels.items():

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from glossax.messages import UserError, warn
+from glossax.messages import UserError, each_warning_once, warn
 from glossax.storage import files
 from glossax.tasks import registry
-from glossax.text.formats import json_records
+from glossax.text.formats import catalogue, raw_text
+from glossax.text.formats.layout import Use
+from glossax.text.formats.tables import opening
+from glossax.text.formats.tables.table import Row, Table
 from glossax.text.scripts import transliteration
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.sources import locate
@@ -14,6 +17,7 @@ from glossax.workflows.data import inspection
 from glossax.workflows.inference import outputs
 
 
+@each_warning_once()
 def transliterate(
     scheme: str, input: str, output: str | None, task: str | None = None, columns: str | None = None
 ) -> None:
@@ -24,23 +28,42 @@ def transliterate(
     script = transliteration.find(scheme)
     with locate.input_file(input) as path:
         target = None if output is None else outputs.output_file(output, input, path)
-        table = transliteration.table_file(scheme)
-        if target and table:
-            outputs.check_not_input(target, [table])
-        kind = task or inspection.recognize(path)
-        if kind == inspection.TEXT and json_records.is_json(path):
-            kind = registry.FOR_JSON_TEXT
+        scheme_file = transliteration.table_file(scheme)
+        if target and scheme_file:
+            outputs.check_not_input(target, [scheme_file])
+        kind = task or inspection.recognize(path, columns)
         try:
-            for _ in _converted(path, kind, columns, script):
-                pass  # finds a bad line before anything is written
+            changes = _changes_anything(path, kind, columns, script)  # also finds a bad line before anything is written
         except UserError as error:
             raise UserError(f"{error} (it was read as {kind}; --task names another, or text)") from None
-        if not json_records.is_json(path) and all(script.convert(line) == line for _, line in files.read_lines(path)):
+        if not changes:
             warn(f"{scheme} changes nothing in {input}; is it the scheme for this script?")
-        files.write_output(_converted(path, kind, columns, script), target)
+        if not (target and catalogue.binary_suffix(target)):
+            files.write_output(_converted(path, kind, columns, script), target)
+            return
+        table, rows = _rows(path, kind, columns, script) or (None, ())
+        catalogue.check_output(table, target)
+        assert table
+        table.save(rows, target)
+
+
+def _changes_anything(path: Path, kind: str, columns: str | None, script: Transliteration) -> bool:
+    for _ in _converted(path, kind, columns, script):
+        pass
+    lines = opening.open_file(path).lines
+    return lines is None or any(script.convert(line) != line for (line,), _ in lines.rows())
+
+
+def _rows(path: Path, kind: str, columns: str | None, script: Transliteration) -> tuple[Table, Iterator[Row]] | None:
+    """Returns the converted rows, unless the task converts its files in its own way."""
+    if kind == inspection.TEXT:
+        text = raw_text.open_text(path, columns.split(",") if columns else ())
+        return text.table, text.converted(script.convert)
+    task = registry.find_task(kind, columns)
+    return task.kind and catalogue.converted(task.kind, path, task.wanted(Use.INPUT), script.convert)
 
 
 def _converted(path: Path, kind: str, columns: str | None, script: Transliteration) -> Iterator[str]:
-    if kind == inspection.TEXT:
-        return (script.convert(line) + "\n" for _, line in files.read_lines(path))
+    if kind == inspection.TEXT and (found := _rows(path, kind, columns, script)):
+        return found[0].write(found[1])
     return registry.find_task(kind, columns).transliterate(path, script)

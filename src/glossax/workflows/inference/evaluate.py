@@ -41,7 +41,7 @@ def evaluate(
     locate.resolve(input)  # reports a missing file before any model is downloaded
     source = model_sources.find_model(model, adapter)
     if set(source.heads) <= {MLM}:
-        return _evaluate_language_model(source, model, locate.resolve(input), precision)
+        return _evaluate_language_model(source, model, locate.resolve(input), columns, precision)
 
     head, task = choose_task(source.heads, model, head, columns)
     gold = {str(path): task.read(path) for path in locate.resolve(input, task.suffixes)}
@@ -71,10 +71,10 @@ def score(task: str, gold: str, system: str, columns: str | None = None) -> Scor
 
 
 def _evaluate_language_model(
-    source: model_sources.Source, name: str, paths: list[Path], precision: str
+    source: model_sources.Source, name: str, paths: list[Path], columns: str | None, precision: str
 ) -> dict[str, Scores]:
     for path in paths:
-        documents.check_text([path])
+        documents.check_text([path], columns)
     runner = default_runner(source.load(), precision)
     model = runner.model
     if model.task != MLM:
@@ -84,7 +84,7 @@ def _evaluate_language_model(
     trained_on = _trained_on(source, name, MLM)
     scores = {}
     for path in paths:
-        text = Text(paths=[path])
+        text = Text(paths=[path], field=columns)
         scores[str(path)] = task.evaluate(runner, Tokenizing(text, model.tokenizer, row_length).load())
         counts, seen = texts.count_shared(text, trained_on.intersection) if trained_on else ({}, set())
         if seen:

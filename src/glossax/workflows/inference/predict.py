@@ -18,6 +18,7 @@ from glossax.storage import files
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
+from glossax.text.formats import catalogue
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
 from glossax.workflows.inference import outputs
@@ -48,17 +49,20 @@ def predict(
         if target:
             outputs.check_not_model(source, target)
         head, task = choose_task(source.heads, model, head, columns)
-        count = _count_and_check(
-            task, task.read_input(path, request), request
-        )  # finds a bad line before any work is done
+        table = catalogue.table_of(next(iter(task.read_input(path, request)), None))
+        catalogue.check_output(table, target)
+        count = _count_and_check(task, task.read_input(path, request), request)
 
         runner = with_checked_head(default_runner(source.load(), precision).with_head(head), task, model)
         predicted = predict_each(task, runner, task.read_input(path, request), request, count)
-        files.write_output(task.write(predicted), target)
+        if table and target and catalogue.asks_for_rows(target):
+            catalogue.save(predicted, target)
+        else:
+            files.write_output(task.write(predicted), target)
 
 
 def _count_and_check(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
-    """Counts the examples, and warns if they look like running text that has not been split into words."""
+    """Counts the examples, which finds a bad line before any work is done. Warns if they are not split into words."""
     expects_words = isinstance(task, WordTask) and not request.raw
     is_unsplit = Counter(expects_words and bool(_UNSPLIT_END.search(task.text(example))) for example in examples)
     if is_unsplit[True] > is_unsplit[False]:

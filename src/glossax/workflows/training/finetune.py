@@ -80,7 +80,7 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     has_dev = any(data.dev for data in sets)
     if not has_dev:
         note("with no dev data, the last model will be kept")
-    main = declared[0].reader
+    main = tasks[declared[0].head]
     metric = Metric(_MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
     heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
     trained_on = {head: _trained_on(head, task, sets) for head, task in tasks.items()}

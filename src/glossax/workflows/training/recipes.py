@@ -129,7 +129,7 @@ def choose(values: Values, facts: Facts) -> Values:
 
 def _recipe(values: Values, facts: Facts) -> tuple[str, str]:
     """Returns the recipe, and for `plain` the reason why."""
-    if values["head.lstm"]:
+    if values.get("head.lstm"):
         return PLAIN, ""
     with_encoder = UNFROZEN if _given_network_keys(values) or _earlier_network(facts) else PLAIN
     if given := _given_encoder_keys(values):
@@ -148,7 +148,7 @@ def _recipe(values: Values, facts: Facts) -> tuple[str, str]:
 def _check(values: Values, recipe: str, facts: Facts) -> None:
     if recipe == PLAIN and (given := _given_network_keys(values)):
         raise UserError(f"{given[0]} is for the recipes {FROZEN} and {UNFROZEN}, but {KEY} is {PLAIN}")
-    if recipe != PLAIN and values["head.lstm"]:
+    if recipe != PLAIN and values.get("head.lstm"):
         raise UserError(f"head.lstm is the thesis's BiLSTM, and the recipe {recipe} has its own; give only one")
     if recipe == FROZEN and (given := _given_encoder_keys(values)):
         raise UserError(f"{given[0]} is for an encoder that trains, and the recipe {FROZEN} freezes it")

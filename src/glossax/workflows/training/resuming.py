@@ -43,7 +43,12 @@ def listed(values: Values) -> str:
 
 
 def check_same_run(run: RunFolder, record: dict[str, Any], settings: Settings, checksums: Checksums) -> None:
-    if found := differences(stored_values(record), settings.values, record["data_checksums"], checksums):
+    stored = stored_values(record)
+    if "defaults" not in record:  # glossax 0.1.0 guessed the columns of some files that must now have them named
+        stored |= {
+            key: value for key, value in settings.values.items() if key.endswith(".columns") and not stored.get(key)
+        }
+    if found := differences(stored, settings.values, record["data_checksums"], checksums):
         lines = "".join(f"\n  {difference}" for difference in found)
         advice = "to continue from that run's model" if run.has_model else "to start again"
         command = _new_command(run, settings.given)

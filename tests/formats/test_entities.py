@@ -1,14 +1,18 @@
 import pytest
 
 from glossax import UserError
-from glossax.text.formats import entities, spans
+from glossax.tasks.registry import find_task
+from glossax.text.formats.words import iob
 from tests.samples import INPUTS, awkward
 
 SPANS = [[(0, 2, "PER"), (3, 4, "ORG"), (4, 5, "ORG")], [(3, 6, "LOC")], [(0, 1, "LOC"), (1, 2, "SPORTS-TEAM")]]
 
 
-def content(path, columns=()):
-    return [(list(sentence.words), spans.find(sentence.tags)) for sentence in entities.read(path, columns)]
+NER = find_task("ner")
+
+
+def content(path, columns=None):
+    return [(list(sentence.words), iob.find(sentence.tags)) for sentence in find_task("ner", columns).read(path)]
 
 
 @pytest.mark.parametrize(("number", "last"), [("09", "12:30"), ("10", "half past"), ("11", "12:30")])
@@ -41,21 +45,21 @@ def test_universal_ner_has_its_tag_third_and_comments(tmp_path):
     text = "# sent_id = 1\n# text = # Oban\n1\t#\tO\t-\t-\n2\tOban\tB-LOC\tB-ORG\tx\n\n"
     (path := tmp_path / "a.iob2").write_text(text)
     assert content(path) == [(["#", "Oban"], [(1, 2, "LOC")])]
-    assert content(path, ["2", "3"]) == content(path)
-    assert "".join(entities.write(entities.read(path))) == text
+    assert content(path, "2,3") == content(path)
+    assert "".join(NER.write(NER.read(path))) == text
 
 
 def test_a_word_without_a_tag_is_refused_as_gold():
     with pytest.raises(UserError, match=r"ner_missing_tag.tsv:5: a word without a tag"):
-        entities.read(INPUTS / "bad" / "ner_missing_tag.tsv")
+        NER.read(INPUTS / "bad" / "ner_missing_tag.tsv")
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("\n", "no sentences"),
-        ("Just some running text.\n", "no column of entity tags"),
-        ("a O\nb O\nOban LOC\n", ":3: 'LOC' is not a tag"),
+        ("Just some running text.\n", "no column of tags"),
+        ("Tom B-PER\nReed I-PER\nOban LOC\n", ":3: 'LOC' is not a tag"),
         ("a O\nb O\nPort Ellen B-LOC\n", ":3: 3 columns where other lines have 2"),
         ("a O\n" * 100_001, ":1: a sentence of more than 100,000 words"),
     ],
@@ -64,7 +68,7 @@ def test_a_word_without_a_tag_is_refused_as_gold():
 def test_a_malformed_file_is_explained(text, message, tmp_path):
     (path := tmp_path / "a.txt").write_text(text)
     with pytest.raises(UserError, match=message):
-        entities.read(path)
+        NER.read(path)
 
 
 def test_an_accent_encoded_in_two_ways_makes_one_type(tmp_path):

@@ -1,0 +1,1 @@
+"""Formats of texts, or pairs of texts, that have labels."""

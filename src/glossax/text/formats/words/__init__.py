@@ -1,0 +1,1 @@
+"""Formats of sentences that have a tag on each word."""

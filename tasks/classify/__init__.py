@@ -1,0 +1,1 @@
+"""Labels or scores for texts, and for pairs of texts."""

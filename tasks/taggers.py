@@ -1,0 +1,121 @@
+"""What the tasks that give each word one tag have in common: their files, and a linear layer."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from glossax.messages import UserError
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig
+from glossax.models.layers.dropout import Dropout
+from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.tasks.task import Request, note_unannotated
+from glossax.tasks.words import WordTask
+from glossax.text import conllu, plain
+from glossax.text.conllu import BLANK, Sentence
+from glossax.text.formats import catalogue
+from glossax.text.formats.layout import Use, Wanted
+from glossax.text.formats.tables import opening
+from glossax.text.formats.words.conllu_tags import ConlluTags
+from glossax.text.formats.words.tagged import Tagged
+from glossax.text.formats.words.text_spans import TextSpans
+from glossax.text.packing import IGNORE
+from glossax.text.subwords.tokenizer import Tokenizer
+
+
+class Transitions(nn.Module):
+    @nn.compact
+    def __call__(self, count: int) -> Array:
+        return self.param("transitions", nn.initializers.zeros, (count, count))
+
+
+class Top(nn.Module):
+    config: EncoderConfig
+    tag_count: int
+    has_crf: bool
+    dropout: float
+    transforms: bool
+
+    @nn.compact
+    def __call__(self, batch: Batch) -> dict[str, Array]:
+        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
+        states = Dropout(self.dropout, name="drop")(states, batch.get("seeds"))
+        logits = {TAGS: encoder.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
+        return logits | {"transitions": Transitions(name="crf")(self.tag_count)} if self.has_crf else logits
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Tagger(WordTask[Tagged]):
+    suffixes: ClassVar[tuple[str, ...]] = (".txt", ".conll", ".conllu", ".iob", ".iob2", ".bio", *opening.SUFFIXES)
+    has_columns: ClassVar[bool] = True
+    kind: ClassVar[catalogue.Kind[Any]] = catalogue.TAGGED
+    has_entities: ClassVar[bool]
+
+    @property
+    def exports_as(self) -> str | None:
+        return FOR_WORDS if self.is_plain else None
+
+    def wanted(self, use: Use) -> Wanted:
+        known = {self.tag_key(tag) for tag in self.labels.get(TAGS, ())}
+        is_label = (lambda tag: self.tag_key(tag) in known) if known else None
+        return dataclasses.replace(super().wanted(use), is_label=is_label, entities=self.has_entities)
+
+    def tag_key(self, tag: str) -> str:
+        """Returns the form in which a file's tags are compared with the model's, to recognise their column."""
+        return self.label_key(tag)
+
+    def read(self, path: Path, split: str | None = None) -> list[Tagged]:
+        return list(catalogue.read(self.kind, path, self.wanted(Use.GOLD)))
+
+    def read_system(self, path: Path) -> list[Tagged]:
+        return list(catalogue.read(self.kind, path, self.wanted(Use.SYSTEM)))
+
+    def read_input(self, path: Path, request: Request) -> Iterator[Tagged]:
+        rules = self.splitting_rules(request)
+        wanted = dataclasses.replace(self.wanted(Use.INPUT), rules=rules)
+        layout = catalogue.find(self.kind, path, wanted) if not request.raw or _is_structured(path) else None
+        if layout and (not request.raw or isinstance(layout, ConlluTags | TextSpans)):
+            return catalogue.examples(self.kind, layout, wanted)
+        return map(self.from_sentence, plain.read_running_text(path, rules, columns=self.columns))
+
+    def write(self, examples: Iterable[Tagged]) -> Iterator[str]:
+        return catalogue.write(examples)
+
+    def from_sentence(self, sentence: Sentence) -> Tagged:
+        return Tagged.from_sentence(sentence)
+
+    def word_fields(self, example: Tagged) -> dict[str, Sequence[Any]]:
+        return {"tag": example.tags, "confidence": example.confidences}
+
+    def fit(self, examples: Sequence[Tagged], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {"columns": catalogue.column_names(examples)})
+
+    def top(self, config: EncoderConfig) -> Top:
+        return Top(config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config))
+
+    def review(self, examples: Sequence[Tagged], name: str) -> None:
+        tags = [tag for sentence in examples for tag in sentence.tags]
+        if set(tags) == {BLANK}:
+            raise UserError(f"{name}: no word has a gold tag")
+        note_unannotated(name, tags.count(BLANK), len(tags), "words")
+
+    def targets(self, sentence: Tagged) -> np.ndarray:
+        """Returns the index of each word's tag, or IGNORE if it has none that the head knows."""
+        return np.array([self._tag_indices.get(self.label_key(tag), IGNORE) for tag in sentence.tags], np.int32)
+
+    @functools.cached_property
+    def _tag_indices(self) -> dict[str, int]:
+        return {self.label_key(label): index for index, label in enumerate(self.labels[TAGS])}
+
+
+def _is_structured(path: Path) -> bool:
+    """Whether a file is one that running text is not cut out of: a treebank, or records that get spans."""
+    return opening.open_file(path).lines is None or conllu.is_conllu(path)
