@@ -14,6 +14,9 @@ from glossax.models.model import HeadInfo, Labels
 # The row of a head's own embedding table that represents any unknown word or letter.
 UNKNOWN_ROW = 1
 
+# The layer that scores single morphological features. Its outputs follow from the labels, but are no list of them.
+EACH_FEATURE = "each_feature"
+
 
 def network_of(head: HeadInfo) -> list[Any]:
     """Returns the options that decide what lies under a word task's top. Only a head that agrees in them can grow."""
@@ -72,7 +75,7 @@ def weights(earlier: Params, fresh: Params, earlier_labels: Labels, labels: Labe
         for axis, size in enumerate(np.shape(grown[path])):
             if size == value.shape[axis]:
                 continue
-            width = _label_width(value.shape[axis], size, counts)
+            width = 1 if EACH_FEATURE in path else _label_width(value.shape[axis], size, counts)
             if width is None:
                 return None
             value = _extended(value, axis, size, width, is_embedding=path[-1] == "embedding")

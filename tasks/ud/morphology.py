@@ -60,6 +60,12 @@ def learn_labels(sentences: Sequence[Sentence]) -> Labels:
     return labels
 
 
+def feature_sets(labels: Sequence[str]) -> tuple[tuple[int, ...], ...]:
+    """Returns the features of each class of FEATS, numbered in order of appearance, so that new classes move none."""
+    numbers: dict[str, int] = {}
+    return tuple(tuple(numbers.setdefault(one, len(numbers)) for one in label.split("|")) for label in labels)
+
+
 def count_classes(sentences: Sequence[Sentence], labels: Labels) -> Lexicon:
     lexicon: Lexicon = {}
     for column in COLUMNS:

@@ -31,7 +31,7 @@ from glossax.tasks.task import (
 )
 from glossax.tasks.ud import morphology, mst, ud_scores
 from glossax.tasks.ud.subtrees import Subtrees
-from glossax.tasks.ud.top import Top
+from glossax.tasks.ud.top import EARLY, Top
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
@@ -220,7 +220,8 @@ class Treebank(WordTask[Sentence]):
         counts = tuple((name, len(self.labels[name])) for name in (TAGS, *morphology.COLUMNS) if name in self.labels)
         relations = len(self.labels.get("relations", ()))
         lstm_width = self.options["width"] if self.joins_features else 0
-        return Top(config, counts, relations, self.dropout, self.transforms(config), lstm_width)
+        sets = self._feature_sets if self.joins_features else ()
+        return Top(config, counts, relations, self.dropout, self.transforms(config), lstm_width, sets)
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         batch = dict(batch)
@@ -236,10 +237,11 @@ class Treebank(WordTask[Sentence]):
             logits["heads"] = jnp.where(
                 allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], MASKED_LOGIT
             )
-        return {
-            f"gold_{name}": summed_cross_entropy(own, batch[f"gold_{name}"], self.smoothing)
-            for name, own in logits.items()
-        }
+        losses: dict[str, Array] = {}
+        for name, own in logits.items():
+            gold = f"gold_{name.removeprefix(EARLY)}"
+            losses[gold] = losses.get(gold, 0) + summed_cross_entropy(own, batch[gold], self.smoothing)
+        return losses
 
     # Prediction and scores
 
@@ -329,8 +331,14 @@ class Treebank(WordTask[Sentence]):
         return metrics
 
     @functools.cached_property
+    def _feature_sets(self) -> tuple[tuple[int, ...], ...]:
+        return morphology.feature_sets(self.labels.get("feats", ()))
+
+    @functools.cached_property
     def _decoders(self) -> dict[str, morphology.Decoder]:
         lexicon = self.tables.get("lexicon", {})
+        if self.joins_features:  # its word embeddings know better than the lexicon which tags a word takes
+            lexicon = {"lemma": lexicon.get("lemma", {})}
         return {
             column: morphology.Decoder(column, self.labels[column], lexicon.get(column, {}))
             for column in morphology.COLUMNS

@@ -11,11 +11,13 @@ import pytest
 
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import new_model
-from glossax.tasks import scorers
+from glossax.tasks import growing, scorers
 from glossax.tasks.heads import Heads
 from glossax.tasks.registry import TASKS
 from glossax.tasks.task import StepInfo, summed_cross_entropy
+from glossax.tasks.ud import morphology
 from glossax.tasks.ud.biaffine import Parser
+from glossax.tasks.ud.top import Top
 from glossax.text import conllu, packing
 from glossax.workflows.inference.predict import default_runner
 from tests.samples import SAMPLE
@@ -96,6 +98,28 @@ def test_an_ensemble_scores_the_mean_of_its_members_and_each_learns_alone(encode
     apart = [alone(own, batch | {"seeds": batch["seeds"] + index}) for index, own in enumerate(members)]
     for name, loss in together(params, batch).items():
         np.testing.assert_allclose(loss, (apart[0][name] + apart[1][name]) / 2, rtol=1e-5)
+
+
+def test_a_set_of_features_scores_the_sum_of_its_features(encoder):
+    sets = morphology.feature_sets(["Case=Nom", "Case=Nom|Number=Plur", "Number=Plur", "_"])
+    top, batch = Top(encoder.config, (("feats", 4),), 0, 0.0, False, 0, sets), {"states": np.zeros((1, 1, 2))}
+    params = top.init(jax.random.key(0), batch)["params"]
+    params["each_feature"]["bias"] = np.array([1.0, 10, 100])
+    assert top.apply({"params": params}, batch)["feats"].ravel().tolist() == [1, 11, 10, 100]
+
+
+def test_a_head_grows_for_new_features_and_keeps_the_scores_of_the_old(encoder):
+    def head(classes):
+        task = TASKS["ud"].but(options=OPTIONS, labels={"tags": ["X"], "feats": classes})
+        top = task.top(encoder.config)
+        return task.labels, top, top.init(jax.random.key(len(classes)), batch)["params"]
+
+    batch = {"states": np.ones((1, 1, 8))}
+    (old_labels, old, before), (labels, new, fresh) = head(["A=1", "B=1"]), head(["A=1", "B=1", "A=2|B=2|C=1"])
+    grown = growing.weights(before, fresh, old_labels, labels)
+    np.testing.assert_allclose(
+        new.apply({"params": grown}, batch)["feats"][..., :2], old.apply({"params": before}, batch)["feats"], atol=1e-6
+    )
 
 
 def test_scorers_that_yield_in_different_orders_are_averaged_by_sentence():

@@ -30,7 +30,7 @@ _VALUES: dict[str, Values] = {
         "train.head_learning_rate": 1.5e-3,
     },
     FROZEN: {
-        "auto.epochs": 50.0,
+        "auto.epochs": 100.0,
         "auto.min_steps": 400,
         "data.max_length": 64,
         "train.batch_size": 8,
