@@ -82,11 +82,11 @@ class Tagging(Tagger):
         return {"accuracy": percent(right.total(), len(pairs)), "f1": float(np.mean(by_tag or [0]))}
 
     def compare(self, gold: Tagged, system: Tagged) -> Comparison:
-        pairs = _pairs(gold, system)
+        pairs, answers = _pairs(gold, system), [None if tag == BLANK else tag for tag in gold.tags]
         return Comparison(
             tallies={"accuracy": (sum(answer == guess for answer, guess in pairs), len(pairs))},
             labels={"Tags": pairs},
-            view={"words": list(gold.words), "tags": [list(gold.tags), list(system.tags)]},
+            view={"words": list(gold.words), "tags": list(zip(answers, system.tags, strict=True))},
         )
 
     def baseline(self, gold: Sequence[Tagged]) -> tuple[str, list[Tagged]]:

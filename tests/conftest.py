@@ -24,7 +24,7 @@ from tests import made_up, samples  # noqa: E402
 # Property tests are seeded. `--hypothesis-profile=long` searches further, and at random.
 _ALWAYS = {"database": None, "deadline": None, "suppress_health_check": list(hypothesis.HealthCheck)}
 _ALWAYS["phases"] = [hypothesis.Phase.explicit, hypothesis.Phase.generate]  # shrinking a file takes minutes
-hypothesis.settings.register_profile("long", max_examples=int(os.environ.get("HN", 3000)), **_ALWAYS)
+hypothesis.settings.register_profile("long", max_examples=3000, **_ALWAYS)
 hypothesis.settings.register_profile("seeded", max_examples=12, derandomize=True, **_ALWAYS)
 hypothesis.settings.load_profile("seeded")
 hypothesis.configuration.set_hypothesis_home_dir(f"{_SCRATCH}/hypothesis")

@@ -101,7 +101,7 @@ def glosses(sentences, rng, file):
 
 
 def topics(sentences, rng, file):
-    for sentence in sentences:
+    for _ in sentences:
         labels = [label for label in ("boat", "cold", "good") if rng.random() < 0.5]
         file.write(json.dumps({"text": " ".join([*labels, "."]), "labels": labels}) + "\n")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,12 @@ def losses(run):
 
 def results(run):
     return json.loads((run / "results.json").read_text())
+
+
+def only_message(said):
+    """Returns the one line of a command's standard error that does not just say what it read or chose."""
+    (message,) = (line for line in said.splitlines() if not re.match(r"\S+: read as |recipe: ", line))
+    return message
 
 
 def snapshot(folder):

@@ -66,6 +66,11 @@ def read_in_every_way(path):
                 assert "".join(task.write(examples)).encode()
 
 
+def test_a_damaged_footer_does_not_abort_the_process():
+    with pytest.raises(UserError, match="cannot be read as Parquet"):
+        TASKS["qa"].read(INPUTS / "bad" / "footer.parquet")
+
+
 def replaced(value, place, new):
     """Returns JSON with one of its values, which the numbers in `place` lead to, replaced."""
     if not (place and value and isinstance(value, list | dict)):

@@ -5,12 +5,16 @@ import json
 import re
 
 import pytest
+from pyarrow import parquet
+from python_calamine import CalamineWorkbook
 
+from glossax import UserError
 from glossax.tasks.registry import TASKS
 from glossax.text import conllu
 from glossax.text.corpus import documents
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer
 from glossax.workflows.data import inspection
+from tests.formats import writers
 from tests.samples import INPUTS, ROOT
 
 LAYOUTS = INPUTS / "layouts"
@@ -242,3 +246,52 @@ def test_text_with_tabs_but_no_header_or_id_is_kept_whole(tmp_path):
 def test_a_word_in_quotation_marks_keeps_them_far_down_a_file(tmp_path):
     (path := tmp_path / "a.norm").write_text("u\tyou\n\n" * 600 + '"rich"\t"rich"\n')
     assert TASKS["normalize"].read(path)[-1].words == ['"rich"']
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sentence_id,tag\n1,B-PER\n1,O\n2,O\n", "found no column of tags"),
+        (layout("06e").read_text().replace("\n1-1\t", "\n 1-1\t"), "expected a word's id"),
+    ],
+    ids=["ids alone", "indented word"],
+)
+def test_words_are_never_made_up_or_lost(text, message, tmp_path):
+    (path := tmp_path / "a.txt").write_text(text)
+    with pytest.raises(UserError, match=message):
+        TASKS["ner"].read(path)
+
+
+def test_names_of_columns_may_have_spaces(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Review Id,Review Body,Label\nr1,It was late,bad\nr2,It was fine,good\n")
+    assert [row.texts for row in TASKS["classify"].read(path)] == [["It was late"], ["It was fine"]]
+
+
+def test_a_first_tag_in_lower_case_is_no_header(tmp_path):
+    (path := tmp_path / "a.tsv").write_text("Mira\tper\nVole\tPER\nrows\tO\n")
+    assert TASKS["ner"].read(path)[0].words == ["Mira", "Vole", "rows"]
+
+
+def test_parquet_and_workbooks_are_written_back_with_their_text_as_text(trained, tmp_path, cli):
+    records = [{"id": 7, "text": '=SUM(1) is, "good"'}, {"id": 8, "text": 'The boat is, "cold"'}]
+    expected = [records[0] | {"label": "praise"}, records[1] | {"label": "blame"}]
+    for name in ("records.parquet", "sheet.xlsx"):
+        (tmp_path / name).write_bytes(writers.TABLES[name](records))
+        flags = (f"--model={trained('classify')}", f"--input={tmp_path / name}")
+        cli("predict", *flags, f"--output={tmp_path / f'out-{name}'}")
+    assert parquet.read_table(tmp_path / "out-records.parquet").to_pylist() == expected
+    sheet = CalamineWorkbook.from_path(tmp_path / "out-sheet.xlsx").get_sheet_by_index(0)
+    assert sheet.to_python()[-3:] == writers.table(expected)
+    assert "'=SUM(1)" in cli("predict", *flags).out
+    assert "the output is text" in cli("predict", *flags, f"--output={tmp_path / 'out.parquet'}", status=2).err
+
+
+@pytest.mark.parametrize("name", ["records.jsonl", "records.parquet", "commas.csv", "leipzig-sentences.txt", "wiki_00"])
+def test_each_format_of_raw_text_is_annotated(name, trained, tmp_path, cli):
+    records = [{"id": 7, "text": "The boat leaves, slowly."}, {"id": 8, "text": "She waits for Tom."}]
+    (path := tmp_path / name).write_bytes(writers.RAW_TEXT[name](records))
+    for preset in ("ud", "ner"):
+        output = tmp_path / f"{preset}.out"
+        cli("predict", f"--model={trained(preset)}", f"--input={path}", "--raw", f"--output={output}")
+        found = [" ".join(sentence.words) for sentence in TASKS[preset].read_system(output)]
+        assert found == ["The boat leaves , slowly .", "She waits for Tom ."]

@@ -38,6 +38,7 @@ SLURM_ARRAY_TASK_ID=0
 SHORT = {"train.steps": 2, "train.batch_size": 8, "data.max_length": 32}
 SMALLER = {"seeds": 1, "steps": "0,2", "layers": "1", "train.keep_every": 2, "vocab.add": 10}
 SMALLER |= {"vary.data.max_examples": "10", "vary.pretrain.data.max_bytes": "1e4"}
+SMALL_NETWORK = {"head.width": 4, "head.members": 1}
 TRAINS_ENCODER = re.compile(r"learning_rate|adapter|joint\.ner|recipe")
 
 
@@ -109,8 +110,10 @@ def shrunk(command):
     keys = SHORT | {key: value for key, value in SMALLER.items() if f"--config.{key}" in given}
     if name == "adapt" or "--config.pretrain.preset" in given:
         keys |= {f"pretrain.{key}": value for key, value in SHORT.items() if name == "study" or "train" in key}
-    if given["--config"] in ("ud", "ner", "tag", "adapt") and not any(map(TRAINS_ENCODER.search, given)):
-        keys |= {"head.width": 4, "head.members": 1}
+    if given["--config"] in ("ud", "pos", "parse", "ner", "tag", "adapt") and not any(
+        map(TRAINS_ENCODER.search, given)
+    ):
+        keys |= SMALL_NETWORK
     if given["--config"] == "small":
         keys["model"] = "tiny"
     if given["--config"] == "probe":
@@ -169,7 +172,7 @@ def test_every_config_flag_parses_as_written():
 
 def test_the_python_example_runs(provide, monkeypatch, capsys):
     def small(preset, config=glossax.config):
-        (changed := config(preset)).update_from_flattened_dict(SHORT)
+        (changed := config(preset)).update_from_flattened_dict(SHORT | SMALL_NETWORK)
         return changed
 
     monkeypatch.setattr(glossax, "config", small)

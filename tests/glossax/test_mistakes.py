@@ -1,13 +1,12 @@
 """A mistake gets one message that names the cause, exit status 2, and no change on disk."""
 
-import re
 import shutil
 
 import pytest
 
 from glossax.cli import main
 from glossax.models import huggingface
-from tests.samples import INPUTS, SAMPLE, awkward, finetune_command, pretrain_command, snapshot
+from tests.samples import INPUTS, SAMPLE, awkward, finetune_command, only_message, pretrain_command, snapshot
 
 pytestmark = pytest.mark.quick
 
@@ -24,8 +23,7 @@ def refused(cli, tmp_path, monkeypatch):
         outcome = cli(*arguments, status=2)
         assert snapshot(tmp_path) == before
         assert outcome.out == ""
-        (message,) = (line for line in outcome.err.splitlines() if not re.match(r"\S+: read as ", line))
-        return message
+        return only_message(outcome.err)
 
     return run
 

@@ -16,7 +16,7 @@ def table(run, name):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("preset", made_up.RUNS)
+@pytest.mark.parametrize("preset", [name for name in made_up.RUNS if name != "classify_scores"])  # a score is no count
 def test_the_tallies_of_each_task_add_up_to_its_scores_and_beat_its_baseline(preset, trained):
     rows = [row for row in table(trained(preset), "scores-of-the-best-model") if row["value low"]]
     assert rows
@@ -46,7 +46,7 @@ def test_baselines_and_counts_by_label_are_those_of_the_files(finetuned):
 
 def test_a_run_that_learned_nothing_is_flagged(pretrained, tmp_path, cli):
     still = {"train.learning_rate": 0, "train.head_learning_rate": 0, "train.steps": 1}
-    said = cli(*finetune_command(pretrained, tmp_path, still, "pos")).err
+    said = cli(*finetune_command(pretrained, tmp_path, still, "pos_plain")).err
     assert "stayed at chance on dev" in said
     assert "Try more steps" in said
     assert '<p class="warning">this run stayed at chance' in (tmp_path / "report.html").read_text()

@@ -27,7 +27,7 @@ def test_a_grid_is_tuned_on_dev_survives_a_failure_and_is_extended(pretrained, s
     keys = FAST | {"model": pretrained, "data.test": awkward("04"), "train.learning_rate": None}
     keys |= {"train.head_learning_rate": 1e-3, "tune.train.learning_rate": "1e30,0,1e-3"}
     outcome = study("grid", tmp_path, keys, status=1)
-    assert outcome.err.startswith("3 runs, 3 to do:\n")
+    assert "\n3 runs, 3 to do:\n" in outcome.err
     assert "1 run failed" in outcome.err
     assert "training diverged" in results(tmp_path)["warnings"][0]
     _, *finished = cells = results(tmp_path)["cells"]
@@ -44,7 +44,7 @@ def test_a_grid_is_tuned_on_dev_survives_a_failure_and_is_extended(pretrained, s
 
     before = snapshot(run)
     keys |= {"tune.train.learning_rate": None, "train.learning_rate": 1e-3, "seeds": 2, "keep_weights": True}
-    assert study("grid", tmp_path, keys).err.startswith("2 runs, 1 to do:\n")
+    assert "\n2 runs, 1 to do:\n" in study("grid", tmp_path, keys).err
     assert snapshot(run) == before
     scores = [cell["dev"]["upos"] for cell in results(tmp_path)["cells"]]
     (row,) = results(tmp_path)["tables"]["scores"]
@@ -85,7 +85,7 @@ def test_a_study_knows_its_model_by_content(pretrained, finetuned, study, tmp_pa
         study("grid", first / "study", keys | {"model": first / "model"}, status=130)
     first.rename(second)
     outcome = study("grid", second / "study", keys := keys | {"model": second / "model"})
-    assert outcome.err.startswith("2 runs, 1 to do:\n")
+    assert "\n2 runs, 1 to do:\n" in outcome.err
     assert "resuming from step" in outcome.err
 
     shutil.rmtree(second / "model")
@@ -125,7 +125,7 @@ def test_a_study_saves_on_sigterm_survives_a_killed_cell_and_resumes(pretrained,
     ("preset", "keys", "message"),
     [
         ("grid", {"task": "pos,poetry"}, "unknown task 'poetry'"),
-        ("grid", {"task": "pos,ner"}, "dev.conllu, read for the task ner"),
+        ("grid", {"task": "pos,ner"}, "train.conllu: no word has a gold tag"),
         ("grid", {"model": "tiny,no/such/model"}, "unknown model"),
         ("grid", {"vary.train.warmup": "0.1,7"}, "train.warmup must be"),
         ("grid", {"vary.data.max_examples": "1,many"}, "'many' is not of type int"),
@@ -171,7 +171,7 @@ def test_an_extended_study_keeps_the_defaults_that_it_began_with(pretrained, stu
         return config
 
     monkeypatch.setattr(common, "finetuning", improved)
-    assert study("grid", tmp_path, keys | {"seeds": 2}).err.startswith("2 runs, 1 to do:\n")
+    assert "\n2 runs, 1 to do:\n" in study("grid", tmp_path, keys | {"seeds": 2}).err
     configs = [json.loads(path.read_text())["config"] for path in tmp_path.glob("cells/*/config.json")]
     assert [config["train"]["warmup"] for config in configs] == [0.1, 0.1]
 

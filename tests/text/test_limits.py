@@ -23,13 +23,13 @@ COMPRESS = {".gz": gzip.compress, ".zst": files.zstd.compress, ".xz": lzma.compr
 
 # It has a gigabyte of address space beyond what it starts with, and a minute of processor time.
 CAPPED = """
-import resource, sys
+import os, resource, sys
 from pathlib import Path
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # the default one reserves gigabytes that it never uses
 import pyarrow.parquet
 from glossax import UserError
 from glossax.text.corpus import documents
 
-pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # the default one reserves gigabytes that it never uses
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**30,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

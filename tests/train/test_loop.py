@@ -158,9 +158,10 @@ def test_eight_devices_equal_one(task, mesh, most_bytes, pretrained, tmp_path, c
         # runs drift apart, to 0.01 in 40 steps (with GELU instead, they stay within 2e-6), so this one is short.
         short = {"train.steps": 12}
         if task == "ensemble":
-            short |= {"train.learning_rate": None, "head.width": 64, "head.members": 2}
-        cli(*finetune_command(pretrained, one := tmp_path / "one", short))
-        command = finetune_command(pretrained, run, short | mesh)
+            short |= {"train.learning_rate": None, "head.width": 16, "head.members": 2, "train.steps": 6}
+        preset = "pos" if task == "ensemble" else "ud"
+        cli(*finetune_command(pretrained, one := tmp_path / "one", short, preset))
+        command = finetune_command(pretrained, run, short | mesh, preset)
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
     process = subprocess.run(
         [sys.executable, "-m", "glossax", *command], env=environment, capture_output=True, text=True

@@ -30,7 +30,7 @@ def few(pretrained, tmp_path):
 
 def test_little_data_gets_enough_steps_a_small_models_rate_and_no_dev_set(few, cli, tmp_path, monkeypatch):
     run = tmp_path / "run"
-    cli(*command("finetune", "pos", run, few))
+    cli(*command("finetune", "pos_plain", run, few))
     assert metrics(run)[-1]["step"] >= 100
     assert stored(run)["train"]["learning_rate"] == 1e-3
     assert "dev" not in results(run)
@@ -46,8 +46,8 @@ def test_little_data_gets_enough_steps_a_small_models_rate_and_no_dev_set(few, c
 
     monkeypatch.setattr(common, "finetuning", changed)
     monkeypatch.setattr(automatic, "_HIGHEST_RATE", 5e-4)
-    assert "already finished" in cli(*command("finetune", "pos", run, few)).err
-    assert "seed: was 0, now 1" in cli(*command("finetune", "pos", run, few | {"seed": 1}), status=2).err
+    assert "already finished" in cli(*command("finetune", "pos_plain", run, few)).err
+    assert "seed: was 0, now 1" in cli(*command("finetune", "pos_plain", run, few | {"seed": 1}), status=2).err
 
 
 @pytest.mark.parametrize("given", [{"train.epochs": 10}, {"train.steps": 2}])

@@ -8,6 +8,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from glossax.report.pages import card
+from glossax.workflows.settings import flatten
 from tests.samples import SAMPLE, finetune_command, results
 
 
@@ -48,7 +49,9 @@ def test_the_command_on_a_card_is_that_of_the_run(exported, finetuned, cli):
     command = shlex.split(blocks(exported(finetuned).text, "code_block")[-1].content.replace("\\\n", ""))
     again = json.loads(cli(*command[1:], "--dry_run").out)
     original = json.loads(cli(*finetune_command("./pretrained", "RUN"), "--dry_run").out)
-    differing = {key for key in original if original[key] != again[key]}
+    # The command also has what the run chose, since another machine may choose otherwise.
+    stored = flatten(json.loads((finetuned / "config.json").read_text())["config"])
+    differing = {key for key in original if again[key] not in (original[key], original[key] or stored.get(key))}
     assert differing == {"data.train", "data.dev", "train.checkpoint_every", "train.keep_every", "train.log_every"}
 
 

@@ -15,7 +15,7 @@ from glossax.models import huggingface
 from glossax.storage import files
 from glossax.studies.cells import measures
 from glossax.train.folder.run_folder import Best, RunFolder
-from tests.samples import ROOT, SAMPLE, snapshot
+from tests.samples import ROOT, SAMPLE, only_message, snapshot
 
 OWN = {"LICENSE": b"MIT", ".git/HEAD": b"ref", "vocab.txt": b"words", "extra.safetensors": b"", ".notes.1.draft": b"x"}
 
@@ -46,7 +46,7 @@ def here(tmp_path, monkeypatch):
 def refused(cli, here):
     def run(*arguments):
         before = snapshot(here)
-        (message,) = cli(*arguments, status=2).err.splitlines()
+        message = only_message(cli(*arguments, status=2).err)
         assert snapshot(here) == before
         return message
 

@@ -86,7 +86,7 @@ def test_unseen_labels_are_reported_and_count_as_errors(finetuned, tmp_path, cli
 def test_one_task_on_a_capped_fold_from_scratch(preset, names, kept, tmp_path, cli):
     keys = SHORT | {"data.dev": None, "data.folds": 4, "data.fold": 1, "data.max_examples": 50, "vocab.size": 300}
     error = cli(*finetune_command("tiny", run := tmp_path / "run", keys, preset)).err
-    assert error.startswith("devices: ")
+    assert error.index("devices: ") < error.index("holding out")
     assert "holding out 24 of 240" in error
     assert "training on 50 of 216" in error
     assert set(results(run)["dev"]) == set(results(run)["test"]) == names

@@ -59,7 +59,7 @@ def test_a_task_is_learned_and_its_export_scores_the_same_in_every_way(preset, t
     cli(
         "predict", f"--model={model}", f"--input={dev}", "--confidence", f"--output={(system := tmp_path / saved.name)}"
     )
-    assert system.stat().st_size > saved.stat().st_size
+    assert (system.stat().st_size > saved.stat().st_size) == (preset != "classify_scores")  # a score has no confidence
     scored = json.loads(cli("score", f"--task={task_of(preset)}", f"--gold={dev}", f"--system={system}", "--json").out)
     assert scored == {name: value for name, value in scores.items() if not name.endswith("seen")}
 
@@ -199,9 +199,9 @@ def test_prediction_holds_one_chunk_of_the_input_at_a_time(finetuned, tmp_path, 
     read_input, write = treebank.read_input, treebank.write
     monkeypatch.setattr(predict, "_CHUNK_ITEMS", 10)
     monkeypatch.setattr(treebank, "read_input", lambda *args: (read.append(1) or one for one in read_input(*args)))
-    monkeypatch.setattr(treebank, "write", lambda *args: (ahead.append(len(read) - 25) or one for one in write(*args)))
+    monkeypatch.setattr(treebank, "write", lambda *args: (ahead.append(len(read) - 26) or one for one in write(*args)))
     cli("predict", f"--model={finetuned}", f"--input={path}")
-    assert ahead == [10] * 10 + [20] * 10 + [25] * 5  # after the pass that checks the file
+    assert ahead == [10] * 10 + [20] * 10 + [25] * 5  # after a look at the format, and a pass that checks the file
 
 
 @pytest.mark.parametrize("preset", ["ner_lstm", "ud_frozen"])

@@ -68,7 +68,9 @@ def state_sharding(tree: Any, mesh: Mesh) -> Any:
 
     def sharding(path: tuple[Any, ...], leaf: Any) -> NamedSharding:
         name = jax.tree_util.keystr(path, simple=True, separator="/")
-        axes = next((axes for pattern, axes in _RULES if re.search(pattern, name)), ())
+        axes: Sequence[str | None] = next((axes for pattern, axes in _RULES if re.search(pattern, name)), ())
+        if axes and "head/" in name and len(leaf.shape) == 3:
+            axes = (None, *axes)  # the members of an ensemble are stacked on a first axis
         # A dimension is not sharded unless its size is a multiple of the axis's size.
         fitting = [
             axis if axis and size % mesh.shape[axis] == 0 else None

@@ -24,6 +24,7 @@ from glossax.text.formats.tables.table import Row, Table
 from glossax.text.formats.texts import fasttext, labelled_texts, text_roles
 from glossax.text.formats.texts.labelled import Labelled
 from glossax.text.formats.words import conllu_tags, roles, text_spans, token_lists, webanno, word_columns
+from glossax.text.formats.words.iob import Scheme
 from glossax.text.formats.words.tagged import Tagged
 
 
@@ -185,7 +186,12 @@ def _in_one_sheet(kind: Kind[E], file: Opened, wanted: Wanted) -> Layout[E] | No
 
 def _has_entities(file: Opened, layout: Any) -> bool:
     """Named columns are taken for entities whatever they hold, so their tags are looked at again."""
-    return not isinstance(layout, word_columns.WordColumns) or bool(layout.roles.layer and layout.roles.layer.scheme)
+    if not isinstance(layout, word_columns.WordColumns):
+        return True
+    scheme = layout.roles.layer and layout.roles.layer.scheme
+    # A line of short words can look like a word and its tag, if the tag has no prefix or no type.
+    is_doubtful = layout.roles.is_spaced and scheme != Scheme.PREFIXED and not roles.has_gaps(layout.table)
+    return bool(scheme) and not is_doubtful
 
 
 def _may_be_annotated(file: Opened) -> bool:

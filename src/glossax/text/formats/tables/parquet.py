@@ -34,7 +34,7 @@ class Parquet(Table):
     def rows(self) -> Iterator[Row]:
         place, stored, expanded = str(self.path), files.size(self.path), 0
         with self._opened() as file:
-            limits.check_expansion(self._declared_bytes(file.metadata), stored, place)
+            limits.check_expansion(_declared_bytes(file.metadata), stored, place)
             numbers = itertools.count(1)
             # Parquet may store a text once for any number of rows, so the true size is known only by reading them.
             for batch in file.iter_batches(_ROWS_READ, columns=self.only, use_threads=False):
@@ -107,12 +107,14 @@ class Parquet(Table):
         except (OSError, ValueError, OverflowError, pyarrow.ArrowException) as error:
             raise UserError(f"{self.path}: cannot be read as Parquet: {error}") from None
 
-    def _declared_bytes(self, metadata: Any) -> int:
-        """Returns a lower bound on the size of the columns once read: their pages, and an offset for each value."""
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-        read = (one for one in chunks if self.only is None or one.path_in_schema in self.only)
-        return sum(one.total_uncompressed_size + 4 * one.num_values for one in read)
+
+def _declared_bytes(metadata: Any) -> int:
+    """Returns a lower bound on the size of the file once read: its pages, and an offset for each row.
+
+    It does not look at single columns, because pyarrow aborts the process if their metadata is damaged.
+    """
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return int(sum(group.total_byte_size + 4 * group.num_rows for group in groups))
 
 
 def _merged(file: Any, name: str, changed: dict[int, Any]) -> list[Any]:

@@ -31,6 +31,8 @@ _LABELS = (
     ("score", "relatedness_score", "similarity_score", "rating"),
 )
 
+_NAME = re.compile(r"(?:[^\W\d][\w.-]{0,30})?")
+_NAME_BESIDE_LABEL = re.compile(rf"{_NAME.pattern}(?: [\w.#-]{{1,30}})?")  # as in `Review body`
 _LANGUAGE_SUFFIX = re.compile(r"(.+)_[a-z]{2,3}", re.IGNORECASE)  # as in XNLI's `sentence1_sw`
 
 _HINT = "name the columns, texts first and label last, by name or number: data.columns=A,B in a run, or --columns=A,B"
@@ -100,9 +102,8 @@ def _is_header(columns: Columns, wanted: Wanted, is_table: bool) -> bool:
         return True
     # Other names: short ones, above a column of text.
     names = columns.names.values()
-    are_names = all(
-        re.fullmatch(r"(?:[^\W\d][\w.-]{0,30})?", name) and not cells.is_unspaced(name[7:]) for name in names
-    )
+    pattern = _NAME_BESIDE_LABEL if has_label else _NAME
+    are_names = all(pattern.fullmatch(name) and not cells.is_unspaced(name[7:]) for name in names)
     if not (are_names and columns.sample and columns.sample[0].width <= len(names)):
         return False
     recurs = any(folded(name) in map(folded, columns.values(column)) for column, name in columns.names.items() if name)

@@ -83,7 +83,8 @@ def _is_header(columns: Columns, wanted: Wanted) -> bool:
     # Names in another language: the last column has tags in capitals, apart from its first row.
     below = columns.values(len(names) - 1)
     is_tagged = len(names) == columns.sample[0].width > 1 and all(x == x.upper() for x in below) and any(below)
-    return is_tagged and len(columns.top) < 4 and names[-1] != names[-1].upper() and not _is_spaced(columns.table)
+    is_name = names[-1] != names[-1].upper() and names[-1].upper() not in below
+    return is_tagged and is_name and len(columns.top) < 4 and not _is_spaced(columns.table)
 
 
 def _roles(columns: Columns, wanted: Wanted) -> Roles | None:
@@ -122,6 +123,8 @@ def _word_column(columns: Columns, wanted: Wanted) -> Column | None:
         left = [column for column in left if not is_other(columns, column)] or left[:1]
     if not left or (len(columns.names) > 1 and _has_tags(columns, left[0]) and len(columns.sample) > 1):
         return None
+    if len(columns.names) > 1 and len(columns.sample) > 2 and all(map(str.isdecimal, columns.values(left[0]))):
+        return None  # only ids are left
     counts = {column: len(set(columns.values(column))) for column in left}
     richer = [column for column in left if counts[column] > 3 * counts[left[0]] and not columns.is_prose(column)]
     if richer and len(columns.sample) >= 30:

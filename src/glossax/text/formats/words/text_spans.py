@@ -59,7 +59,11 @@ class TextSpans(TaggedLayout):
         for row in self.table.rows():
             place = self.table.place(row)
             record = row.get(_STUDIO_DATA) if self._is_studio else row.cells
-            text = blemishes.text(record.get(self.text) if isinstance(record, dict) else None, self.text, place)
+            if not isinstance(record, dict) or record.get(self.text) is None:
+                blemishes.skip(f"{self.text} is missing", place)
+                yield row
+                continue
+            text = blemishes.text(record[self.text], self.text, place)
             places = _own_tokens(row.get("tokens"), text) or splitting.word_places(text, self.rules)
             limits.check_words(len(places), place)
             if not places:

@@ -21,6 +21,7 @@ _ENTITY_LAYER = "de.tudarmstadt.ukp.dkpro.core.api.ner.type.NamedEntity"
 _FIRST_FEATURE = 3  # after the token's id, offsets and text
 
 _TOKEN = re.compile(r"[0-9]+-[0-9]+\t")  # a part of a token has an id such as 1-2.1
+_LINE = re.compile(r"#|[0-9]+-[0-9.]+\t")
 _VALUE = re.compile(r"((?:[^\\\[|]|\\.)*)(?:\[([0-9]+)\])?")
 _RESERVED = re.compile(r"[\\\[\]|_;*]|->")
 
@@ -42,6 +43,9 @@ class WebAnno(TaggedLayout):
             block = list(itertools.islice(group, None if is_empty else limits.WORDS + 1))
             if not is_empty:
                 limits.check_words(len(block), self.table.place(block[0]))
+            for row in () if is_empty else block:
+                if not _LINE.match(row.cells[0]):
+                    raise UserError(f"{self.table.place(row)}: expected a word's id, such as 1-2, and then a tab")
             if tokens := [row for row in block if _TOKEN.match(row.cells[0])]:
                 yield self._sentence(block, tokens, blemishes)
             else:
