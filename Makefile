@@ -20,7 +20,7 @@ test: lint
 
 # Against transformers, torch, the official UD scorer and real hub models.
 test-peers: $(VENV)/.peers
-	$(BIN)/pytest tests/peers
+	$(PYTEST) tests/peers
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

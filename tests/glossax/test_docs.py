@@ -39,6 +39,11 @@ SHORT = {"train.steps": 2, "train.batch_size": 8, "data.max_length": 32}
 SMALLER = {"seeds": 1, "steps": "0,2", "layers": "1", "train.keep_every": 2, "vocab.add": 10}
 SMALLER |= {"vary.data.max_examples": "10", "vary.pretrain.data.max_bytes": "1e4"}
 SMALL_NETWORK = {"head.width": 4, "head.members": 1}
+# The default recipe takes half a minute to compile for each set of labels, so other pages run with the plain one.
+RECIPE_PAGES = [
+    ROOT / "README.md",
+    *(ROOT / f"docs/{name}.md" for name in ("recipes", "adapting", "guides/annotating")),
+]
 TRAINS_ENCODER = re.compile(r"learning_rate|adapter|joint\.ner|recipe")
 
 
@@ -101,7 +106,7 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch):
     return provide
 
 
-def shrunk(command):
+def shrunk(command, page):
     name, given = command[0], dict(argument.partition("=")[::2] for argument in command[1:])
     if name == "adapt":
         given.setdefault("--config", "adapt")
@@ -113,7 +118,8 @@ def shrunk(command):
     if given["--config"] in ("ud", "pos", "parse", "ner", "tag", "adapt") and not any(
         map(TRAINS_ENCODER.search, given)
     ):
-        keys |= SMALL_NETWORK
+        is_about_recipe = page in RECIPE_PAGES or any(flag.startswith("--config.head.") for flag in given)
+        keys |= SMALL_NETWORK if is_about_recipe else {"head.recipe": "plain"}
     if given["--config"] == "small":
         keys["model"] = "tiny"
     if given["--config"] == "probe":
@@ -141,7 +147,7 @@ def test_the_commands_run(page, provide, cli):
             continue
         for argument in command:
             provide(*argument.partition("=")[::2])
-        cli(*shrunk(command))
+        cli(*shrunk(command, page))
     if page in GUIDES:
         # A guide's programs go on from what its commands wrote.
         for program in blocks(page, "python"):
