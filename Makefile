@@ -18,9 +18,9 @@ quick: lint
 test: lint
 	$(PYTEST) --ignore=tests/peers
 
-# Against transformers, torch, the official UD scorer and real hub models.
+# Against transformers, torch, the official UD scorer and real hub models. These compile as a user's run does.
 test-peers: $(VENV)/.peers
-	$(PYTEST) tests/peers
+	XLA_FLAGS="$$XLA_FLAGS" $(PYTEST) tests/peers
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

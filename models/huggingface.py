@@ -16,7 +16,7 @@ from glossax.models import portable
 from glossax.models.editing.adapters import LANGUAGE, TASK
 from glossax.models.encoder import EncoderConfig, Params, encoder_shapes
 from glossax.models.families import FAMILIES, Family, read_config, write_config
-from glossax.models.model import HeadInfo, Model, amended
+from glossax.models.model import Attached, HeadInfo, Model, amended
 from glossax.models.portable import MLM
 from glossax.storage import files, versions
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -33,6 +33,7 @@ HOW_TO_CONVERT = (
 )
 
 _OUR_TENSOR = "glossax."
+_SEGMENTER_TENSOR = "glossax_segmenter."
 
 _Path = tuple[str, ...]
 
@@ -101,6 +102,7 @@ def load(folder: Path) -> Model:
             flat[path] = _transposed(path, unread.pop(name)())
             if shape not in (None, flat[path].shape):
                 raise UserError(f"{folder}: {name} has shape {flat[path].shape}, but {CONFIG} implies {shape}")
+        segmenter = _take_segmenter(folder, ours, unread)
         others = {name: read() for name, read in unread.items() if not (has_mlm and _is_tied_copy(name))}
 
     return Model(
@@ -110,9 +112,29 @@ def load(folder: Path) -> Model:
         heads=heads,
         trained_length=ours.get("trained_length", 0),
         history=tuple(ours.get("history", ())),
+        segmenter=segmenter,
         hf_config=hf_config,
         other_tensors=others,
     )
+
+
+def load_segmenter(folder: Path) -> Attached | None:
+    """Returns the model's segmenter, if it has one, without reading its other weights."""
+    ours = read_glossax_json(folder)
+    if not ours.get("segmenter"):
+        return None
+    with _open_tensors(folder, FAMILIES[files.read_json(folder / CONFIG)["model_type"]]) as unread:
+        return _take_segmenter(folder, ours, unread)
+
+
+def _take_segmenter(folder: Path, ours: dict[str, Any], unread: dict[str, Callable[[], np.ndarray]]) -> Attached | None:
+    names = [name for name in unread if name.startswith(_SEGMENTER_TENSOR)]
+    flat = {name.removeprefix(_SEGMENTER_TENSOR): unread.pop(name)() for name in names}
+    if not ours.get("segmenter"):
+        return None
+    if not flat:
+        raise UserError(f"{folder}: the weights of its segmenter are missing")
+    return Attached(HeadInfo(**ours["segmenter"]), traverse_util.unflatten_dict(flat, sep="."))
 
 
 def save(model: Model, folder: Path) -> None:
@@ -130,6 +152,7 @@ def save(model: Model, folder: Path) -> None:
             "adapters": dict(model.config.adapters),
             "head": sorted(traverse_util.flatten_dict(model.params.get("head", {}), sep="/")),
             "heads": {name: vars(head) for name, head in model.heads.items()},
+            "segmenter": model.segmenter and vars(model.segmenter.info),
         },
     )
 
@@ -140,6 +163,9 @@ def save_weights(model: Model, path: Path) -> None:
         _tensor_name(path, family, model.heads): _transposed(path, np.asarray(value))
         for path, value in traverse_util.flatten_dict(model.params).items()
     }
+    if model.segmenter:
+        flat = traverse_util.flatten_dict(model.segmenter.params, sep=".")
+        tensors |= {_SEGMENTER_TENSOR + name: np.ascontiguousarray(value) for name, value in flat.items()}
     # safetensors makes its files readable by their owner alone. Models are shared, so keep the usual permissions.
     path.touch()
     mode = path.stat().st_mode
@@ -150,6 +176,13 @@ def save_weights(model: Model, path: Path) -> None:
 def amend_history(folder: Path, **facts: Any) -> None:
     ours = read_glossax_json(folder)
     files.write_json(folder / GLOSSAX_JSON, ours | {"history": amended(ours.get("history", ()), **facts)})
+
+
+def amend_tables(folder: Path, by_head: dict[str, dict[str, Any]]) -> None:
+    ours = read_glossax_json(folder)
+    for name, tables in by_head.items():
+        ours["heads"][name]["tables"] |= tables
+    files.write_json(folder / GLOSSAX_JSON, ours)
 
 
 def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:

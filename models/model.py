@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -34,6 +34,13 @@ class HeadInfo:
     exports_as: str | None = None  # the equivalent kind of head in transformers, if there is one
 
 
+class Attached(NamedTuple):
+    """A small trained network that a model carries along, and that does not use its encoder."""
+
+    info: HeadInfo
+    params: Params
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Model:
     config: EncoderConfig
@@ -42,6 +49,7 @@ class Model:
     heads: dict[str, HeadInfo] = dataclasses.field(default_factory=dict)
     trained_length: int = 0  # the longest row that training has seen: later positions are still random
     history: tuple[Stage, ...] = ()  # the runs that made it, oldest first
+    segmenter: Attached | None = None  # splits running text for its heads
 
     # What transformers needs and glossax only passes through: its config, and tensors such as BERT's pooler.
     hf_config: dict[str, Any]

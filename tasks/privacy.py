@@ -40,7 +40,9 @@ def remaining_words(model: Model) -> list[str]:
     kinds = []
     if _learned_ids(model):
         kinds.append("frequent words and parts of words, as pieces of the vocabulary")
-    for info in model.heads.values():
+    for info in [*model.heads.values(), *([model.segmenter.info] if model.segmenter else [])]:
+        if "multiword" in info.tables:
+            kinds.append("tokens in lower case, and the words of contractions, in the segmenter")
         if "lexicon" in info.tables and any(info.tables["lexicon"].values()):
             kinds.append("annotated words in lower case, with counts of their tags, features and lemmas")
         if "lemma" in info.labels:
@@ -51,6 +53,8 @@ def remaining_words(model: Model) -> list[str]:
             kinds.append("all letters, for their embeddings")
         if info.tables.get("seen"):
             kinds.append("annotated words, with counts of their normal forms")
+        if info.tables.get("bigrams"):
+            kinds.append("counts of words and of pairs of words, under short hashes in place of the words")
         if splitting.has_words(info.tables.get("splitting", {})):
             kinds.append("contractions, and words next to punctuation, in the rules that split running text")
     return list(dict.fromkeys(kinds))

@@ -59,7 +59,8 @@ class Tagging(Tagger):
             tags = [tag if kept == BLANK else kept for tag, kept in zip(best, given, strict=True)]
             confidences = []
             if request.confidence:
-                confidences = np.where(np.array(given) == BLANK, softmax(logits[TAGS]).max(-1), 1).tolist()
+                probabilities = self.calibrated("tag", softmax(logits[TAGS]).max(-1))
+                confidences = np.where(np.array(given) == BLANK, probabilities, 1).tolist()
             predicted[index] = dataclasses.replace(sentence, tags=tags, confidences=confidences)
         return predicted
 

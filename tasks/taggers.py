@@ -16,6 +16,7 @@ from glossax.models import encoder
 from glossax.models.encoder import Batch, EncoderConfig
 from glossax.models.layers.dropout import Dropout
 from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.tasks.calibration import Claim
 from glossax.tasks.task import Request, note_unannotated
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
@@ -78,12 +79,12 @@ class Tagger(WordTask[Tagged]):
         return list(catalogue.read(self.kind, path, self.wanted(Use.SYSTEM)))
 
     def read_input(self, path: Path, request: Request) -> Iterator[Tagged]:
-        rules = self.splitting_rules(request)
-        wanted = dataclasses.replace(self.wanted(Use.INPUT), rules=rules)
+        splitter = self.splitting_rules(request)
+        wanted = dataclasses.replace(self.wanted(Use.INPUT), splitter=splitter)
         layout = catalogue.find(self.kind, path, wanted) if not request.raw or _is_structured(path) else None
         if layout and (not request.raw or isinstance(layout, ConlluTags | TextSpans)):
             return catalogue.examples(self.kind, layout, wanted)
-        return map(self.from_sentence, plain.read_running_text(path, rules, columns=self.columns))
+        return map(self.from_sentence, plain.read_running_text(path, splitter, columns=self.columns))
 
     def write(self, examples: Iterable[Tagged]) -> Iterator[str]:
         return catalogue.write(examples)
@@ -106,6 +107,34 @@ class Tagger(WordTask[Tagged]):
         if set(tags) == {BLANK}:
             raise UserError(f"{name}: no word has a gold tag")
         note_unannotated(name, tags.count(BLANK), len(tags), "words")
+
+    def claims(self, gold: Tagged, system: Tagged) -> Iterator[Claim]:
+        for index, (answer, guess, confidence) in enumerate(
+            zip(gold.tags, system.tags, system.confidences, strict=True)
+        ):
+            if answer != BLANK:
+                is_right = self.label_key(answer) == self.label_key(guess)
+                yield Claim(
+                    self.kind_of(guess),
+                    confidence,
+                    is_right,
+                    "tags",
+                    gold.place(index),
+                    gold.words,
+                    index,
+                    answer,
+                    guess,
+                )
+
+    def kind_of(self, tag: str) -> str:
+        """Returns the kind of claim that a predicted tag is."""
+        return "tag"
+
+    def without_confidence(self, example: Tagged) -> Tagged:
+        return dataclasses.replace(example, confidences=(), entity_confidences=())
+
+    def certainties(self, example: Tagged) -> Sequence[float]:
+        return example.confidences
 
     def targets(self, sentence: Tagged) -> np.ndarray:
         """Returns the index of each word's tag, or IGNORE if it has none that the head knows."""

@@ -20,7 +20,8 @@ from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import MLM, TRANSFORM
-from glossax.tasks import growing
+from glossax.tasks import calibration, growing
+from glossax.tasks.calibration import Claim
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
 from glossax.text.formats import catalogue
@@ -28,6 +29,7 @@ from glossax.text.formats.layout import Use, Wanted
 from glossax.text.formats.tables import opening
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.scripts.transliteration import Transliteration
+from glossax.text.splitter import Splitter
 from glossax.text.subwords.tokenizer import Tokenizer
 
 Scores = dict[str, float]
@@ -66,6 +68,7 @@ class Request:
     confidence: bool = False
     complete: bool = False  # keep the annotation that the input has
     raw: bool = False  # the input is running text, not yet split into words
+    splitter: Splitter | None = None  # for running text; with none, a task uses its own rules
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -292,6 +295,34 @@ class Task(abc.ABC, Generic[Example]):
     @abc.abstractmethod
     def score(self, gold: Sequence[Example], system: Sequence[Example]) -> Scores: ...
 
+    # Confidence
+
+    def claims(self, gold: Example, system: Example) -> Iterator[Claim]:
+        """Yields what a prediction with confidences says, wherever `gold` has an answer.
+
+        A task that implements this and `without_confidence` is calibrated on dev data, and reports suspect gold.
+        """
+        return iter(())
+
+    @property
+    def makes_claims(self) -> bool:
+        return type(self).claims is not Task.claims
+
+    def without_confidence(self, example: Example) -> Example:
+        return example
+
+    def calibrated(self, kind: str, probabilities: Any) -> Any:
+        """Returns the confidences for these probabilities of claims of one kind."""
+        return calibration.apply(self.tables.get(calibration.TABLE, {}), kind, probabilities)
+
+    def certainties(self, example: Example) -> Sequence[float]:
+        """Returns the probability that a prediction is right: for each word, or else one for the whole example."""
+        return ()
+
+    def with_doubts_marked(self, example: Example, below: float) -> Example:
+        """Returns the prediction with a mark where its confidence is `below` this, if its format has room for one."""
+        return example
+
     # Reports
 
     def for_examples(self, examples: Sequence[Example]) -> Self:
@@ -338,7 +369,7 @@ def in_row(batch: Batch, positions: Array | int) -> Array:
 
 
 def init(module: nn.Module, key: Array, *inputs: Any) -> Params:
-    return jax.jit(module.init)(key, *inputs)["params"]
+    return module.lazy_init(key, *jax.eval_shape(lambda: inputs))["params"]
 
 
 def apply(module: nn.Module, params: Params, *inputs: Any) -> dict[str, Array]:

@@ -16,9 +16,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from glossax import limits
 from glossax.configs.keys.words import FROZEN, UNFROZEN
-from glossax.messages import UserError, note, plural
+from glossax.messages import note, plural
 from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo
@@ -34,6 +33,7 @@ from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, COLUMNS, Sentence
 from glossax.text.formats.tables import cells
 from glossax.text.packing import IGNORE, Arrays
+from glossax.text.splitter import Splitter
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
 
@@ -50,6 +50,7 @@ class WordTask(Task[Example]):
     sample: Sequence[tuple[str, ...]] = dataclasses.field(default=(), compare=False, repr=False)
 
     pair_outputs: ClassVar[tuple[str, ...]] = ()  # the outputs of `top` that score each pair of positions
+    has_multiword_tokens: ClassVar[bool] = False  # whether it reads French `du` as the words `de` and `le`
 
     @abc.abstractmethod
     def top(self, config: EncoderConfig) -> nn.Module:
@@ -124,14 +125,17 @@ class WordTask(Task[Example]):
     def text(self, example: Example) -> str:
         return " ".join(example.words)
 
-    def splitting_rules(self, request: Request) -> splitting.Rules | None:
-        return self._splitting_rules if request.raw else None
+    def splitting_rules(self, request: Request) -> Splitter | None:
+        """Returns what splits the input, if that is running text."""
+        if not request.raw:
+            return None
+        return dataclasses.replace(request.splitter or self._own_splitter, expands=self.has_multiword_tokens)
 
     def python_sentence(self, item: Any, number: int, request: Request) -> Sentence:
-        if request.raw and isinstance(item, str) and item.strip():
+        if (splitter := self.splitting_rules(request)) and isinstance(item, str) and item.strip():
             text = cells.checked_text(item, "the text", f"sentence {number}")
-            return next(plain.split_line(text, "sentence", number, self.splitting_rules(request), whole=True))
-        return Sentence.from_words(python_words(item, number), path="sentence", line_number=number)
+            return next(plain.Paragraph(text, number).sentences([splitter.tokens(text)], "sentence"))
+        return Sentence.from_words(plain.python_words(item, number), path="sentence", line_number=number)
 
     def from_sentence(self, sentence: Sentence) -> Example:
         """An example from a sentence with no annotation. Override it if the task's examples are not CoNLL-U."""
@@ -268,8 +272,8 @@ class WordTask(Task[Example]):
         }
 
     @functools.cached_property
-    def _splitting_rules(self) -> splitting.Rules:
-        return splitting.composed_rules(self.tables.get("splitting", {}))
+    def _own_splitter(self) -> Splitter:
+        return Splitter.by_rules(self.tables.get("splitting", {}))
 
     def _init_member(self, config: EncoderConfig, key: Array) -> Params:
         if self.joins_features:  # the top then reads a BiLSTM, whatever the encoder's width
@@ -294,18 +298,3 @@ class WordTask(Task[Example]):
             chunk = missing[start : start + 1000]
             vectors.update(zip(chunk, self.states.vectors(runner, chunk), strict=True))
         return self.but(vectors=vectors)
-
-
-def python_words(item: Any, number: int) -> list[str]:
-    """Returns the checked words of a sentence that a program gave as a list, or as a string with spaces."""
-    if not isinstance(item, str | Sequence | np.ndarray):
-        raise UserError(f"sentence {number} must be a string or a list of words, not {item!r:.40}")
-    words = item.split() if isinstance(item, str) else list(item)
-    if not words:
-        raise UserError(f"sentence {number} has no words")
-    limits.check_words(len(words), f"sentence {number}")
-    for word in words:
-        if not isinstance(word, str) or not word or "\t" in word or "\n" in word:
-            raise UserError(f"sentence {number}: {word!r} is not a word: a non-empty string with no tab or newline")
-        cells.checked_text(word, "a word", f"sentence {number}")
-    return words

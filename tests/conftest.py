@@ -14,11 +14,17 @@ atexit.register(shutil.rmtree, _SCRATCH, ignore_errors=True)
 os.environ["GLOSSAX_CACHE"] = f"{_SCRATCH}/cache"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SCRATCH}/jax")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+# Tiny models spend far longer compiling than running, and these flags compile them several times as fast.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+)
 
 from glossax.cli import main  # noqa: E402
 from glossax.studies.cells import worker  # noqa: E402
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from glossax.train import loop  # noqa: E402
+from glossax.workflows.training import segmenters  # noqa: E402
 from tests import made_up, samples  # noqa: E402
 
 # Property tests are seeded. `--hypothesis-profile=long` searches further, and at random.
@@ -58,6 +64,17 @@ def offline(monkeypatch):
 def only_marked_tests_train(request, monkeypatch):
     if not any(map(request.node.get_closest_marker, ("slow", "quick"))):
         monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("a test that trains must be marked slow"))
+
+
+@pytest.fixture(autouse=True)
+def no_segmenter_at_full_length(monkeypatch):
+    train = segmenters._trained
+
+    def short(values, *arguments):
+        assert values["segmenter.steps"], "a test must set segmenter.steps, or segmenter.train=false"
+        return train(values, *arguments)
+
+    monkeypatch.setattr(segmenters, "_trained", short)
 
 
 _FIGURES = {}

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from glossax.configs.keys.words import TREEBANK_TASKS
+
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests" / "inputs"
 PACKAGE = ROOT / "src" / "glossax"
@@ -75,6 +77,8 @@ def finetune_command(model, workdir, changes=(), preset="ud"):
         "train.keep_every": 20,
         "train.log_every": 1,
     }
+    if preset in TREEBANK_TASKS:
+        keys["segmenter.train"] = False
     return command("finetune", preset, workdir, keys | dict(changes))
 
 

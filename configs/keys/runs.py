@@ -376,6 +376,7 @@ JOINT = (
     Key("joint.NAME.dev", str, None, "As `data.dev`.", kind=Kind.SPLIT),
     Key("joint.NAME.test", str, None, "As `data.test`.", kind=Kind.SPLIT),
     Key("joint.NAME.columns", str, None, "As `data.columns`."),
+    Key("joint.NAME.max_examples", int, None, "As `data.max_examples`.", check=POSITIVE),
     Key("joint.NAME.weight", float, 1.0, "How many times an epoch goes through this set.", check=POSITIVE),
     Key("joint.NAME.own_head", bool, False, "Do not share a head with other sets of the same task."),
 )

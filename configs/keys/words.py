@@ -4,6 +4,8 @@ from glossax.configs.keys.key import BELOW_ONE, POSITIVE, Check, Key, between, o
 
 PLAIN, FROZEN, UNFROZEN = "plain", "frozen", "unfrozen"
 
+TREEBANK_TASKS = ("ud", "pos", "parse")
+
 # Such a preset leaves these keys unset, and each recipe has its own values for them.
 BY_RECIPE = (
     "auto.epochs",
@@ -64,6 +66,22 @@ WORDS = (
         "The share of subtrees that training replaces by similar ones from other sentences, if the encoder is frozen.",
         check=between(0, 1),
         only_for=("ud", "parse"),
+    ),
+    Key(
+        "segmenter.train",
+        bool,
+        True,
+        "Also train a [segmenter](running-text.md) for running text, and store it in the model.",
+        only_for=TREEBANK_TASKS,
+    ),
+    Key(
+        "segmenter.steps",
+        int,
+        None,
+        "The length of that training, whatever the length of the run.",
+        check=POSITIVE,
+        if_unset="by the size of the data",
+        only_for=TREEBANK_TASKS,
     ),
     Key("auto.plain_epochs", float, 10.0, "`auto.epochs` under the recipe `plain`.", check=POSITIVE),
 )

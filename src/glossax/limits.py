@@ -13,6 +13,7 @@ WORDS = 100_000  # in a sentence, because the vectors of all its words are in me
 PARSED_WORDS = 5000  # in a sentence to parse, which takes quadratic time and memory
 CHARACTERS = 1_000_000  # in a text to classify, a question or its context
 SHEET_CELLS = 20_000_000  # from A1 to the last cell of a spreadsheet, which is read whole
+SELECTED = 10_000  # examples that `select` chooses at once, each of which it compares with the others
 PARALLEL_SENTENCES = 10_000  # for similarity, which compares every sentence with every other
 PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in memory
 

@@ -62,10 +62,10 @@ def progress_bar(**options: Any) -> tqdm:
 
 
 @contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    """Hides notes, warnings and progress bars. A hidden warning does not count as shown for `each_warning_once`."""
+def silenced(below: int = logging.ERROR) -> Iterator[None]:
+    """Hides progress bars, and messages below a level. `each_warning_once` does not count a hidden warning."""
     level = LOGGER.level
-    LOGGER.setLevel(max(level, logging.ERROR))
+    LOGGER.setLevel(max(level, below))
     try:
         yield
     finally:

@@ -25,6 +25,7 @@ from glossax.models.layers.products import precision
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
 from glossax.tasks import task
+from glossax.tasks.calibration import Claim
 from glossax.tasks.classify import targets
 from glossax.tasks.classify.targets import Target
 from glossax.tasks.comparing import shortened
@@ -214,11 +215,31 @@ class Classification(Task[Labelled]):
         predicted, is_score = [], isinstance(self.target, targets.Score)
         for row, logits in zip(examples, self.logits(runner, examples), strict=True):
             label, confidence = self.target.decode(logits)
+            if confidence is not None:
+                confidence = float(self.calibrated("label", confidence))
             if request.complete and row.label is not None and self.target.is_labelled(row):
                 label, confidence = row.label, confidence and 1.0
             confidence = confidence if request.confidence else None
             predicted.append(dataclasses.replace(row, label=label, is_score=is_score, confidence=confidence))
         return predicted
+
+    def claims(self, gold: Labelled, system: Labelled) -> Iterator[Claim]:
+        if system.confidence is not None and self.target.is_labelled(gold):
+            is_right = set(self.target.keys(gold)) == set(self.target.keys(system))
+            texts = [" | ".join(gold.texts)]
+            yield Claim(
+                "label", system.confidence, is_right, "labels", gold.place, texts, None, _shown(gold), _shown(system)
+            )
+
+    @property
+    def makes_claims(self) -> bool:
+        return not isinstance(self.target, targets.Score)
+
+    def without_confidence(self, example: Labelled) -> Labelled:
+        return dataclasses.replace(example, confidence=None)
+
+    def certainties(self, example: Labelled) -> Sequence[float]:
+        return () if example.confidence is None else [example.confidence]
 
     def can_score(self, examples: Sequence[Labelled]) -> bool:
         return any(row.label for row in examples)
@@ -249,9 +270,7 @@ class Classification(Task[Labelled]):
         compared = self.target.compare(gold, system)
         if not compared.labels:
             return compared
-        answer, guess = (
-            ", ".join(row.label) if isinstance(row.label, tuple) else row.label or "" for row in (gold, system)
-        )
+        answer, guess = _shown(gold), _shown(system)
         is_wrong = set(self.target.keys(gold)) != set(self.target.keys(system))
         fields = [("text", shortened(text), False) for text in gold.texts]
         return dataclasses.replace(
@@ -297,6 +316,10 @@ class Classification(Task[Labelled]):
         if self.is_nli and str(row.label).casefold() == "contradictory":
             return dataclasses.replace(row, label="contradiction")
         return row
+
+
+def _shown(row: Labelled) -> str:
+    return ", ".join(row.label) if isinstance(row.label, tuple) else row.label or ""
 
 
 def _lines(path: Path) -> Iterator[Labelled]:

@@ -15,6 +15,7 @@ from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import TAGS
+from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
 from glossax.tasks.ner import crf
 from glossax.tasks.scorers import Scorer
@@ -120,12 +121,32 @@ class Entities(Tagger):
                 emissions[1:-1][(targets != IGNORE) & (targets != np.arange(len(labels)))] -= 1e6
             path = crf.best_path(emissions, transitions)[1:-1]
             tags = [labels[tag] if kept == BLANK else kept for tag, kept in zip(path, given, strict=True)]
-            confidences = []
+            predicted[index] = dataclasses.replace(sentence, tags=iob.to_iob2(tags))
             if request.confidence:
                 probabilities = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
-                confidences = np.where(np.array(given) == BLANK, probabilities, 1).tolist()
-            predicted[index] = dataclasses.replace(sentence, tags=iob.to_iob2(tags), confidences=confidences)
+                predicted[index] = self._with_confidences(predicted[index], probabilities, np.array(given) != BLANK)
         return predicted
+
+    def _with_confidences(self, example: Tagged, probabilities: np.ndarray, is_given: np.ndarray) -> Tagged:
+        """An entity's probability, before it is calibrated, is that of its least likely tag."""
+        is_outside = np.array(example.tags) == OUTSIDE
+        of_tags = np.where(is_outside, self.calibrated("outside", probabilities), self.calibrated("tag", probabilities))
+        of_entities = [
+            1.0 if is_given[start:end].all() else float(self.calibrated("entity", probabilities[start:end].min()))
+            for start, end, _ in iob.find(example.tags)
+        ]
+        confidences = np.where(is_given, 1, of_tags).tolist()
+        return dataclasses.replace(example, confidences=confidences, entity_confidences=of_entities)
+
+    def claims(self, gold: Tagged, system: Tagged) -> Iterator[Claim]:
+        yield from super().claims(gold, system)
+        wanted, _ = _spans(gold, system)
+        for (start, end, kind), confidence in zip(iob.find(system.tags), system.entity_confidences, strict=True):
+            if BLANK not in gold.tags[start:end]:
+                yield Claim("entity", confidence, (start, end, composed(kind).upper()) in wanted)
+
+    def kind_of(self, tag: str) -> str:
+        return "outside" if tag == OUTSIDE else "tag"
 
     def can_score(self, examples: Sequence[Tagged]) -> bool:
         return any(tag[2:] for sentence in examples for tag in sentence.tags)

@@ -98,6 +98,11 @@ class Proposer:
         )
         self.candidates = functools.lru_cache(2**16)(self._candidates)
 
+    def usual_form(self, word: str) -> str:
+        """Returns the word's most frequent normal form, or the word if it has none or is usually merged."""
+        seen = self._seen.get(word) or {}
+        return max(seen, key=lambda form: (seen[form], form), default="") or word
+
     def _candidates(self, word: str) -> Candidates:
         seen = self._seen.get(word) or {}
         ways: dict[str, set[str]] = defaultdict(set)

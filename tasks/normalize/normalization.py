@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from glossax.messages import UserError, note, plural, warn
 from glossax.models.model import HeadInfo, Labels
 from glossax.tasks import growing
+from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
 from glossax.tasks.task import Comparison, Request, Scores, note_unannotated
 from glossax.tasks.words import WordTask
@@ -78,10 +79,12 @@ class Normalization(WordTask[Post]):
         return posts
 
     def read_input(self, path: Path, request: Request) -> Iterator[Post]:
-        wanted = dataclasses.replace(self.wanted(Use.INPUT), rules=self.splitting_rules(request))
+        wanted = dataclasses.replace(self.wanted(Use.INPUT), splitter=self.splitting_rules(request))
         if layout := catalogue.find(self.kind, path, wanted):
             return catalogue.examples(self.kind, layout, wanted)
-        return map(self.from_sentence, plain.read_sentences(path, wanted.rules, whole_lines=True, columns=self.columns))
+        return map(
+            self.from_sentence, plain.read_sentences(path, wanted.splitter, whole_lines=True, columns=self.columns)
+        )
 
     def write(self, examples: Iterable[Post]) -> Iterator[str]:
         return catalogue.write(examples)
@@ -143,8 +146,30 @@ class Normalization(WordTask[Post]):
                 targets.append(given if is_kept else source)
             else:
                 targets.append(given if is_kept else composed(change))
-            confidences.append(1.0 if is_kept else float(probability))
+            confidences.append(1.0 if is_kept else float(self.calibrated(_kind(source, targets[-1]), probability)))
         return dataclasses.replace(post, targets=targets, confidences=confidences if request.confidence else ())
+
+    def claims(self, gold: Post, system: Post) -> Iterator[Claim]:
+        annotated = [index for index, target in enumerate(gold.targets) if target is not None]
+        for index, (source, answer, guess) in zip(annotated, _triples(gold, system), strict=True):
+            confidence, place = system.confidences[index], gold.place(index)
+            yield Claim(
+                _kind(source, guess),
+                confidence,
+                answer == guess,
+                "normal forms",
+                place,
+                gold.words,
+                index,
+                answer,
+                guess,
+            )
+
+    def without_confidence(self, example: Post) -> Post:
+        return dataclasses.replace(example, confidences=())
+
+    def certainties(self, example: Post) -> Sequence[float]:
+        return example.confidences
 
     def can_score(self, examples: Sequence[Post]) -> bool:
         pairs = (pair for post in examples for pair in post.composed_pairs())
@@ -204,6 +229,10 @@ def _triples(gold: Post, system: Post) -> Iterator[tuple[str, str, str]]:
     for (source, answer), guess in zip(gold.composed_pairs(), system.targets, strict=True):
         if answer is not None:
             yield source, answer, source if guess is None else comparable(guess)
+
+
+def _kind(source: str, target: str | None) -> str:
+    return "kept" if composed(target or "") == composed(source) else "changed"
 
 
 def _edit(source: str, target: str) -> str:

@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
 
 import flax.linen as nn
 import jax
@@ -18,8 +18,9 @@ from glossax.models.encoder import Batch, Dense, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.dropout import Dropout
+from glossax.models.model import HeadInfo
 from glossax.tasks import growing, task
-from glossax.tasks.normalize import candidates
+from glossax.tasks.normalize import bigrams, candidates
 from glossax.tasks.normalize.candidates import Proposer, Vocabulary
 from glossax.tasks.normalize.normalization import Normalization, Seen, count_replacements, is_copied
 from glossax.tasks.task import Request, softmax, summed_cross_entropy
@@ -30,7 +31,14 @@ from glossax.text.subwords.tokenizer import Tokenizer
 
 _PIECES = 3  # a candidate is represented by the mean embedding of its first pieces, up to this many
 _FEATURES = candidates.FEATURES + 5
+_BIGRAM_FEATURES = 4
 _WIDTH, _MEANING_WIDTH = 128, 32
+
+# The table of `bigrams.count`. A model from release 0.1.0 has none, and always takes the likeliest candidate.
+_BIGRAMS = "bigrams"
+
+# F1 gains from any change whose probability is above half of the F1 that can be reached (Lipton et al. 2014).
+_WORTH_CHANGING = 0.4
 
 # The training posts are split into this many folds, and each post's features use counts from the other folds only. So
 # the ranker meets unseen words about as often in training as it will in prediction.
@@ -70,8 +78,22 @@ class Ranker(Normalization):
         return Top(config, self.dropout)
 
     def top_inputs(self, config: EncoderConfig) -> Arrays:
-        blank = {name: values[None] for name, values in _blank(1).items()}
+        blank = {name: values[None] for name, values in self._blank(1).items()}
         return blank | {"word_table": np.zeros((1, config.width), np.float32)}
+
+    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+        fitted = super().fit(examples, tokenizer)
+        return fitted.but(tables=fitted.tables | {_BIGRAMS: dict(sorted(_count_bigrams(examples).items()))})
+
+    def grow(self, earlier: HeadInfo, examples: Sequence[Post]) -> Self | None:
+        grown = super().grow(earlier, examples)
+        if grown is None:
+            return None
+        tables = {name: table for name, table in grown.tables.items() if name != _BIGRAMS}
+        if _BIGRAMS in earlier.tables:
+            counts = Counter(earlier.tables[_BIGRAMS]) + Counter(self.tables[_BIGRAMS])
+            tables[_BIGRAMS] = dict(sorted(counts.items()))
+        return grown.but(tables=tables)
 
     def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         by_word: list[Arrays] = [{} for _ in examples]
@@ -81,7 +103,8 @@ class Ranker(Normalization):
             others = count_replacements(post for index, post in enumerate(examples) if index % _FOLDS != fold)
             proposer = Proposer(growing.added_counts(earlier, others), _vocabulary(tokenizer))
             posts = examples[fold::_FOLDS]
-            described = self._describe(posts, proposer, tokenizer)
+            pair_counts = Counter[str](self.tables.get(_BIGRAMS)) - _count_bigrams(posts)
+            described = self._describe(posts, proposer, pair_counts, tokenizer)
             for index, post, (arrays, forms) in zip(range(fold, len(examples), _FOLDS), posts, described, strict=True):
                 pairs = list(zip((target for _, target in post.composed_pairs()), forms, strict=True))
                 gold = [options.index(target) if target in options else IGNORE for target, options in pairs]
@@ -99,7 +122,7 @@ class Ranker(Normalization):
         model = runner.model
         if not self._proposers:
             self._proposers["all"] = Proposer(self.seen, _vocabulary(model.tokenizer))
-        described = self._describe(examples, self._proposers["all"], model.tokenizer)
+        described = self._describe(examples, self._proposers["all"], self.tables.get(_BIGRAMS, {}), model.tokenizer)
         nodes = [
             arrays | {"states": node["states"][1:]}
             for node, (arrays, _) in zip(self.nodes(runner, examples), described, strict=True)
@@ -111,8 +134,12 @@ class Ranker(Normalization):
             probabilities = softmax(row[span])
             _, forms = described[index]
             chosen = probabilities.argmax(-1)
+            if _BIGRAMS in self.tables:
+                others = probabilities[:, 1:]
+                chosen = np.where(others.max(-1) > _WORTH_CHANGING, 1 + others.argmax(-1), chosen)
             changes = [options[best] if best else None for options, best in zip(forms, chosen, strict=True)]
-            predicted[index] = self.answered(examples[index], changes, probabilities.max(-1), request)
+            confidences = probabilities[np.arange(len(chosen)), chosen]
+            predicted[index] = self.answered(examples[index], changes, confidences, request)
         return predicted
 
     def _seen_before(self, examples: Sequence[Post]) -> Seen:
@@ -125,7 +152,7 @@ class Ranker(Normalization):
         return {source: dict(counts) for source, counts in before.items() if counts}
 
     def _describe(
-        self, posts: Sequence[Post], proposer: Proposer, tokenizer: Tokenizer
+        self, posts: Sequence[Post], proposer: Proposer, pair_counts: Mapping[str, int], tokenizer: Tokenizer
     ) -> list[tuple[Arrays, list[list[str]]]]:
         """Returns (arrays, candidates) for each post.
 
@@ -137,10 +164,11 @@ class Ranker(Normalization):
 
         described = []
         for post in posts:
-            arrays = _blank(len(post.words))
+            arrays = self._blank(len(post.words))
             options = []
             arrays["piece_shares"][:, 0, 0] = 1
             words = [composed(word) for word in post.words]
+            usual = [bigrams.EDGE, *(_as_context(proposer.usual_form(key)) for key in self.keys(post)), bigrams.EDGE]
             is_in_capitals = sum(map(str.isupper, words)) > len(words) / 3
             for index, (word, key) in enumerate(zip(words, self.keys(post), strict=True)):
                 options.append(proposed[key].forms if key in proposed else [key])
@@ -152,17 +180,31 @@ class Ranker(Normalization):
                     arrays["piece_shares"][index, number, : len(ids)] = 1 / len(ids)
                     sizes = (min(len(pieces[text].ids), 4) / 2 for text in (key, form))
                     casing = (word.istitle() and index > 0, word.isupper() and not is_in_capitals, index == 0)
-                    arrays["features"][index, number] = [*features, *sizes, *casing]
+                    arrays["features"][index, number, :_FEATURES] = [*features, *sizes, *casing]
+                if _BIGRAMS in self.tables:
+                    before, after = usual[index], usual[index + 2]
+                    fits = np.array([bigrams.fit_between(pair_counts, before, form, after) for form in options[-1]])
+                    arrays["features"][index, : len(fits), _FEATURES:] = np.hstack([fits, fits - fits[0]]) / 2
             described.append((arrays, options))
         return described
 
+    def _blank(self, words: int) -> Arrays:
+        features = _FEATURES + (_BIGRAM_FEATURES if _BIGRAMS in self.tables else 0)
+        return {
+            "features": np.zeros((words, candidates.COUNT, features), np.float32),
+            "candidate_ids": np.zeros((words, candidates.COUNT, _PIECES), np.int32),
+            "piece_shares": np.zeros((words, candidates.COUNT, _PIECES), np.float32),
+        }
 
-def _blank(words: int) -> Arrays:
-    return {
-        "features": np.zeros((words, candidates.COUNT, _FEATURES), np.float32),
-        "candidate_ids": np.zeros((words, candidates.COUNT, _PIECES), np.int32),
-        "piece_shares": np.zeros((words, candidates.COUNT, _PIECES), np.float32),
-    }
+
+def _as_context(form: str) -> str:
+    """All mentions count as one word, as do all hashtags and all URLs."""
+    return form[0] if is_copied(form) else form
+
+
+def _count_bigrams(posts: Sequence[Post]) -> Counter[str]:
+    forms = ([source if target is None else target for source, target in post.composed_pairs()] for post in posts)
+    return bigrams.count(" ".join(map(_as_context, own)) for own in forms)
 
 
 @functools.partial(jax.jit, static_argnums=0)

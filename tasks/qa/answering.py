@@ -24,6 +24,7 @@ from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import ENDS, FOR_ANSWERS
 from glossax.tasks import task
+from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import shortened
 from glossax.tasks.qa import qa_scores
 from glossax.tasks.task import Comparison, Request, Scores, Task, in_row, note_unannotated, softmax
@@ -230,11 +231,26 @@ class Answering(Task[Question]):
                 confidence = best.probability
                 answer = answer if self.tables.get("cuts_words") else widened(text, answer)
                 answers = [_as_written(question.context, answer)]
+            confidence = self.calibrated("answer", confidence)
             if request.complete and question.answers is not None:
                 answers, confidence = list(question.answers), 1.0
             shown = float(confidence) if request.confidence else None
             predicted.append(dataclasses.replace(question, answers=answers, confidence=shown))
         return predicted
+
+    def claims(self, gold: Question, system: Question) -> Iterator[Claim]:
+        if gold.answers is not None and system.confidence is not None:
+            answers, guess = [answer.text for answer in gold.answers], system.answers[0].text if system.answers else ""
+            is_right, shown = bool(qa_scores.exact_match(answers, guess)), " | ".join(dict.fromkeys(answers))
+            yield Claim(
+                "answer", system.confidence, is_right, "answers", gold.place, [gold.question], None, shown, guess
+            )
+
+    def without_confidence(self, example: Question) -> Question:
+        return dataclasses.replace(example, confidence=None)
+
+    def certainties(self, example: Question) -> Sequence[float]:
+        return () if example.confidence is None else [example.confidence]
 
     def can_score(self, examples: Sequence[Question]) -> bool:
         return any(question.answers is not None for question in examples)

@@ -1,6 +1,8 @@
-"""Finds the maximum spanning dependency tree that has exactly one root."""
+"""Finds the best dependency tree that has exactly one root, and the probabilities of arcs in such trees."""
 
 import numpy as np
+
+_FLOOR = -20.0  # the lowest log weight of an arc, beside 0 for its word's best
 
 
 def best_tree(scores: np.ndarray) -> np.ndarray:
@@ -52,3 +54,24 @@ def best_tree(scores: np.ndarray) -> np.ndarray:
         arc |= cycle_arcs
         arc[int(group_before[entering[0]])] = entering
     return np.array([arc[word][1] for word in range(count)])
+
+
+def marginals(scores: np.ndarray) -> np.ndarray:
+    """Returns the probability [words, 1 + words] of each arc, summed over all trees that have exactly one root.
+
+    A tree's probability is in proportion to the exponential of its summed `scores`. This is the matrix-tree theorem,
+    in the form of Koo et al. (2007).
+    """
+    count = len(scores)
+    is_loop = np.eye(count, count + 1, 1, dtype=bool)
+    logs = np.where(is_loop, -np.inf, scores.astype(np.float64))
+    # The floor keeps the matrix invertible where the best arcs form a cycle.
+    weights = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), _FLOOR)) * ~is_loop
+    from_root, from_words = weights[:, 0], weights[:, 1:]
+
+    laplacian = np.diag(from_words.sum(axis=1)) - from_words.T  # [head, dependent]
+    laplacian[0] = from_root
+    inverse = np.linalg.inv(laplacian)
+    is_later = np.arange(count) > 0
+    by_word = from_words * ((np.diag(inverse) * is_later)[:, None] - inverse * is_later)
+    return np.clip(np.column_stack([from_root * inverse[:, 0], by_word]), 0, 1)

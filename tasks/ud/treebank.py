@@ -1,5 +1,6 @@
 """Tagging, morphology and dependency parsing of CoNLL-U (thesis 5.3.1). The root is the sentence's opening piece."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import FOR_WORDS, TAGS
 from glossax.tasks import growing
+from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words
 from glossax.tasks.scorers import Scorer
 from glossax.tasks.task import (
@@ -25,11 +27,12 @@ from glossax.tasks.task import (
     Scores,
     StepInfo,
     in_row,
-    softmax,
     summed_cross_entropy,
     warn_of_unseen,
 )
-from glossax.tasks.ud import morphology, mst, ud_scores
+from glossax.tasks.ud import confidence, morphology, ud_scores
+from glossax.tasks.ud.alignment import Alignment
+from glossax.tasks.ud.draft import Draft
 from glossax.tasks.ud.subtrees import Subtrees
 from glossax.tasks.ud.top import EARLY, Top
 from glossax.tasks.words import WordTask
@@ -41,50 +44,9 @@ from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
 
 _PREDICTED = ("lemma", "upos", "xpos", "feats", "head", "deprel")
-_CONFIDENCE = "Confidence"  # in MISC, as in `UposConfidence=0.9913`
 
 # If a lexicon has less than this share of a text's words, the text is taken to be in another language.
 _SAME_LANGUAGE = 0.15
-
-
-class _Draft:
-    """A sentence whose predicted columns are being filled in."""
-
-    def __init__(self, sentence: Sentence, request: Request) -> None:
-        self._sentence, self._request = sentence, request
-        self.forms = sentence.words
-        self.columns: dict[str, list[str]] = {}
-        self._confidences: dict[str, list[float]] = {}
-
-    def given(self, column: str) -> Sequence[str | None]:
-        """Returns the input's own value of a column for each word if it is to be kept, and otherwise None."""
-        if not self._request.complete:
-            return [None] * len(self.forms)
-        if column == "feats":
-            return morphology.annotation([self._sentence], column)[0]
-        return [None if value == BLANK else value for value in self._sentence.column(column)]
-
-    def fill(self, column: str, values: Sequence[str], scores: np.ndarray, chosen: np.ndarray) -> None:
-        """Sets a column to the predicted `values`, but keeps any value that the input gave.
-
-        A value's confidence is the probability of its class in `chosen` [words], under `scores` [words, classes].
-        """
-        given = self.given(column)
-        self.columns[column] = [kept or value for kept, value in zip(given, values, strict=True)]
-        if self._request.confidence:
-            probs = softmax(scores)[np.arange(len(chosen)), chosen]
-            self._confidences[column] = [1 if kept else prob for kept, prob in zip(given, probs, strict=True)]
-
-    def finished(self) -> Sentence:
-        sentence = self._sentence.with_columns(self.columns)
-        if self._confidences:
-            keys = [f"{name.capitalize()}{_CONFIDENCE}" for name in self._confidences]
-            by_word = zip(*self._confidences.values(), strict=True)
-            sentence = sentence.with_misc([dict(zip(keys, map("{:.4f}".format, own), strict=True)) for own in by_word])
-        # The input's enhanced graph belongs to the input's tree. If it stayed beside a predicted tree, a scorer would
-        # count it as predicted.
-        has_new_heads = "head" in self.columns and None in self.given("head")
-        return sentence.without_enhanced_graph() if has_new_heads else sentence
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,6 +59,7 @@ class Treebank(WordTask[Sentence]):
     has_columns: ClassVar[bool] = True  # of a table to annotate
     input_keeps_annotation: ClassVar[bool] = True
     pair_outputs: ClassVar[tuple[str, ...]] = ("heads",)
+    has_multiword_tokens: ClassVar[bool] = True
 
     @property
     def metric(self) -> str:
@@ -124,7 +87,7 @@ class Treebank(WordTask[Sentence]):
             yield self._checked(sentence, as_gold=request.complete)
 
     def write(self, examples: Iterable[Sentence]) -> Iterator[str]:
-        return conllu.write(examples)
+        return conllu.write(map(confidence.in_misc, examples))
 
     def from_sentence(self, sentence: Sentence) -> Sentence:
         return self._checked(sentence, as_gold=False)
@@ -137,10 +100,8 @@ class Treebank(WordTask[Sentence]):
 
     def to_python(self, example: Sentence) -> list[dict[str, Any]]:
         words: list[dict[str, Any]] = super().to_python(example)
-        for word, misc in zip(words, example.column("misc"), strict=True):
-            pairs = [item.split(f"{_CONFIDENCE}=") for item in misc.split("|") if _CONFIDENCE in item]
-            if pairs:
-                word["confidence"] = {name.lower(): float(value) for name, value in pairs}
+        for index, word in enumerate(words if example.confidences else ()):
+            word["confidence"] = {name: round(own[index], 4) for name, own in example.confidences.items()}
         return words
 
     def tokens(self, example: Sentence) -> Sequence[Token]:
@@ -246,7 +207,7 @@ class Treebank(WordTask[Sentence]):
     # Prediction and scores
 
     def decode(self, scorer: Scorer, examples: Sequence[Sentence], request: Request) -> list[Sentence]:
-        drafts = [_Draft(sentence, request) for sentence in examples]
+        drafts = [Draft(self, sentence, request) for sentence in examples]
         first_pass = [TAGS] if self.tags else []
         first_pass.extend(self._decoders)
         if self.parses:
@@ -262,7 +223,7 @@ class Treebank(WordTask[Sentence]):
                 best = scores.argmax(-1)
                 draft.fill(column, list(map(decoder.value, best, draft.forms)), scores, best)
             if self.parses:
-                _attach(draft, logits["heads"])
+                draft.attach(logits["heads"])
 
         if self.parses:
             relations = self.labels["relations"]
@@ -275,6 +236,18 @@ class Treebank(WordTask[Sentence]):
                 best = scores.argmax(-1)
                 drafts[index].fill("deprel", [relations[relation] for relation in best], scores, best)
         return [draft.finished() for draft in drafts]
+
+    def claims(self, gold: Sentence, system: Sentence) -> Iterator[Claim]:
+        return confidence.claims(gold, system)
+
+    def without_confidence(self, example: Sentence) -> Sentence:
+        return dataclasses.replace(example, confidences={})
+
+    def certainties(self, example: Sentence) -> Sequence[float]:
+        return confidence.certainties(example)
+
+    def with_doubts_marked(self, example: Sentence, below: float) -> Sentence:
+        return confidence.with_doubts(example, below)
 
     def can_score(self, examples: Sequence[Sentence]) -> bool:
         return ud_scores.count_gold(examples, self.metric) > 0
@@ -295,7 +268,20 @@ class Treebank(WordTask[Sentence]):
 
     def score(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:
         check_same_words(gold, system)
-        scores = {}
+        return {metric: ud_scores.accuracy(gold, system, metric) for metric in self._scored(gold, system)}
+
+    def score_aligned(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:
+        """As `score`, but the system may have split the text in another way, which is scored too."""
+        if [list(map(composed, one.words)) for one in gold] != [list(map(composed, one.words)) for one in system]:
+            return Alignment(gold, system).scores(self._scored(gold, system))
+        scores = {"words": 100.0, "sentences": 100.0} | self.score(gold, system)
+        # A system that was given the gold words may have dropped the lines of multiword tokens, and so their text.
+        with contextlib.suppress(UserError):
+            return Alignment(gold, system).scores() | scores
+        return scores
+
+    def _scored(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> list[str]:
+        metrics = []
         for metric, (column, *_) in ud_scores.COLUMNS.items():
             if column in morphology.COLUMNS and not self.labels:
                 # No model says which columns were predicted, so score whichever ones the system's file has.
@@ -303,8 +289,8 @@ class Treebank(WordTask[Sentence]):
             else:
                 is_scored = self._predicts(column)
             if is_scored and ud_scores.count_gold(gold, metric):
-                scores[metric] = ud_scores.accuracy(gold, system, metric)
-        return scores
+                metrics.append(metric)
+        return metrics
 
     def compare(self, gold: Sentence, system: Sentence) -> Comparison:
         return ud_scores.compare(gold, system, self._main_metrics)
@@ -385,18 +371,6 @@ def _non_root_relations(labels: Labels) -> set[str]:
 
 def _labels(sentence: Sentence, column: str) -> list[str]:
     return [composed(label) for label in sentence.column(column)]
-
-
-def _attach(draft: _Draft, scores: np.ndarray) -> None:
-    """Fills in the heads of the best tree that contains every given arc, for `scores` [words, 1 + words]."""
-    scores = scores.astype(np.float64)
-    bonus = (np.ptp(scores) + 1) * len(scores)
-    for word, head in enumerate(draft.given("head")):
-        if head is not None:
-            scores[word, int(head)] += bonus
-    heads = mst.best_tree(scores)
-    np.fill_diagonal(scores[:, 1:], -np.inf)
-    draft.fill("head", list(map(str, heads)), scores, heads)
 
 
 TASKS = [

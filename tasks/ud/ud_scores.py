@@ -33,28 +33,30 @@ _LANGUAGE = re.compile(r"(?:^|\|)(?:Lang|LangO|LangID|CSID)=([^|]+)")
 
 
 def count_gold(gold: Sequence[Sentence], metric: str) -> int:
-    return sum(None not in answer for answer in _answers(gold, metric))
+    return sum(None not in answer for answer in answers(gold, metric))
 
 
 def accuracy(gold: Sequence[Sentence], system: Sequence[Sentence], metric: str) -> float:
     """Returns the percentage correct among words that have gold annotation. Any lemma is correct if the gold is `_`."""
-    pairs = [pair for pair in zip(_answers(gold, metric), _answers(system, metric), strict=True) if None not in pair[0]]
-    return (
-        100 * sum(answer == guess or (metric, answer) == ("lemmas", (BLANK,)) for answer, guess in pairs) / len(pairs)
-    )
+    pairs = [pair for pair in zip(answers(gold, metric), answers(system, metric), strict=True) if None not in pair[0]]
+    return 100 * sum(agree(metric, *pair) for pair in pairs) / len(pairs)
+
+
+def agree(metric: str, answer: tuple[str | None, ...], guess: tuple[str | None, ...]) -> bool:
+    return answer == guess or (metric, answer) == ("lemmas", (BLANK,))
 
 
 def compare(gold: Sentence, system: Sentence, metrics: Sequence[str]) -> Comparison:
     tallies: dict[str, tuple[float, float]] = {}
     wrong = {}
     for metric in metrics:
-        pairs = list(zip(_answers([gold], metric), _answers([system], metric), strict=True))
+        pairs = list(zip(answers([gold], metric), answers([system], metric), strict=True))
         wrong[metric] = [None not in answer and answer != guess for answer, guess in pairs]
         scored = sum(None not in answer for answer, _ in pairs)
         tallies[metric] = (scored - sum(wrong[metric]), scored)
 
     def both(column: str) -> list[tuple[str | None, str | None]]:
-        return list(zip(_comparable([gold], column), _comparable([system], column), strict=True))
+        return list(zip(comparable([gold], column), comparable([system], column), strict=True))
 
     labels = {}
     view: dict[str, Any] = {"words": gold.words}
@@ -62,8 +64,8 @@ def compare(gold: Sentence, system: Sentence, metrics: Sequence[str]) -> Compari
         labels["UPOS"] = view["tags"] = both("upos")
     if "las" in metrics:
         labels["DEPREL"] = both("deprel")
-        answers, guesses = (zip(one.heads, one.column("deprel"), strict=True) for one in (gold, system))
-        view["arcs"] = list(zip(answers, guesses, wrong["las"], strict=True))
+        wanted, found = (zip(one.heads, one.column("deprel"), strict=True) for one in (gold, system))
+        view["arcs"] = list(zip(wanted, found, wrong["las"], strict=True))
     return Comparison(
         tallies=tallies,
         labels={name: [pair for pair in pairs if pair[0] is not None] for name, pairs in labels.items()},
@@ -91,15 +93,15 @@ def baseline(gold: Sequence[Sentence]) -> list[Sentence]:
 
 
 def _most_frequent(sentences: Sequence[Sentence], column: str) -> str:
-    counts = Counter(label for label in _comparable(sentences, column) if label)
+    counts = Counter(label for label in comparable(sentences, column) if label)
     return counts.most_common(1)[0][0] if counts else BLANK
 
 
-def _answers(sentences: Sequence[Sentence], metric: str) -> list[tuple[str | None, ...]]:
-    return list(zip(*(_comparable(sentences, column) for column in COLUMNS[metric]), strict=True))
+def answers(sentences: Sequence[Sentence], metric: str) -> list[tuple[str | None, ...]]:
+    return list(zip(*(comparable(sentences, column) for column in COLUMNS[metric]), strict=True))
 
 
-def _comparable(sentences: Sequence[Sentence], column: str) -> list[str | None]:
+def comparable(sentences: Sequence[Sentence], column: str) -> list[str | None]:
     """Returns a column's value for every word in the form that the scorer compares, or None if not annotated."""
     if column in morphology.COLUMNS:
         values = [value for row in morphology.annotation(sentences, column) for value in row]

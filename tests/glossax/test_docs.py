@@ -18,6 +18,7 @@ import glossax
 from glossax.cli import arguments
 from glossax.cli.config_flags import parse_config
 from glossax.configs import common
+from glossax.configs.keys.words import TREEBANK_TASKS
 from glossax.studies.cells import worker
 from glossax.text import conllu
 from glossax.workflows import settings
@@ -120,6 +121,9 @@ def shrunk(command, page):
     ):
         is_about_recipe = page in RECIPE_PAGES or any(flag.startswith("--config.head.") for flag in given)
         keys |= SMALL_NETWORK if is_about_recipe else {"head.recipe": "plain"}
+    if given["--config"] in (*TREEBANK_TASKS, "adapt"):
+        is_shown = (page.stem, name) == ("annotating", "finetune") and "--config.model" not in given
+        keys |= {"segmenter.steps": 1} if is_shown else {"segmenter.train": "false"}
     if given["--config"] == "small":
         keys["model"] = "tiny"
     if given["--config"] == "probe":
@@ -176,16 +180,21 @@ def test_every_config_flag_parses_as_written():
         parse_config(preset, flags)
 
 
-def test_the_python_example_runs(provide, monkeypatch, capsys):
+def test_the_python_examples_and_the_notebook_run(provide, monkeypatch, capsys):
     def small(preset, config=glossax.config):
-        (changed := config(preset)).update_from_flattened_dict(SHORT | SMALL_NETWORK)
+        (changed := config(preset)).update_from_flattened_dict(SHORT | SMALL_NETWORK | {"segmenter.train": False})
         return changed
 
     monkeypatch.setattr(glossax, "config", small)
     shutil.copy(SAMPLE / "train.conllu", "train.conllu")
-    exec(blocks(ROOT / "docs/python.md", "python")[0], names := {})
+    exec("".join(blocks(ROOT / "docs/python.md", "python")[:2]), names := {})
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == ["The", "boat", "leaves", "."]
-    assert names["vectors"].shape == (2, 128)
+    assert (names["vectors"].shape, names["states"].shape, names["by_layer"].shape) == ((4, 128), (3, 3, 128), (3,))
+
+    provide("--input", "dev.conllu,news.txt")
+    cells = json.loads((ROOT / "docs/loop.ipynb").read_text())["cells"]
+    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), names := {})
+    assert (len(names["corrected"].sentences), results(Path("runs/second"))["dev"]["las"] > 0) == (10, True)
 
 
 def test_the_config_file_is_read(tmp_path):

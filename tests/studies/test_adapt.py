@@ -7,10 +7,12 @@ import pytest
 import glossax
 from glossax.cli import main
 from glossax.configs import common
-from glossax.studies.adapt import budget, estimate, search, verdicts
+from glossax.studies.adapt import budget, estimate, planning, search, verdicts
 from glossax.studies.adapt.treatments import Treatment
+from glossax.tasks.registry import TASKS
 from glossax.text import conllu
 from glossax.train import speed
+from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows.training import encoders, fast
 from tests import made_up
 from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
@@ -35,6 +37,7 @@ def keys(pretrained, tmp_path_factory):
         "train.epochs": 2,
         "train.learning_rate": 1e-3,
         "pretrain.train.steps": 10,
+        "segmenter.train": False,
     }
 
 
@@ -206,7 +209,7 @@ def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_he
         (tmp_path / f"{name}.conllu").write_text(conllu.to_text(own))
     keys = {"task": "pos", "data.train": "few.conllu", "data.dev": SAMPLE / "dev.conllu", "train.epochs": 15}
     keys |= {"joint.good.train": "good.conllu", "joint.bad.train": "bad.conllu", "joint.bad.weight": 0.5}
-    keys |= {"head.width": 16, "head.members": 2, "data.max_length": 32}
+    keys |= {"head.width": 16, "head.members": 2, "data.max_length": 32, "segmenter.train": False}
     monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
     cli(*command("adapt", "adapt", "run", keys))
 
@@ -216,3 +219,35 @@ def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_he
     config = json.loads((tmp_path / "run/config.json").read_text())["config"]
     assert (config["head"]["recipe"], config["head"]["members"], list(config["joint"])) == ("frozen", 2, ["good"])
     assert "already finished" in cli(*command("adapt", "adapt", "run", keys)).err
+
+
+@pytest.mark.parametrize("task", ["pos", "ner"])
+def test_self_training_ends_no_lower_than_its_teacher_and_leaves_out_annotated_text(
+    task, pretrained, data, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
+    files = data["ner" if task == "ner" else "ud"]
+    keys = {"task": task, "model": pretrained, "data.train": files["train"], "data.max_examples": 30}
+    keys |= {"data.dev": files["dev"], "data.test": files["dev"], "data.raw": SAMPLE / "raw.txt", "train.epochs": 8}
+    keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "pretrain.train.steps": 2}
+    cli(*command("adapt", "adapt", tmp_path, keys | ({"segmenter.train": False} if task == "pos" else {})))
+
+    teacher, student = outcome(tmp_path)["rounds"][-1]["entries"]
+    assert student["dev"] >= teacher["dev"]
+    assert (teacher["test"], student["test"]) == (None, student["dev"])
+    assert ("self-training" in results(tmp_path)["treatment"]) == (results(tmp_path)["best_step"] > 0)
+    (annotated,) = tmp_path.glob("adapt/annotated.*")
+    texts = [{TASKS[task].text(one) for one in TASKS[task].read(path)} for path in (annotated, *files.values())]
+    assert (len(texts[0]) > 100, texts[0] & (texts[1] | texts[2])) == (True, set())
+    assert not list(tmp_path.glob("adapt/teacher/**/*.safetensors"))
+
+
+def test_too_much_related_data_is_sampled_and_the_winner_chooses_its_own_length(pretrained, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e12, 1))
+    monkeypatch.setattr(planning, "_MOST_RELATED_WORDS", 274)  # a tenth of the file
+    config = glossax.config("adapt")
+    config.model, config.data.train = str(pretrained), str(SAMPLE / "dev.conllu")
+    config.joint.other = {"train": str(SAMPLE / "train.conllu")}
+    inputs, _ = search._open(config, RunFolder(tmp_path / "run"))
+    plan = planning.make_plan(inputs, tmp_path / "text.txt")
+    assert (plan.related_keys, plan.lengths.final_is_usual) == ({"joint.other.max_examples": 32}, True)

@@ -1,9 +1,11 @@
 import dataclasses
 import json
+import math
 
 import numpy as np
 import pytest
 
+from glossax.tasks.normalize import bigrams
 from glossax.tasks.normalize.candidates import Proposer, Vocabulary
 from glossax.tasks.normalize.piece_alignment import Speller
 from glossax.tasks.registry import TASKS
@@ -122,3 +124,10 @@ def test_a_normal_form_is_among_the_candidates(word, normal):
     forms = Proposer({"u": {"you": 3}, "goin": {"going": 1}}, Vocabulary(TOKENIZER)).candidates(word).forms
     assert forms[0] == word
     assert normal in forms
+
+
+def test_a_bigram_of_the_training_posts_fits_better_than_its_words_alone():
+    counts = bigrams.count(["you are late", "your boat", "you are here", "ann@sea.org"])
+    (_, seen), (_, unseen) = (bigrams.fit_between(counts, bigrams.EDGE, form, "boat") for form in ("your", "you are"))
+    # Of 16 words and edges, `your` and `boat` occur once each and once together; `are` occurs twice, never before it.
+    assert (seen, unseen) == pytest.approx((math.log(1.3 / (1 / 16 + 0.3)), math.log(0.3 / (2 / 16 + 0.3))))

@@ -6,7 +6,7 @@ import pytest
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers
 
-from glossax.text import composing, splitting
+from glossax.text import composing, sentence_ends, splitting
 from glossax.text.corpus import statistics
 from glossax.text.scripts import transliteration
 from glossax.text.splitting import Token
@@ -82,7 +82,7 @@ def test_text_is_split_alike_and_keeps_its_characters(seed):
     for text in texts(seed + 1):
         tokens = splitting.split_tokens(text, rules)
         assert "".join(token.form + " " * token.space_after for token in tokens).split() == text.split()
-        found.append([[normalize("NFC", token.form) for token in one] for one in splitting.split_sentences(tokens)])
+        found.append([[normalize("NFC", token.form) for token in one] for one in sentence_ends.split_sentences(tokens)])
     assert found[0] == found[1] == found[2]
 
 

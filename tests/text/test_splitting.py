@@ -1,6 +1,6 @@
 import pytest
 
-from glossax.text import conllu, splitting
+from glossax.text import conllu, sentence_ends, splitting
 from glossax.text.splitting import Token
 from tests.samples import awkward
 
@@ -32,12 +32,26 @@ def test_text_is_split_as_the_training_data_is(training, expected):
 
 
 @pytest.mark.parametrize(
-    "sentences", [['He said "Go."', "It cost 3.5 pounds, etc. or so!", "Why?"], ["渡船走了。", "他来了。"]]
+    "sentences",
+    [
+        ['He said "Go."', "It cost 3.5 pounds, etc. or so!", "Why?"],
+        ["渡船走了。", "“他来了。”", "好。"],
+        ["J. R. Vole and A.B. Reed row.", "So do I.", "She is 25.", "Nobody minds."],
+        ["1. Am 3. Oktober fuhr das 2. Boot.", "„Halt!“", "Er rief: »Los.«", "»Gut.«", "Bis 4. Mai."],
+        ["Il dit : « Partons. »", "« Oui ! »", "Bien."],
+        ["เรือข้ามฟาก ออกจากท่าเวลาเก้าโมงและกลับมาก่อนที่น้ำจะเปลี่ยนทิศทางทุกวัน", "ไม่มีใครสนใจฝน"],
+    ],
 )
 def test_sentences_end_at_their_marks(sentences):
-    text = (" " if sentences[0].isascii() else "").join(sentences)
-    found = splitting.split_sentences(splitting.split_tokens(text, {}))
+    text = ("" if "。" in sentences[0] else " ").join(sentences)
+    found = sentence_ends.split_sentences(splitting.split_tokens(text, {}))
     assert ["".join(token.form + " " * token.space_after for token in one).strip() for one in found] == sentences
+
+
+@pytest.mark.parametrize("text", ["and so on " * 3000, "渡船" * 3000])
+def test_text_with_no_punctuation_is_cut_into_sentences_that_a_parser_takes(text):
+    lengths = list(map(len, sentence_ends.split_sentences(found := splitting.split_tokens(text, {}))))
+    assert (max(lengths) <= 1000, sum(lengths)) == (True, len(found))
 
 
 def test_tokens_go_to_conllu_and_back():

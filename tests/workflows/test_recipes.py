@@ -133,7 +133,7 @@ def test_a_run_stores_its_choices_and_a_named_model_is_only_warned_of(pretrained
     for name in (MBERT, XLMR):
         shutil.copytree(pretrained / "model", name)
     keys = {"data.train": made_up.in_georgian(SAMPLE / "dev.conllu", tmp_path), "train.steps": 1}
-    keys |= {"head.width": 4, "head.members": 1}
+    keys |= {"head.width": 4, "head.members": 1, "segmenter.train": False}
     said = cli(*command("finetune", "pos", "run", keys)).err
     assert all(line in said for line in ("transliterated (georgian)", "encoder: ", "recipe: frozen"))
     assert Tokenizer.load(tmp_path / "run/model").script.name == "georgian"

@@ -38,7 +38,8 @@ def test_results_predictions_evaluate_and_score_agree(finetuned, cli):
     assert scores["las"] > 40
     assert json.loads(cli("evaluate", f"--model={finetuned}", f"--input={dev}", "--json").out) == {str(dev): scores}
     system = finetuned / "predictions" / "dev-dev.conllu"
-    assert json.loads(cli("score", "--task=ud", f"--gold={dev}", f"--system={system}", "--json").out) == scores
+    scored = json.loads(cli("score", "--task=ud", f"--gold={dev}", f"--system={system}", "--json").out)
+    assert scored == scores | dict.fromkeys(("tokens", "words", "sentences"), 100)
 
 
 def test_a_finished_run_is_left_alone_even_if_its_data_has_moved(pretrained, finetuned, tmp_path, cli):

@@ -61,7 +61,8 @@ def test_a_task_is_learned_and_its_export_scores_the_same_in_every_way(preset, t
     )
     assert (system.stat().st_size > saved.stat().st_size) == (preset != "classify_scores")  # a score has no confidence
     scored = json.loads(cli("score", f"--task={task_of(preset)}", f"--gold={dev}", f"--system={system}", "--json").out)
-    assert scored == {name: value for name, value in scores.items() if not name.endswith("seen")}
+    split = dict.fromkeys(("tokens", "words", "sentences") if task_of(preset) == "ud" else (), 100)
+    assert scored == split | {name: value for name, value in scores.items() if not name.endswith("seen")}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ SENTENCES = ["the baker sees Tom in Port Ellen", "Ann iz at da harbour with 2 bo
 
 def train_on(cli, preset, model, train, folder, keys=()):
     keys = {"model": model, "data.train": train, "data.max_length": 32, "train.batch_size": 8, **dict(keys)}
-    return cli(*command("finetune", made_up.PRESET_OF.get(preset, preset), folder, keys))
+    preset = made_up.PRESET_OF.get(preset, preset)
+    return cli(*command("finetune", preset, folder, keys | ({"segmenter.train": False} if preset == "ud" else {})))
 
 
 def head_of(run):

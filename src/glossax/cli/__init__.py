@@ -12,7 +12,7 @@ from glossax.devices import out_of_memory
 from glossax.messages import LOGGER, UserError, note
 
 _TRAINING = ("demo", "pretrain", "finetune", "adapt", "study")
-_INFERENCE = ("predict", "evaluate", "embed", "similarity")
+_INFERENCE = ("predict", "select", "evaluate", "embed", "similarity")
 _ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", *_INFERENCE)
 
 

@@ -106,23 +106,47 @@ def _training(group: Any) -> None:
 def _prediction(group: Any) -> None:
     task = "which task to use, if the model has several (default: its first)"
     adapter = "use the language adapter of this other model"
+    segmenter = "split running text as this other model does"
+    raw = "split running text into sentences and words first"
+
+    def running_text(sub: Parser) -> None:
+        _options(sub, segmenter=f"{segmenter}; implies --raw")
+        sub.add_argument(
+            "--lines",
+            choices=("auto", "wrapped", "paragraphs", "sentences"),
+            help="what the lines of running text are (default: auto, which joins wrapped ones); implies --raw",
+        )
 
     read = "a file, or - for standard input"
     sub = _command(group, "predict", commands.predict, "annotate a file", model=_MODEL, input=read)
     _options(sub, output="a file in the task's format (default: standard output)")
     _switches(
         sub,
-        raw="split running text into sentences and words first",
+        raw=raw,
         complete="keep the annotation that the input already has",
         confidence="add the probability of each prediction",
     )
+    running_text(sub)
+    _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
+    _precision(sub)
+
+    summary = "choose and annotate the sentences that are most worth correcting"
+    sub = _command(group, "select", commands.select, summary, model=_MODEL, input=read)
+    sub.add_argument("--count", type=int, required=True, help="how many to choose")
+    _options(
+        sub,
+        output="a file in the task's format (default: standard output)",
+        exclude="annotated files whose sentences are not to be chosen, besides those that the model was trained on",
+    )
+    _switches(sub, raw=raw)
+    running_text(sub)
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
     _precision(sub)
 
     read = "annotated files, or raw text for a masked language model"
     sub = _command(group, "evaluate", commands.evaluate, "score a model", model=_MODEL, input=read)
-    _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
-    _switches(sub, json="print JSON")
+    _options(sub, task=task, columns=_COLUMNS, adapter=adapter, segmenter=f"{segmenter}; implies --raw")
+    _switches(sub, raw="score from a treebank's running text, and not from its words", json="print JSON")
     _precision(sub)
 
     files = {"gold": "the file with the right answers", "system": "the file of predictions"}
@@ -132,11 +156,12 @@ def _prediction(group: Any) -> None:
     _options(sub, columns=_COLUMNS)
     _switches(sub, json="print JSON")
 
-    summary = "write a vector for each word"
+    summary = "write a vector for each word or sentence"
     sub = _command(
         group, "embed", commands.embed, summary, model=_MODEL, input=_SENTENCES, output="the .npz file to write"
     )
     sub.add_argument("--layers", type=_numbers, help="hidden states to average, such as 9,10 (default: the last four)")
+    sub.add_argument("--unit", choices=("word", "sentence"), default="word", help="what gets a vector (default: word)")
     sub.add_argument(
         "--pooling",
         choices=("mean", "first"),
@@ -146,9 +171,8 @@ def _prediction(group: Any) -> None:
     _precision(sub)
 
     summary = "write a model in Hugging Face format, with a model card"
-    _options(
-        _command(group, "export", commands.export, summary, model=_MODEL, output="the folder to write"), adapter=adapter
-    )
+    sub = _command(group, "export", commands.export, summary, model=_MODEL, output="the folder to write")
+    _options(sub, adapter=adapter, segmenter="store the segmenter of this other model in the export")
 
 
 def _analysis(group: Any) -> None:

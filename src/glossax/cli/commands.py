@@ -1,6 +1,7 @@
 """Each command calls a workflow and prints its result. Imports are inside the functions, so that --help is fast."""
 
 import argparse
+import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -36,17 +37,21 @@ def tokenize(args: argparse.Namespace) -> None:
 
 
 def predict(args: argparse.Namespace) -> None:
-    from glossax.tasks.task import Request
     from glossax.workflows.inference.predict import predict
 
-    request = Request(confidence=args.confidence, complete=args.complete, raw=args.raw)
-    predict(args.model, args.input, args.output, request, args.task, args.columns, args.adapter, args.precision)
+    predict(args.model, args.input, args.output, _options(args))
+
+
+def select(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.select import select
+
+    select(args.model, args.input, args.count, args.output, _options(args), args.exclude)
 
 
 def evaluate(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.evaluate import SHARED, UNSEEN, evaluate
 
-    scores = evaluate(args.model, args.input, args.task, args.columns, args.adapter, args.precision)
+    scores = evaluate(args.model, args.input, _options(args))
     if args.json:
         print(json.dumps(scores))
         return
@@ -68,13 +73,13 @@ def score(args: argparse.Namespace) -> None:
 def embed(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.embed import embed
 
-    embed(args.model, args.input, args.output, args.layers, args.pooling, args.precision)
+    embed(args.model, args.input, args.output, args.layers, args.pooling, args.unit, args.precision)
 
 
 def export(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.export import export
 
-    export(args.model, args.output, args.adapter)
+    export(args.model, args.output, args.adapter, args.segmenter)
 
 
 def adapt(args: argparse.Namespace) -> None:
@@ -138,6 +143,12 @@ def tpu(args: argparse.Namespace) -> None:
         print(manage.logs(target, args.worker, args.lines), end="")
     else:
         manage.delete(target)
+
+
+def _options(args: argparse.Namespace) -> Any:
+    from glossax.workflows.inference.predict import Options
+
+    return Options.of({one.name: getattr(args, one.name) for one in dataclasses.fields(Options) if one.name in args})
 
 
 def _print_scores(by_name: Mapping[str, Any]) -> None:

@@ -27,6 +27,9 @@ CHECKPOINTS = "checkpoints"
 INITIAL = f"{CHECKPOINTS}/initial"
 TRAINED = "trained.json"  # in INITIAL, and written last: which weights are trained
 
+SEGMENTER = "segmenter"  # the run that trained the model's segmenter
+GIVEN = "given"  # data that a program gave in memory
+
 CELLS = "cells"  # in a study: a run folder for each cell
 
 ADAPT = "adapt"  # in an adaptation: a run folder for each trial, and the two files below

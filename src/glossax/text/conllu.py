@@ -37,6 +37,8 @@ class Sentence:
     line_numbers: tuple[int, ...]  # each word's line number in the file
     path: str
     columns: tuple[str, ...] = COLUMNS  # those that it is written with
+    # By column, a model's confidence in each word's value. They are not in `lines`.
+    confidences: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict, compare=False)
 
     @classmethod
     def from_words(cls, words: Sequence[str], *, path: str, line_number: int) -> "Sentence":

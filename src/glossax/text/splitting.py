@@ -1,4 +1,4 @@
-"""Splits running text into sentences and words, following the tokenisation of the training data.
+"""Splits running text into words by rules, following the tokenisation of the training data.
 
 The candidate cuts are Unicode's word boundaries (UAX 29, from the regex library) and both sides of each apostrophe. A
 candidate's context is the text on its two sides. If that context occurs in the training data, the text is cut there if
@@ -27,8 +27,7 @@ _APOSTROPHE = regex.compile(r"['’]")
 _ENDING = regex.compile(r"\p{L}+['’]\p{L}+")
 _WHOLE = regex.compile(r"(?:https?://|www\.)\S*[\w/]|\w[\w.+-]{0,63}@\w[\w.-]*\w|(?<!\w)[@#]\w+")
 _LETTER, _DIGIT = regex.compile(r"[\p{L}\p{M}]"), regex.compile(r"\p{N}")
-_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}+")
-_CLOSING = regex.compile(r"[\p{Pe}\p{Pf}]+")
+_ASCII = regex.compile(r"[!-~]+")
 
 
 class Token(NamedTuple):
@@ -126,40 +125,41 @@ def split_tokens(text: str, rules: Rules) -> list[Token]:
             offsets = composing.origins(written)[offsets, 0].tolist()
         for start, end in itertools.pairwise(sorted({0, *offsets, len(written)})):
             form = written[start:end]
-            words = list(expansions.get(_plain(form), [form]))
-            if len(words) > 1 and form[0].isupper():
-                words = [word.upper() for word in words] if form.isupper() else [words[0].capitalize(), *words[1:]]
+            words = cased_like(composed(form), expansions.get(_plain(form), [form]))
             tokens.append(Token(form, words, end == len(written)))
     return tokens
 
 
-def word_places(text: str, rules: Rules | None) -> list[tuple[int, int]]:
-    """Returns the start and end of each token. With no rules it cuts at every candidate, and so at apostrophes too."""
-    places: list[tuple[int, int]] = []
-    for match in regex.finditer(r"[^\s\x1c-\x1f]+", text):
-        if rules is None:
-            cuts = [offset for offset, _, _ in _candidate_cuts(match[0])]
-        else:
-            cuts = list(itertools.accumulate(len(token.form) for token in split_tokens(match[0], rules)))[:-1]
-        places += itertools.pairwise([match.start(), *(match.start() + cut for cut in cuts), match.end()])
-    return places
+def cased_like(form: str, words: Sequence[str]) -> list[str]:
+    """Returns the lower-case words of a multiword token, with the capitals of its `form`."""
+    if len(words) < 2 or not form[0].isupper():
+        return list(words)
+    if sum(map(len, words)) == len(form) and "".join(words) == "".join(letter.lower()[0] for letter in form):
+        return [form[a:b] for a, b in itertools.pairwise(itertools.accumulate(map(len, words), initial=0))]
+    return [word.upper() for word in words] if form.isupper() else [words[0].capitalize(), *words[1:]]
 
 
-def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
-    """Yields the tokens of each sentence.
+def possible_cuts(run: str) -> list[int]:
+    """Returns the offsets in a run without spaces at which rules may cut it."""
+    return [offset for offset, _, _ in _candidate_cuts(run)]
 
-    A sentence ends after final punctuation and any closing quotes or brackets, unless a lower-case letter follows.
-    """
-    start, ended = 0, False
-    for index, (token, following) in enumerate(itertools.pairwise(tokens), start=1):
-        form, next_start = composed(token.form), composed(following.form)[0]
-        closes = _CLOSING.fullmatch(form) or form in "\"'"
-        ended = bool(_SENTENCE_END.fullmatch(form) or (ended and closes))
-        has_gap = token.space_after or (not form.isascii() and next_start.isalnum())
-        if ended and has_gap and not (next_start.islower() or _CLOSING.match(next_start)):
-            yield tokens[start:index]
-            start, ended = index, False
-    yield tokens[start:]
+
+def unicode_cuts(run: str) -> list[int]:
+    """Returns the offsets at which a run without spaces is cut if no rule has been learned."""
+    if run.isascii() and run.isalnum():
+        return []
+    offsets = {match.start() for match in _BOUNDARY.finditer(run)} - {0, len(run)}
+    for match in _WHOLE.finditer(run):
+        offsets.difference_update(range(match.start() + 1, match.end()))
+    return sorted(offsets)
+
+
+def address_spans(run: str) -> list[tuple[int, int]]:
+    """Returns the spans of the URLs and e-mail addresses in a run, up to their first letter that is not ASCII."""
+    if not ("@" in run[1:] or "://" in run or "www." in run):
+        return []
+    parts = ((part.start(), _WHOLE.finditer(part[0])) for part in _ASCII.finditer(run))
+    return [(at + one.start(), at + one.end()) for at, found in parts for one in found if one[0][0] not in "@#"]
 
 
 def _has_composed_key(item: tuple[str, Any]) -> bool:
@@ -217,8 +217,8 @@ def _candidate_cuts(run: str) -> Iterator[tuple[int, list[str], bool]]:
     """Yields each candidate cut in a run without spaces: its offset, its contexts, and whether Unicode cuts there."""
     if run.isascii() and run.isalnum():
         return
-    unicode_cuts = {match.start() for match in _BOUNDARY.finditer(run)}
-    offsets = unicode_cuts | {edge for match in _APOSTROPHE.finditer(run) for edge in match.span()}
+    by_unicode = {match.start() for match in _BOUNDARY.finditer(run)}
+    offsets = by_unicode | {edge for match in _APOSTROPHE.finditer(run) for edge in match.span()}
     for match in _WHOLE.finditer(run):
         offsets.difference_update(range(match.start() + 1, match.end()))
     edges = sorted(offsets | {0, len(run)})
@@ -236,7 +236,7 @@ def _candidate_cuts(run: str) -> Iterator[tuple[int, list[str], bool]]:
             f"4 {kinds_left} {kinds_right}",
             f"5 {kinds_left[-1]} {kinds_right[0]}",
         ]
-        yield edges[index], contexts, edges[index] in unicode_cuts
+        yield edges[index], contexts, edges[index] in by_unicode
 
 
 def _plain(text: str) -> str:

@@ -6,9 +6,10 @@ from pathlib import Path
 from glossax.messages import UserError, warn
 from glossax.models import hub, huggingface
 from glossax.models.editing import adapters
-from glossax.models.model import SIZES, HeadInfo, Model
+from glossax.models.model import SIZES, Attached, HeadInfo, Model
 from glossax.storage import buckets, files, run_layout
 from glossax.storage.buckets import Store
+from glossax.tasks.segment import segmentation
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.folder.mirror import Mirror
 from glossax.train.folder.run_folder import RunFolder
@@ -26,6 +27,13 @@ class Source:
     @property
     def heads(self) -> dict[str, HeadInfo]:
         return huggingface.read_heads(self.folder)
+
+    def segmenter(self) -> Attached | None:
+        """Returns the segmenter that the model carries, or that it is."""
+        for name, head in self.heads.items():
+            if head.task == segmentation.NAME:
+                return Attached(head, self.load().only(name).params["head"])
+        return huggingface.load_segmenter(self.folder)
 
     def load(self) -> Model:
         model = self.checkpoint[0].model_at(self.checkpoint[1]) if self.checkpoint else huggingface.load(self.folder)

@@ -13,7 +13,7 @@ from glossax.storage.run_layout import ADAPT, REPORT, RunLayout
 
 # The titles of the rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
-RELATED = "Related data"
+RELATED, SELF_TRAINING = "Related data", "Self-training"
 
 
 def build(folder: Path) -> Page:
@@ -31,7 +31,7 @@ def blocks(folder: Path) -> Iterator[Block]:
     yield Heading("What was tried")
     if "winner" in outcome:
         only = "" if outcome["rounds"] else " Nothing else was worth a trial."
-        yield Note(f"The winner is {outcome['winner']}.{only} recipe.py trains it again.")
+        yield Note(f"The winner is {outcome['winner']}.{only} Its config is in recipe.py.")
     rows: list[list[Cell]] = [
         [one["label"], Number(one["unknown_rate"], digits=1), Number(one["pieces_per_word"])]
         for one in plan["readings"]
@@ -48,6 +48,8 @@ def blocks(folder: Path) -> Iterator[Block]:
 
     for one in outcome["rounds"]:
         caption = f"After {plan['lengths']['trial_epochs']:.3g} epochs of fine-tuning."
+        if one.get("is_in_full"):
+            caption = "Both are trained in full. recipe.py trains the first."
         yield _table(one["title"], one["entries"], metric, caption)
         yield Note(f"Chosen: {one['winner']}; {one['reason']}.")
     if comparison := outcome.get("comparison"):

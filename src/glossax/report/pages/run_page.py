@@ -17,6 +17,10 @@ from glossax.text import copies
 
 _CONFUSED_LABELS = 14
 _NOTHING = "(none)"
+_ABOUT_SUSPECTS = (
+    "The model has not trained on these files, and is sure of another answer than theirs. "
+    "To check the training data too, run each of its folds with data.folds."
+)
 
 
 def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
@@ -40,6 +44,10 @@ def build(folder: Path, results: Mapping[str, Any] | None) -> Page:
         # The test set is for scoring. Errors are studied on the dev set, where there is one.
         if name.endswith("dev") or name.removesuffix("test") + "dev" not in findings:
             blocks += [Heading(f"Errors on {name}"), *error_blocks(found, name)]
+    if suspects := [block for name, found in findings.items() for block in _suspects(found, name)]:
+        blocks += [Heading("Likely mistakes in the gold data"), Note(_ABOUT_SUSPECTS), *suspects]
+    if table := _calibration(findings):
+        blocks += [Heading("Confidence"), table]
     rows = [[key, str(value)] for key, value in _flat(config | {"versions": record["versions"]}) if value is not None]
     blocks += [Heading("Settings"), Table("Config and versions", ["key", "value"], rows, is_detail=True)]
 
@@ -97,6 +105,29 @@ def error_blocks(found: Mapping[str, Any], name: str) -> Iterator[Block]:
         if triples:
             yield _by_label(f"{kind} on {name}, by label", triples)
             yield _confusions(f"{kind} on {name}, confusions", triples)
+
+
+def _suspects(found: Mapping[str, Any], name: str) -> Iterator[Table]:
+    for number, (title, suspects) in enumerate(found.get("suspects", {}).items()):
+        rows: list[list[Cell]] = [
+            [one["place"], one["text"], one["gold"], one["system"], Number(one["confidence"], digits=3)]
+            for one in suspects
+        ]
+        columns = ["place", "text", "gold", "model", "confidence"]
+        yield Table(f"Suspect {title} in {name}", columns, rows, is_detail=number > 0 or len(rows) > 20)
+
+
+def _calibration(findings: Mapping[str, Any]) -> Table | None:
+    rows: list[list[Cell]] = [
+        [name, kind, count, Number(before, digits=3), Number(after, digits=3)]
+        for name, found in findings.items()
+        for kind, (count, before, after) in found.get("calibration", {}).items()
+    ]
+    caption = (
+        "The mean gap between confidence and accuracy, in ten bins. The calibration is fitted on dev data, if any."
+    )
+    columns = ["data", "prediction", "count", "uncalibrated", "calibrated"]
+    return Table("Expected calibration error", columns, rows, caption, is_detail=True) if rows else None
 
 
 def _scores(results: Mapping[str, Any], findings: Mapping[str, Any]) -> Table | None:

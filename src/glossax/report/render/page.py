@@ -6,8 +6,6 @@ import os
 import re
 from pathlib import Path
 
-import jinja2
-
 from glossax.messages import UserError, warn
 from glossax.report.blocks import Chart, Page, Table
 from glossax.report.render import samples, tables
@@ -50,10 +48,7 @@ def write(page: Page, folder: Path) -> Path:
             svg, extras[f"{name}.pdf"] = figures.render(block, ["svg", "pdf"])
             images[index] = base64.b64encode(svg).decode()
 
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    html = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
+    html = samples.TEMPLATES.get_template("page.html").render(
         page=page,
         images=images,
         names=names(page),

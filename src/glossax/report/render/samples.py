@@ -4,10 +4,22 @@ Positions are word indices and not pixels, because only the browser knows how wi
 """
 
 import itertools
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
+
+import jinja2
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
 
 
 class Arc(NamedTuple):
@@ -16,6 +28,12 @@ class Arc(NamedTuple):
     label: str
     is_wrong: bool
     level: int = 0
+
+
+def to_html(views: Sequence[Mapping[str, Any]]) -> str:
+    """Returns the samples with their styles, to be placed within another page."""
+    template = TEMPLATES.from_string('<style>{% include "samples.css" %}</style>{% include "samples.html" %}')
+    return template.render(views=views, samples=sys.modules[__name__])
 
 
 def direction(words: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ _SHORT_TUNING = 0.2
 _STEPS_TO_TRY_VOCABULARY = 1000
 
 _FEWEST_STEPS = 20
+_FEWEST_SELF_TRAINING_EPOCHS = 5
 
 # The seconds that it takes to build one row on the host, and to save one weight.
 _ROW_SECONDS = 0.002
@@ -66,6 +67,7 @@ class Option(NamedTuple):
     final: Cost
     tuning: Cost
     most_evaluations: float = math.inf  # of its final run
+    self_training: Cost | None = None  # its start includes annotating the text
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,8 @@ class Lengths:
     tuning_steps: int = 0
     short_tuning_steps: int = 0
     scratch_steps: int = 0  # of pretraining a small model, for the full comparison
+    self_training_epochs: float = 0
+    final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
 
 
 class Comparison(NamedTuple):
@@ -133,6 +137,10 @@ def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison 
     tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
     total = sum(trials) if len(options) > 1 or tuning or related else 0
     total += 2 * short + tuning + related * max(trials) + final
+    if lengths.self_training_epochs:
+        # Half of each epoch is the annotated text.
+        steps = 2 * lengths.self_training_epochs * max(one.steps_per_epoch for one in options)
+        total += max(one.self_training.run(steps, 1 + one.most_evaluations) for one in options if one.self_training)
     if comparison:
         total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
         total += comparison.scratch.run(lengths.scratch_steps, 6)
@@ -163,10 +171,14 @@ def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: fl
         limit = getattr(most, name)
         return limit if name in fixed else min(max(round(limit * share), _FEWEST_STEPS), limit)
 
+    self_training = epochs("self_training_epochs")
     return Lengths(
         trial_epochs=epochs("trial_epochs"),
         final_epochs=epochs("final_epochs"),
         tuning_steps=steps("tuning_steps"),
         short_tuning_steps=round(_SHORT_TUNING * steps("tuning_steps")) if most.short_tuning_steps else 0,
         scratch_steps=steps("scratch_steps"),
+        self_training_epochs=self_training
+        if self_training >= min(_FEWEST_SELF_TRAINING_EPOCHS, most.final_epochs)
+        else 0,
     )

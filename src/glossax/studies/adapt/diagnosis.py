@@ -22,7 +22,7 @@ from glossax.workflows.training.datasets import Dataset
 NO_TRANSLITERATION = "none"
 
 # Percentages of words that have an unknown piece.
-_WORTH_NEW_PIECES = 1
+WORTH_NEW_PIECES = 1
 UNREADABLE = 20
 
 # With so few steps in an epoch, a deep model is also tried without its upper half.
@@ -82,7 +82,7 @@ def readings(
                 pieces_per_word=coverage["pieces_per_word"],
                 steps_per_epoch=sum(_steps(data, tasks[data.declared.head], own, run) for data in sets),
             )
-            if coverage["unknown_rate"] < _WORTH_NEW_PIECES:
+            if coverage["unknown_rate"] < WORTH_NEW_PIECES:
                 break
 
 

@@ -11,9 +11,9 @@ from glossax.devices import sharding
 from glossax.messages import UserError
 from glossax.models.encoder import EncoderConfig
 from glossax.models.model import new_config
-from glossax.studies.adapt import budget
+from glossax.studies.adapt import budget, self_training
 from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
-from glossax.studies.adapt.diagnosis import Reading
+from glossax.studies.adapt.diagnosis import WORTH_NEW_PIECES, Reading
 from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.task import Task, TrainingScope
@@ -22,11 +22,16 @@ from glossax.train import speed
 from glossax.train.speed import Speed
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values
-from glossax.workflows.training import automatic
+from glossax.workflows.training import automatic, segmenters
 from glossax.workflows.training.datasets import Dataset, joined
 
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
 _FROZEN_TRIAL_EPOCHS = 25
+_SELF_TRAINING_EPOCHS = 30
+
+# Beside the features `letters` and `words`, new pieces for a text that the encoder can read need long tuning to pay.
+_FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
+_SEGMENTER_FLOPS = 2e13  # as the encoder operations that take the same time
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
 
@@ -43,6 +48,7 @@ class Estimate:
     task: Task[Any]
     readings: Sequence[Reading]
     raw_words: int
+    may_self_train: bool
 
     def fit(self, configs: Mapping[str, EncoderConfig], related: int) -> tuple[Lengths, float]:
         """The lengths of runs that fit the budget, and the estimated seconds. `configs` has each model's config."""
@@ -51,15 +57,21 @@ class Estimate:
         for one in self.readings:
             own, whole = speeds[one.treatment.model], configs[one.treatment.model]
             kept = dataclasses.replace(whole, layers=whole.layers // 2) if one.treatment.dropped else whole
+            student = None
             if self._is_frozen:
+                # The teacher and then the student each compute the vectors of the raw text.
+                words = 2 * min(self.raw_words, self_training.MOST_WORDS)
+                student = self._frozen_cost(own, whole, one, self.task.members, more_words=words)
                 trial = self._frozen_cost(own, whole, one, 1, TRIAL_DEV_EXAMPLES)
                 final = self._frozen_cost(own, whole, one, self.task.members)
             else:
                 trial = self._finetuning_cost(own, kept, one.steps_per_epoch, TRIAL_DEV_EXAMPLES)
                 final = self._finetuning_cost(own, kept, one.steps_per_epoch)
+            if self.finetuning.values.get(segmenters.KEY):
+                final = final._replace(start=final.start + self._segmenter_seconds(own))
             tuning = self._pretraining_cost(own, whole, self.tuning)
             evaluations = automatic.EVALUATIONS if self._is_frozen else math.inf
-            options.append(Option(one.steps_per_epoch, trial, final, tuning, evaluations))
+            options.append(Option(one.steps_per_epoch, trial, final, tuning, evaluations, student))
 
         (most, fixed), comparison = self._wanted(), None
         if self.values["compare"]:
@@ -68,11 +80,20 @@ class Estimate:
             most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
             comparison = self._comparison(scratch, speeds[self.readings[0].treatment.model])
         hours = self.values["hours"]
-        if self._is_frozen:
-            # If there is time for it, the winner trains as long as `finetune` would, and the search gets the rest.
-            with contextlib.suppress(UserError):
-                return budget.fit(hours, most, [*fixed, "final_epochs"], options, comparison, related)
-        return budget.fit(hours, most, fixed, options, comparison, related)
+
+        def fit_within(most: Lengths) -> tuple[Lengths, float]:
+            if self._is_frozen and "final_epochs" not in fixed:
+                # If there is time for it, the winner trains as `finetune` would, and the search gets the rest.
+                with contextlib.suppress(UserError):
+                    lengths, seconds = budget.fit(hours, most, [*fixed, "final_epochs"], options, comparison, related)
+                    return dataclasses.replace(lengths, final_is_usual=True), seconds
+            return budget.fit(hours, most, fixed, options, comparison, related)
+
+        if self._is_frozen and all(one.unknown_rate < WORTH_NEW_PIECES for one in self.readings):
+            without_vocabulary = fit_within(dataclasses.replace(most, short_tuning_steps=0))
+            if without_vocabulary[0].tuning_steps < _FROZEN_STEPS_TO_TRY_VOCABULARY:
+                return without_vocabulary
+        return fit_within(most)
 
     def _wanted(self) -> tuple[Lengths, list[str]]:
         """The lengths to use if time allows, and the names of those that the user has fixed."""
@@ -91,6 +112,8 @@ class Estimate:
         if not self.raw_words:
             return most, fixed
 
+        if self._is_frozen and self.may_self_train:
+            most = dataclasses.replace(most, self_training_epochs=min(_SELF_TRAINING_EPOCHS, final))
         steps, epochs = values["pretrain.train.steps"], values["pretrain.train.epochs"]
         if steps or epochs:
             fixed.append("tuning_steps")
@@ -119,13 +142,23 @@ class Estimate:
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
 
     def _frozen_cost(
-        self, own: Speed, config: EncoderConfig, reading: Reading, members: int, most_dev: float = math.inf
+        self,
+        own: Speed,
+        config: EncoderConfig,
+        reading: Reading,
+        members: int,
+        most_dev: float = math.inf,
+        more_words: int = 0,
     ) -> Cost:
         run, dev_share = self.finetuning, self._dev_share(most_dev)
         step_words = run.train.batch_size * run.row_length
         step_flops = step_words * self.task.head_flops(config, run.row_length) * members / self.task.members
-        pieces = reading.steps_per_epoch * step_words * (1 + 2 * dev_share) * reading.pieces_per_word
+        pieces = (reading.steps_per_epoch * step_words * (1 + 2 * dev_share) + more_words) * reading.pieces_per_word
         return Cost.of_frozen(own, config, step_flops, reading.steps_per_epoch * dev_share, pieces)
+
+    def _segmenter_seconds(self, own: Speed) -> float:
+        """At most: a small treebank's segmenter reads fewer letters."""
+        return 5 + 20 * own.compile_seconds + _SEGMENTER_FLOPS / own.flops
 
     def _dev_share(self, most_dev: float) -> float:
         """The size of the dev data, as a share of an epoch."""

@@ -27,9 +27,12 @@ from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values, check_one_length, declines_dev, section_of
-from glossax.workflows.training import changes, datasets, encoders, finetune, pretrain, recipes
+from glossax.workflows.training import changes, datasets, encoders, finetune, pretrain, recipes, splits
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
+
+# Of all related data sets together. More would leave no memory for a frozen encoder's vectors.
+_MOST_RELATED_WORDS = 100_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,7 @@ class Plan:
     dev_keys: Values  # what the trials set, to have a dev set where the winner has none
     recipe: str | None  # of a word task
     related: Sequence[str]  # the names of the `joint` sets that are kept only if they help
+    related_keys: Values  # what limits the size of each
 
     def to_json(self) -> dict[str, Any]:
         readings = [dataclasses.asdict(one) | {"label": str(one.treatment)} for one in self.readings]
@@ -65,6 +69,7 @@ class Plan:
             dev_keys=stored.get("dev_keys", {}),
             recipe=stored.get("recipe"),
             related=stored.get("related", ()),
+            related_keys=stored.get("related_keys", {}),
         )
 
 
@@ -120,7 +125,10 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
 
     models = inputs.models or ([MBERT] if values["compare"] else _both_encoders(sets[0]))
     folders = {model: model_sources.find_model(model).folder for model in models}
+    related = _related(inputs)
+    related_keys: Values = {}
     if recipes.KEY in run.values:
+        sets, related_keys = _capped(sets, related, run.seed)
         own = run.values | {"model": models[0], "vocab.add": values["vocab.add"]}
         if values["compare"]:
             own[recipes.KEY] = PLAIN
@@ -140,10 +148,12 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         readings = diagnosis.for_frozen(readings)
     raw = _write_text(inputs.paths["data.raw"], sets, text) if inputs.paths["data.raw"] else Raw()
 
-    task, related = tasks[sets[0].declared.head], _related(inputs)
+    task = tasks[sets[0].declared.head]
     if isinstance(task, WordTask):  # the size of its head depends on its words
         task = task.fit(sets[0].train, Tokenizer.load(folders[models[0]]))
-    lengths, seconds = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words).fit(configs, len(related))
+    # Self-training is kept only if it gains, so the winner's own run needs dev data.
+    estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train=not dev_keys)
+    lengths, seconds = estimate.fit(configs, len(related))
     return Plan(
         metric=task.metric,
         readings=readings,
@@ -153,6 +163,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         dev_keys=dev_keys,
         recipe=recipe,
         related=related,
+        related_keys=related_keys,
     )
 
 
@@ -168,6 +179,19 @@ def _related(inputs: Inputs) -> list[str]:
         for one in others
         if one.head == main.head and not (inputs.paths[f"{one.section}.dev"] or inputs.paths[f"{one.section}.test"])
     ]
+
+
+def _capped(sets: Sequence[Dataset], related: Sequence[str], seed: int) -> tuple[list[Dataset], Values]:
+    """The data sets with only a sample of each related one that is too large, and the keys that take that sample."""
+    capped, keys = [], {}
+    for data in sets:
+        words = sum(len(data.declared.reader.text(example).split()) for example in data.train)
+        if data.declared.name in related and words > (most := _MOST_RELATED_WORDS / len(related)):
+            count = keys[f"{data.declared.section}.max_examples"] = max(round(len(data.train) * most / words), 1)
+            capped.append(dataclasses.replace(data, train=splits.cap(data.train, count, seed)))
+        else:
+            capped.append(data)
+    return capped, keys
 
 
 def describe(plan: Plan, values: Values) -> Iterator[str]:
@@ -198,7 +222,12 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
             "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"
         )
     on_all = ", on all of data.train" if plan.dev_keys and not values["compare"] else ""
-    stages.append(f"train the winner for {steps(lengths.final_epochs)}{on_all}")
+    length = "as `finetune` would" if lengths.final_is_usual else f"for {steps(lengths.final_epochs)}"
+    stages.append(f"train the winner {length}{on_all}")
+    if lengths.self_training_epochs:
+        stages.append(
+            f"annotate raw text with it, and train on for {lengths.self_training_epochs:.3g} epochs with that"
+        )
     yield f"plan, estimated at {budget.describe(plan.seconds)} of at most {budget.describe(3600 * values['hours'])}:"
     yield from (f"  {number}. {stage}" for number, stage in enumerate(stages, start=1))
 

@@ -19,13 +19,13 @@ from ml_collections import ConfigDict
 from glossax.configs import PRESETS, baselines
 from glossax.configs.keys.words import FROZEN
 from glossax.devices import allocator, hosts
-from glossax.messages import UserError, each_warning_once, note, warn
+from glossax.messages import UserError, each_warning_once, note, silenced, warn
 from glossax.report.pages import adapt_page, run_page
 from glossax.report.render import page
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
 from glossax.storage.versions import FORMAT_VERSION, read_versioned
-from glossax.studies.adapt import diagnosis, planning, recipe, treatments, verdicts
+from glossax.studies.adapt import diagnosis, planning, recipe, self_training, treatments, verdicts
 from glossax.studies.adapt.planning import Inputs, Plan
 from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
@@ -34,11 +34,12 @@ from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values
-from glossax.workflows.training import resuming
+from glossax.workflows.training import datasets, resuming, segmenters
 from glossax.workflows.training.finetune import finetune
 from glossax.workflows.training.pretrain import pretrain
 
 _TEXT = "text.txt"
+_TEACHER = "teacher"
 
 # An upper bound on the mean length of a piece. It limits how much text MLM-tuning has to tokenise.
 _BYTES_A_PIECE = 10
@@ -108,7 +109,7 @@ def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
 
 class _Search:
     def __init__(self, inputs: Inputs, plan: Plan, run: RunFolder) -> None:
-        self._values, self._defaults = inputs.values, inputs.defaults
+        self._inputs, self._values, self._defaults = inputs, inputs.values, inputs.defaults
         self._plan, self._run, self._folder = plan, run, run.path / ADAPT
         self._outcome: dict[str, Any] = {"rounds": []}
 
@@ -121,16 +122,18 @@ class _Search:
         if compared:
             keys |= self._plan.dev_keys  # the winner is one of the systems compared
         for other in map(RunFolder, self._folder.glob("*/")):
-            if str(other.path) != keys["model"]:
+            if str(other.path) != keys["model"] and other.path.name != _TEACHER:
                 other.remove_model()
         whole = self._defaults.resolve(self._values["task"], keys).values
         outdated = {key: whole[key] for key in self._defaults.outdated(self._values["task"])}
         if not (self._run.path / recipe.NAME).exists():  # the user may have edited it before resuming
             recipe.write(self._run.path, self._values["task"], outdated | keys)
-        note(f"\n== the winner: {winner}")
-        results = self._train(self._values["task"], keys, self._run.path)
+        if self._plan.lengths.self_training_epochs:
+            results = self._self_trained(winner, keys)
+        else:
+            note(f"\n== the winner: {winner}")
+            results = self._train(self._values["task"], keys, self._run.path) | {"treatment": str(winner)}
 
-        results["treatment"] = str(winner)
         if compared:
             own = files.read_json(self._run.findings)
             entries = {name: entry or Entry(name, "..", own) for name, entry in compared.items()}
@@ -143,6 +146,47 @@ class _Search:
         files.write_json(self._run.results, results)
         note(f"recipe: {self._run.path / recipe.NAME}")
         return results
+
+    def _self_trained(self, winner: Treatment, keys: Values) -> dict[str, Any]:
+        """Train the winner as a teacher, and then train it on with the text that it annotates.
+
+        A run that trains on keeps its initial model unless it improves on dev, so it never ends below the teacher.
+        """
+        task, teacher = self._values["task"], self._trial_folder(_TEACHER)
+        if not teacher.has_finished:
+            note(f"\n== the winner: {winner}")
+            self._train(task, keys | self._without_test(), teacher.path)
+        teacher.remove_checkpoints()
+
+        with silenced():
+            data = datasets.load(self._inputs.declared[0], self._inputs.paths, self._inputs.finetuning)
+        annotated = self._folder / data.declared.reader.output_name(f"annotated{data.declared.reader.suffixes[0]}")
+        if not annotated.exists():
+            share = self_training.MOST_WORDS / self._plan.raw.words
+            self_training.annotate(teacher.path, self._folder / _TEXT, share, data, annotated)
+
+        note("\n== self-training")
+        own = treatments.finetuning(self._values, winner, str(teacher.path)) | {"head.recipe": self._plan.recipe}
+        own = treatments.with_related(own, self._plan.related, ())
+        if segmenters.KEY in self._defaults.of(task):
+            own[segmenters.KEY] = False  # it keeps the teacher's
+        if annotated.stat().st_size:
+            own |= self_training.keys(annotated, data)
+        results = self._train(
+            task, own | {"train.epochs": float(self._plan.lengths.self_training_epochs)}, self._run.path
+        )
+        teacher.remove_model()
+
+        student = winner.but(self_trained=True)
+        entries = [
+            self._finished(str(winner), _TEACHER),
+            Entry(str(student), "..", files.read_json(self._run.findings)),
+        ]
+        best, reason = (student, "it gains on dev") if results["best_step"] else (winner, "self-training gains nothing")
+        decided = {"title": adapt_page.SELF_TRAINING, "winner": str(best), "reason": reason, "is_in_full": True}
+        decided["entries"] = [entry.row(entries[0]) for entry in entries]
+        self._record(rounds=[*self._outcome["rounds"], decided], winner=str(best))
+        return results | {"treatment": str(best)}
 
     def _choose(self) -> Treatment:
         plan, lengths = self._plan, self._plan.lengths
@@ -193,13 +237,19 @@ class _Search:
         return options[index]
 
     def _trial(self, treatment: Treatment) -> Entry:
-        keys: Values = {key: None for key, value in self._values.items() if key.endswith(".test") and value}
-        keys |= {"train.epochs": self._plan.lengths.trial_epochs, "train.eval_every": 10**9, "train.keep_every": None}
+        keys = self._without_test() | {"train.eval_every": 10**9, "train.keep_every": None}
         keys |= {"train.checkpoint_every": self._values["train.checkpoint_every"] or 200}
         keys["data.max_dev_examples"] = min(self._values["data.max_dev_examples"] or 10**9, TRIAL_DEV_EXAMPLES)
         if self._plan.recipe == FROZEN:
-            keys["head.members"] = 1
+            # Equal steps, as in the final run. With equal epochs, related data would win by training longer.
+            steps = self._plan.lengths.trial_epochs * max(one.steps_per_epoch for one in self._plan.readings)
+            keys |= {"head.members": 1, "train.steps": max(round(steps), 1)}
+        else:
+            keys["train.epochs"] = self._plan.lengths.trial_epochs
         return self._entry(str(treatment), _name("trial", treatment), treatment, keys)
+
+    def _without_test(self) -> Values:
+        return {key: None for key, value in self._values.items() if key.endswith(".test") and value}
 
     def _compare(self, winner: Treatment) -> dict[str, Entry | None]:
         """Train the systems of thesis chapter 8 for the first model. The winner, which trains later, gets None."""
@@ -250,16 +300,19 @@ class _Search:
         keys = treatments.finetuning(self._values, treatment, tuned)
         if self._plan.recipe:
             keys["head.recipe"] = self._plan.recipe
-        return treatments.with_related(keys, self._plan.related, treatment.related)
+        return treatments.with_related(keys | self._plan.related_keys, self._plan.related, treatment.related)
 
     def _final_length(self) -> Values:
         if steps := self._values["train.steps"]:
             return {"train.steps": steps}
-        return {"train.epochs": float(self._plan.lengths.final_epochs)}
+        lengths = self._plan.lengths
+        return {} if lengths.final_is_usual else {"train.epochs": float(lengths.final_epochs)}
 
     def _side_run(self, preset: str, keys: Values, name: str, title: str) -> None:
         """Train a run other than the winner's. Only a pretraining run keeps its model, for later runs to use."""
         run = self._trial_folder(name)
+        if segmenters.KEY in self._defaults.of(preset):
+            keys = keys | {segmenters.KEY: False}
         if not self._is_done(name):
             note(f"\n== {title}")
             try:

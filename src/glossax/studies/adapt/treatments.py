@@ -33,6 +33,7 @@ class Treatment:
     tuning_steps: int = 0
     dropped: str | None = None  # `drop_layers`, for fine-tuning alone: MLM-tuning needs the top layers
     related: tuple[str, ...] = ()  # the names of the related data sets that it also trains on
+    self_trained: bool = False
 
     def but(self, **changes: Any) -> "Treatment":
         return dataclasses.replace(self, **changes)
@@ -63,6 +64,8 @@ class Treatment:
         if self.dropped:
             steps.append(f"layers {self.dropped} dropped")
         steps += [f"also trained on {name}" for name in self.related]
+        if self.self_trained:
+            steps.append("self-training")
         return steps
 
     def __str__(self) -> str:

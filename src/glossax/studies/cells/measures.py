@@ -25,7 +25,7 @@ from glossax.text.formats import parallel
 from glossax.text.sources import locate
 from glossax.train.folder.run_folder import RunFolder, read_fingerprints
 from glossax.workflows.inference import evaluate, similarity
-from glossax.workflows.inference.predict import choose_task, default_runner, predict_all
+from glossax.workflows.inference.predict import Options, choose_task, default_runner, predict_all
 from glossax.workflows.settings import Values
 
 FOLDER = "measures"
@@ -150,7 +150,7 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
 def _perplexity_or_similarity(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
     arguments = measures[0].arguments
     if measures[0].role == "perplexity":
-        yield from evaluate.evaluate(arguments["model"], arguments["text"]).values()
+        yield from evaluate.evaluate(arguments["model"], arguments["text"], Options()).values()
         return
     note(f"measuring similarity {measures[0].role} fine-tuning")
     runner = default_runner(huggingface.load(run.initial if measures[0].role == "before" else run.model))

@@ -112,6 +112,7 @@ class Planner:
         pretraining = self._pretraining(given, varied | tuned) if given.get("pretrain.preset") else None
         # A study compares runs, so they do not each choose a recipe or an encoder. The defaults are the thesis's.
         given.setdefault("head.recipe", PLAIN)
+        given.setdefault("segmenter.train", False)
         start = pretraining.values["model"] if pretraining else given.get("model") or self._defaults.of(task)["model"]
         start = start or MBERT
 

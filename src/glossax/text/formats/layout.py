@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from glossax.messages import UserError
 from glossax.text.formats.blemishes import Blemishes
 from glossax.text.formats.tables.table import Row, Table
-from glossax.text.splitting import Rules
+from glossax.text.splitter import Splitter
 
 Convert = Callable[[str], str]
 
@@ -32,7 +32,7 @@ class Wanted:
     is_label: Callable[[str], bool] | None = None  # whether the model has this label; None if there is no model
     pairs_only: bool = False
     entities: bool = False  # whether tags mark spans
-    rules: Rules | None = None  # for splitting running text into words
+    splitter: Splitter | None = None  # if the input is running text
 
     @property
     def needs_labels(self) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from glossax import limits
 from glossax.messages import UserError
-from glossax.text import conllu, splitting
+from glossax.text import conllu
 from glossax.text.composing import composed
 from glossax.text.conllu import Sentence
 from glossax.text.formats import raw_text
@@ -144,8 +144,11 @@ class PostLists(_InColumns):
     def _words(self, row: Row, blemishes: Blemishes) -> list[str]:
         if self.splits_text is None:
             return token_lists.read_words(self.columns, row, self.word, blemishes)
-        text, rules = blemishes.text(row.get(self.word), str(self.word), self.table.place(row)), self.splits_text.rules
-        words = text.split() if rules is None else [token.form for token in splitting.split_tokens(text, rules)]
+        text, splitter = (
+            blemishes.text(row.get(self.word), str(self.word), self.table.place(row)),
+            self.splits_text.splitter,
+        )
+        words = text.split() if splitter is None else [token.form for token in splitter.tokens(text)]
         limits.check_words(len(words), self.table.place(row))
         return words
 
@@ -229,7 +232,7 @@ def recognize(file: Opened, wanted: Wanted) -> Iterator[Layout[Post]]:
             yield PostLists(table=table, columns=columns, word=word, target=target)
         elif table.has_keys and not wanted.needs_labels:
             yield PostLists(table=table, columns=columns, word=word, target=target, splits_text=wanted)
-        elif not table.has_keys and wanted.rules is None and _has_a_word_a_row(file, columns, word, wanted):
+        elif not table.has_keys and wanted.splitter is None and _has_a_word_a_row(file, columns, word, wanted):
             yield PostColumns(table=table, columns=columns, word=word, target=target)
 
 

@@ -1,5 +1,6 @@
 """`glossax transliterate`: converts the text of a file to another script, and keeps its annotation."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,6 +46,12 @@ def transliterate(
         catalogue.check_output(table, target)
         assert table
         table.save(rows, target)
+
+
+def as_text(scheme: str, input: str, task: str | None = None, columns: str | None = None) -> str:
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+        transliterate(scheme, input, str(path := Path(scratch) / "converted"), task, columns)
+        return path.read_bytes().decode()
 
 
 def _changes_anything(path: Path, kind: str, columns: str | None, script: Transliteration) -> bool:

@@ -1,21 +1,29 @@
 """Scoring a model, or a file of predictions, against gold data."""
 
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 from glossax.messages import UserError, warn
+from glossax.models.inference import Runner
 from glossax.models.portable import MLM
 from glossax.storage import buckets, run_layout
 from glossax.tasks import unseen
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
+from glossax.tasks.segment import segmentation
+from glossax.tasks.segment.segmentation import Segmentation
 from glossax.tasks.task import Scores
+from glossax.tasks.ud.treebank import Treebank
 from glossax.text import copies
+from glossax.text.conllu import Sentence
 from glossax.text.corpus import documents
 from glossax.text.corpus.tokenizing import Text, Tokenizing
 from glossax.text.sources import locate
+from glossax.text.splitter import Splitter
 from glossax.train.folder import run_folder
 from glossax.workflows import model_sources
-from glossax.workflows.inference.predict import choose_task, default_runner, predict_all, with_checked_head
+from glossax.workflows.inference.predict import Options, choose_task, default_runner, predict_all, with_checked_head
 from glossax.workflows.training import texts
 
 # Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
@@ -26,37 +34,38 @@ _MLM_ROW_LENGTH = 128
 SHARED, UNSEEN = "shared_examples", "unseen_"
 
 
-def evaluate(
-    model: str,
-    input: str,
-    head: str | None = None,
-    columns: str | None = None,
-    adapter: str | None = None,
-    precision: str = "auto",
-) -> dict[str, Scores]:
+def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
     """Evaluates a model, and returns its scores for each file of `input`.
 
     A fine-tuned model gets the scores of its task. A masked language model is scored on raw text.
     """
     locate.resolve(input)  # reports a missing file before any model is downloaded
-    source = model_sources.find_model(model, adapter)
+    source = model_sources.find_model(model, options.adapter)
     if set(source.heads) <= {MLM}:
-        return _evaluate_language_model(source, model, locate.resolve(input), columns, precision)
+        return _evaluate_language_model(source, model, locate.resolve(input), options.columns, options.precision)
 
-    head, task = choose_task(source.heads, model, head, columns)
+    head, task = choose_task(source.heads, model, options.task, options.columns)
+    if options.is_raw and not isinstance(task, Treebank | Segmentation):
+        raise UserError(
+            f"--raw scores a treebank's model from the treebank's text, and this model's task is {task.name}"
+        )
+    request = dataclasses.replace(options, complete=False).request(source, task)
     gold = {str(path): task.read(path) for path in locate.resolve(input, task.suffixes)}
     for name, examples in gold.items():
         task.review(examples, name)
-    trained_on = _trained_on(source, model, head)
-    for name, (shared, total) in unseen.count_by_file(task, gold, trained_on).items():
+    known = trained_on(source, model, head)
+    for name, (shared, total) in unseen.count_by_file(task, gold, known).items():
         warn(copies.warning(name, shared, total))
 
-    runner = with_checked_head(default_runner(source.load(), precision).with_head(head), task, model)
+    runner = with_checked_head(default_runner(source.load(), options.precision).with_head(head), task, model)
     scores = {}
     for name, examples in gold.items():
-        system = predict_all(task, runner, examples)
+        if request.splitter and isinstance(task, Treebank):
+            scores[name] = task.score_aligned(examples, _from_text(task, runner, request.splitter, examples))
+            continue
+        system = predict_all(task, runner, examples, request)
         scores[name] = task.score(examples, system)
-        overlap = unseen.describe(task, examples, system, trained_on)
+        overlap = unseen.describe(task, examples, system, known)
         if overlap:
             scores[name] |= _unseen_keys(overlap["shared"], overlap.get("scores", {}))
     return scores
@@ -67,7 +76,12 @@ def score(task: str, gold: str, system: str, columns: str | None = None) -> Scor
     with locate.input_file(gold) as gold_path, locate.input_file(system) as system_path:
         expected, found = scorer.read(gold_path), scorer.read_system(system_path)
     scorer.review(expected, gold)
-    return scorer.score(expected, found)
+    return (scorer.score_aligned if isinstance(scorer, Treebank) else scorer.score)(expected, found)
+
+
+def _from_text(task: Treebank, runner: Runner, splitter: Splitter, gold: Sequence[Sentence]) -> list[Sentence]:
+    split = segmentation.split(splitter, segmentation.passages(gold))
+    return predict_all(task, runner, [task.from_sentence(one) for passage in split for one in passage.sentences])
 
 
 def _evaluate_language_model(
@@ -81,12 +95,12 @@ def _evaluate_language_model(
         raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")
 
     task, row_length = MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)
-    trained_on = _trained_on(source, name, MLM)
+    known = trained_on(source, name, MLM)
     scores = {}
     for path in paths:
         text = Text(paths=[path], field=columns)
         scores[str(path)] = task.evaluate(runner, Tokenizing(text, model.tokenizer, row_length).load())
-        counts, seen = texts.count_shared(text, trained_on.intersection) if trained_on else ({}, set())
+        counts, seen = texts.count_shared(text, known.intersection) if known else ({}, set())
         if seen:
             shared, total = counts[str(path)]
             warn(copies.warning(str(path), shared, total, "paragraphs"))
@@ -95,7 +109,7 @@ def _evaluate_language_model(
     return scores
 
 
-def _trained_on(source: model_sources.Source, name: str, head: str) -> set[int]:
+def trained_on(source: model_sources.Source, name: str, head: str) -> set[int]:
     """Returns the hashes of the examples that the head was trained on.
 
     Only a run folder stores them, so the set is empty for any other model, such as an exported one.

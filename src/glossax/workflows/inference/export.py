@@ -10,7 +10,7 @@ import jax
 
 from glossax.messages import UserError, each_warning_once, note
 from glossax.models import huggingface, portable
-from glossax.models.model import Model
+from glossax.models.model import Attached, Model
 from glossax.report.pages import card
 from glossax.storage import files, written
 from glossax.storage.run_layout import RunLayout
@@ -25,12 +25,14 @@ _TOKENIZER_CONFIG = "tokenizer_config.json"
 
 
 @each_warning_once()
-def export(model: str, output: str, adapter: str | None = None) -> None:
+def export(model: str, output: str, adapter: str | None = None, segmenter: str | None = None) -> Path:
     target = files.local_path(output)
     ours = _earlier_export(target)
     source = model_sources.find_model(model, adapter)
     outputs.check_not_model(source, target, *(target / name for name in sorted(ours)))
+    borrowed = _borrowed(segmenter, target) if segmenter else None
     loaded = _without_paths(privacy.for_export(source.load()))
+    loaded = dataclasses.replace(loaded, segmenter=borrowed or loaded.segmenter)
     facts = _facts(loaded, target.resolve().name, model if source.revision else None)
     files.remove_drafts(target)
     with files.drafting(target / "export") as draft:
@@ -40,6 +42,15 @@ def export(model: str, output: str, adapter: str | None = None) -> None:
     for name in facts.foreign:
         note(f"transformers will not apply the {name}; glossax reads it from the same folder")
     note(f"model card: {target / card.NAME}; add the language and a licence before you publish it")
+    return target
+
+
+def _borrowed(name: str, target: Path) -> Attached:
+    source = model_sources.find_model(name)
+    outputs.check_not_model(source, target)
+    if (segmenter := source.segmenter()) is None:
+        raise UserError(f"{name} has no learned segmenter; train one on a treebank, with --config=segment")
+    return segmenter
 
 
 def _without_paths(model: Model) -> Model:
@@ -59,6 +70,8 @@ def _without_paths(model: Model) -> Model:
 def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
     foreign = [f"{head} head" for head in huggingface.foreign_modules(model)]
     foreign += [adapter.replace("_", " ") for adapter, _ in model.config.adapters]
+    if model.segmenter:
+        foreign.append("segmenter")
     if model.tokenizer.script:
         foreign.append(f"transliteration {model.tokenizer.script.name}")
     heads = list(model.heads.values())

@@ -1,37 +1,76 @@
 """The model object that `glossax.load` returns."""
 
+import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from glossax.devices import hosts
+from glossax.documents.document import Document
 from glossax.messages import UserError
+from glossax.models import encoder
+from glossax.models.encoder import Batch, EncoderConfig, Params
 from glossax.models.inference import Runner
 from glossax.tasks.task import Request, Task
-from glossax.tasks.words import python_words
+from glossax.text import packing
+from glossax.text.plain import python_words
+from glossax.text.splitter import Splitter
 from glossax.workflows import model_sources
-from glossax.workflows.inference import embed, predict
+from glossax.workflows.inference import annotating, embed, predict, splitters
+
+Source = str | os.PathLike[str]
+Words = str | Sequence[str]  # a sentence, as a list of words or with spaces between them
+
+
+class _Head(NamedTuple):
+    task: Task[Any]
+    runner: Runner
+    splitter: Splitter
 
 
 class LoadedModel:
-    """A model that is ready to predict and embed, as `glossax.load` returns it.
+    """A model that is ready to use, as `glossax.load` returns it. `docs/python.md` has examples."""
 
-    Its methods take a sentence as a list of words, or as a string with spaces between its words.
-    """
-
-    def __init__(self, source: str | os.PathLike[str], adapter: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, source: Source, adapter: Source | None = None, segmenter: Source | None = None) -> None:
         self._name = os.fspath(source)
         hosts.start()  # reports a missing device before any model is downloaded
         found = model_sources.find_model(self._name, None if adapter is None else os.fspath(adapter))
+        self._borrowed = splitters.find(found, {}, os.fspath(segmenter)) if segmenter else None
+        self._segmenter = found.segmenter()
         self._runner = predict.default_runner(found.load())
-        self._heads: dict[str | None, tuple[Task[Any], Runner]] = {}
+        self._heads: dict[str | None, _Head] = {}
+
+    def __repr__(self) -> str:
+        return f"<glossax model {self._name}: {', '.join(self._runner.model.heads) or 'no head'}>"
+
+    # Annotation
+
+    def __call__(self, text: str | Document, *, task: str | None = None, lines: str = "auto") -> Document:
+        """Returns the text as a document, with the model's annotation and confidences added to any that it has.
+
+        `task` chooses the head, if the model has several. `lines` is as in `glossax predict --lines`.
+        """
+        return next(self.pipe([text], task=task, lines=lines))
+
+    def pipe(
+        self, texts: Iterable[str | Document], *, task: str | None = None, lines: str = "auto"
+    ) -> Iterator[Document]:
+        """As calling the model on each text, but faster. It takes the texts a chunk at a time."""
+        head, request = self._head(task), Request(confidence=True)
+        splitter = splitters.with_lines(head.splitter, lines)
+        documents = (text if isinstance(text, Document) else Document(text) for _, text in _numbered(texts))
+        run = functools.partial(predict.predict_all, head.task, head.runner, request=request)
+        chunks = predict.chunks(documents, lambda document: len(document.text), None)
+        return (document for chunk in chunks for document in annotating.annotate(head.task, run, splitter, chunk))
 
     def predict(
         self, inputs: Iterable[Any], *, task: str | None = None, confidence: bool = False, raw: bool = False
     ) -> list[Any]:
-        """Returns a prediction for each input.
+        """Returns a prediction for each input, as plain lists and dicts.
 
         Depending on the task, an input is a sentence, a text, a pair of texts, or a question and its context. The
         prediction for a sentence is a list with a dict for each word. For any other input it is one dict.
@@ -40,27 +79,85 @@ class LoadedModel:
         `task` chooses the head, if the model has several. `confidence` adds each prediction's probability. With `raw`,
         each string is one sentence that has not yet been split into words.
         """
-        if task not in self._heads:
-            head, chosen = predict.choose_task(self._runner.model.heads, self._name, task)
-            self._heads[task] = chosen, predict.with_checked_head(self._runner.with_head(head), chosen, self._name)
-        chosen, runner = self._heads[task]
-        request = Request(confidence=confidence, raw=raw)
-        examples = [chosen.from_python(item, number, request) for number, item in _numbered(inputs)]
-        return list(map(chosen.to_python, predict.predict_each(chosen, runner, examples, request, len(examples))))
+        head = self._head(task)
+        request = Request(confidence=confidence, raw=raw, splitter=head.splitter)
+        examples = [head.task.from_python(item, number, request) for number, item in _numbered(inputs)]
+        return list(map(head.task.to_python, predict.predict_all(head.task, head.runner, examples, request)))
+
+    # Vectors
 
     def embed(
-        self, sentences: Iterable[str | Sequence[str]], layers: Sequence[int] | None = None, pooling: str = "mean"
+        self,
+        sentences: Iterable[Words] | Document,
+        layers: Sequence[int] | None = None,
+        pooling: str = "mean",
+        *,
+        unit: Literal["word", "sentence"] = "word",
     ) -> list[np.ndarray]:
-        """Returns the word vectors of each sentence, as an array [words, width].
+        """Returns an array [words, width] for each sentence, or with `unit="sentence"` the mean [width] of its words.
 
         The vectors are averaged over the hidden states `layers`, by default the last four. `pooling` is `mean` to
         average a word's pieces, or `first` to take its first piece.
         """
-        words = [python_words(item, number) for number, item in _numbered(sentences)]
-        return embed.word_vectors(self._runner, words, layers, pooling)
+        return embed.vectors(self._runner, _words(sentences), layers, pooling, unit)
+
+    def hidden_states(self, sentences: Iterable[Words] | Document, pooling: str = "mean") -> list[np.ndarray]:
+        """Returns an array [1 + layers, words, width] for each sentence. Hidden state 0 is the embeddings' output."""
+        return embed.hidden_states(self._runner, _words(sentences), pooling)
+
+    # For one's own analysis in JAX
+
+    @property
+    def params(self) -> Params:
+        """The parameters, as a pytree of arrays on the devices: `encoder`, and `head` if the model has one."""
+        return self._runner.model.params
+
+    @property
+    def forward(self) -> Callable[[Params, Batch], Array]:
+        """The encoder as a pure function of `params` and a `batch`. It returns [1 + layers, rows, pieces, width]."""
+        embed.check_encoder(self._runner.model.config)
+        return functools.partial(_forward, self._runner.model.config)
+
+    def batch(self, sentences: Iterable[Words] | Document, length: int | None = None) -> dict[str, np.ndarray]:
+        """Returns the input of `forward`: arrays [rows, pieces], with a sentence in each row, padded to `length`.
+
+        `ids` and `positions` are the pieces and their places, and `segments` is 0 for padding. `words` numbers the word
+        of each piece from 1, and is 0 for the other pieces.
+        """
+        model, segments = self._runner.model, []
+        limit = min(length or model.max_length, model.max_length)
+        for number, pieces in enumerate(model.tokenizer.encode_words(_words(sentences)), start=1):
+            if len(pieces.ids) + 2 > limit:
+                raise UserError(f"sentence {number} has {len(pieces.ids) + 2:,} pieces, and a row holds {limit:,}")
+            words = np.searchsorted(pieces.word_starts, np.arange(len(pieces.ids)), side="right")
+            ids = packing.bounded(pieces.ids, model.tokenizer.cls_id, model.tokenizer.sep_id)
+            segments.append({"ids": ids, "words": packing.bounded(words, 0, 0)})
+        if not segments:
+            raise UserError("a batch needs a sentence")
+        length = length or max(map(packing.length_of, segments))
+        return packing.stack_rows([packing.fill_row([segment], length) for segment in segments], len(segments))
+
+    def _head(self, name: str | None) -> _Head:
+        if name not in self._heads:
+            head, task = predict.choose_task(self._runner.model.heads, self._name, name)
+            runner = predict.with_checked_head(self._runner.with_head(head), task, self._name)
+            self._heads[name] = _Head(task, runner, self._borrowed or splitters.of(self._segmenter, task.tables))
+        return self._heads[name]
+
+
+def _forward(config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    return jnp.stack(encoder.hidden_states(config, params["encoder"], batch))
+
+
+def _words(sentences: Iterable[Words] | Document) -> list[list[str]]:
+    if not isinstance(sentences, Document):
+        return [python_words(item, number) for number, item in _numbered(sentences)]
+    if sentences.text.strip() and not sentences.sentences:
+        raise UserError("the document has no sentences yet; a model that annotates words will split it")
+    return [[word.form for word in sentence.words] for sentence in sentences.sentences]
 
 
 def _numbered(inputs: Iterable[Any]) -> Iterable[tuple[int, Any]]:
-    if isinstance(inputs, str | Mapping):
+    if isinstance(inputs, str | Mapping | Document):
         raise UserError("give a list of inputs, even if there is only one")
     return enumerate(inputs, start=1)

@@ -1,7 +1,11 @@
 """Predicting with a fine-tuned model, a chunk of the input at a time."""
 
+import contextlib
+import dataclasses
+import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -21,7 +25,8 @@ from glossax.tasks.words import WordTask
 from glossax.text.formats import catalogue
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
-from glossax.workflows.inference import outputs
+from glossax.workflows.inference import outputs, splitters
+from glossax.workflows.model_sources import Source
 from glossax.workflows.training.run import make_runner
 
 Item = TypeVar("Item")
@@ -32,33 +37,81 @@ _CHUNK_ITEMS, _CHUNK_CHARACTERS = 1000, 100_000
 _UNSPLIT_END = regex.compile(r"(?r)[\p{L}\p{M}]\p{Sentence_Terminal}\p{P}*$")
 
 
-@each_warning_once()
-def predict(
-    model: str,
-    input: str,
-    output: str | None,
-    request: Request,
-    head: str | None = None,
-    columns: str | None = None,
-    adapter: str | None = None,
-    precision: str = "auto",
-) -> None:
-    with locate.input_file(input) as path:
-        target = None if output is None else outputs.output_file(output, input, path)
-        source = model_sources.find_model(model, adapter)
-        if target:
-            outputs.check_not_model(source, target)
-        head, task = choose_task(source.heads, model, head, columns)
-        table = catalogue.table_of(next(iter(task.read_input(path, request)), None))
-        catalogue.check_output(table, target)
-        count = _count_and_check(task, task.read_input(path, request), request)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """The flags that `predict`, `select` and `evaluate` share."""
 
-        runner = with_checked_head(default_runner(source.load(), precision).with_head(head), task, model)
-        predicted = predict_each(task, runner, task.read_input(path, request), request, count)
-        if table and target and catalogue.asks_for_rows(target):
-            catalogue.save(predicted, target)
+    task: str | None = None
+    columns: str | None = None
+    adapter: str | None = None
+    segmenter: str | None = None
+    lines: str | None = None
+    raw: bool = False
+    complete: bool = False
+    confidence: bool = False
+    precision: str = "auto"
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Options":
+        names = [field.name for field in dataclasses.fields(cls)]
+        if unknown := flags.keys() - set(names):
+            raise UserError(f"{min(unknown)} is no flag; they are {', '.join(names)}")
+        return cls(**{name: os.fspath(own) if isinstance(own, os.PathLike) else own for name, own in flags.items()})
+
+    @property
+    def is_raw(self) -> bool:
+        return self.raw or bool(self.segmenter or self.lines)
+
+    def request(self, source: Source, task: Task[Any]) -> Request:
+        splitter = splitters.find(source, task.tables, self.segmenter, self.lines) if self.is_raw else None
+        return Request(confidence=self.confidence, complete=self.complete, raw=self.is_raw, splitter=splitter)
+
+
+class Prediction:
+    """A model, an input and an output that have been checked against each other. No weights are loaded yet."""
+
+    def __init__(self, model: str, path: Path, target: Path | None, options: Options) -> None:
+        self._model, self._path, self._target, self._precision = model, path, target, options.precision
+        self.source = model_sources.find_model(model, options.adapter)
+        if target:
+            outputs.check_not_model(self.source, target)
+            if options.segmenter:
+                outputs.check_not_model(model_sources.find_model(options.segmenter), target)
+        self.head, self.task = choose_task(self.source.heads, model, options.task, options.columns)
+        self._request = options.request(self.source, self.task)
+        self.table = catalogue.table_of(next(self.examples(), None))
+        catalogue.check_output(self.table, target)
+        self._count = _count_and_check(self.task, self.examples(), self._request)
+
+    def check_not_output(self, path: Path) -> None:
+        if self._target:
+            outputs.check_not_input(self._target, [path])
+
+    def examples(self) -> Iterator[Any]:
+        return iter(self.task.read_input(self._path, self._request))
+
+    def predict(self, examples: Iterable[Any]) -> Iterator[Any]:
+        runner = default_runner(self.source.load(), self._precision).with_head(self.head)
+        runner = with_checked_head(runner, self.task, self._model)
+        return predict_each(self.task, runner, examples, self._request, self._count)
+
+    def write(self, predicted: Iterator[Any]) -> None:
+        if self.table and self._target and catalogue.asks_for_rows(self._target):
+            catalogue.save(predicted, self._target)
         else:
-            files.write_output(task.write(predicted), target)
+            files.write_output(self.task.write(predicted), self._target)
+
+
+@contextlib.contextmanager
+def opened(model: str, input: str, output: str | None, options: Options) -> Iterator[Prediction]:
+    with locate.input_file(input) as path:
+        yield Prediction(model, path, None if output is None else outputs.output_file(output, input, path), options)
+
+
+@each_warning_once()
+def predict(model: str, input: str, output: str | None, options: Options) -> None:
+    with opened(model, input, output, options) as job:
+        job.write(job.predict(job.examples()))
 
 
 def _count_and_check(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
@@ -101,8 +154,10 @@ def with_checked_head(runner: Runner, task: Task[Any], name: str) -> Runner:
     return runner
 
 
-def predict_all(task: Task[Item], runner: Runner, examples: Sequence[Item]) -> list[Item]:
-    return list(predict_each(task, runner, examples, Request(), len(examples)))
+def predict_all(
+    task: Task[Item], runner: Runner, examples: Sequence[Item], request: Request | None = None
+) -> list[Item]:
+    return list(predict_each(task, runner, examples, request or Request(), len(examples)))
 
 
 def predict_each(
@@ -112,8 +167,8 @@ def predict_each(
         yield from task.predict(runner, chunk, request)
 
 
-def chunks(items: Iterable[Item], characters: Callable[[Item], int], count: int) -> Iterator[list[Item]]:
-    """Groups `count` items into chunks of bounded size, and shows the progress."""
+def chunks(items: Iterable[Item], characters: Callable[[Item], int], count: int | None) -> Iterator[list[Item]]:
+    """Groups items, `count` if that is known, into chunks of bounded size, and shows the progress."""
     with progress_bar(total=count, unit=" examples", delay=3) as bar:
         chunk: list[Item] = []
         size = 0

@@ -123,7 +123,7 @@ def load(declared: Declared, paths: dict[str, list[Path]], settings: Settings) -
         else:
             notes.append(f"no {section}.dev, and too few distinct annotated examples to hold any out")
 
-    if max_examples := main.get("max_examples"):
+    if max_examples := settings.values.get(f"{section}.max_examples"):
         notes.append(f"training on {min(max_examples, len(train)):,} of {plural(len(train), 'example')}")
         train = splits.cap(train, max_examples, settings.seed)
     if (most := settings.values["data.max_dev_examples"]) and len(joined(dev)) > most:

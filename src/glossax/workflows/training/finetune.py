@@ -6,32 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
 from glossax.configs import baselines
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
-from glossax.models.model import NO_ENCODER, SIZES, Labels
-from glossax.storage import files
-from glossax.tasks import findings, growing, unseen
+from glossax.models.model import NO_ENCODER, Labels
+from glossax.tasks import calibration, growing, unseen
 from glossax.tasks.heads import Heads
 from glossax.tasks.task import Metric, Scores, Task, TrainingScope
 from glossax.text import copies
 from glossax.text.packing import Arrays
 from glossax.train.folder import access
-from glossax.workflows.inference.predict import predict_all
 from glossax.workflows.settings import Settings
-from glossax.workflows.training import datasets, encoders, recipes, resuming
+from glossax.workflows.training import datasets, encoders, recipes, resuming, scoring, segmenters
 from glossax.workflows.training.changes import TokenizerText
-from glossax.workflows.training.datasets import ByFile, Dataset, joined
+from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
-
-Tasks = dict[str, Task[Any]]  # by head
-Predictions = dict[str, ByFile]  # by data set
-
-# The mean of the main dev scores of several data sets. A score for which lower is better is negated.
-_MEAN = "mean"
+from glossax.workflows.training.scoring import Predictions, Tasks
 
 
 def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
@@ -58,14 +49,24 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
         sets, tasks = redeclared(sets, tasks, checked.settings)
 
     run = Run(checked, TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
-    if is_named and run.settings.model not in (*SIZES, NO_ENCODER) and not run.is_resuming:
+    if is_named and run.has_pretrained_encoder and not run.is_resuming:
         encoders.warn_if_unreadable(run.settings.model, words, run.tokenizer)
     tasks = {head: _fitted(head, task, sets, run) for head, task in tasks.items()}
     grown_from: dict[str, str] = {}
     trains_on = False
     if not run.is_resuming:
         tasks, grown_from, trains_on = _with_source_heads(tasks, sets, run)
+        tasks = {
+            head: _with_calibration(task, run, grown_from.get(head) if trains_on else None)
+            for head, task in tasks.items()
+        }
     review(sets, tasks)
+    if not run.is_resuming:
+        rules, earlier = (
+            tasks[declared[0].head].tables.get("splitting", {}),
+            run.source_segmenter() if trains_on else None,
+        )
+        run.segmenter = segmenters.for_run(run.settings.values, str(run.folder), sets[0], rules, earlier, finetune)
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
     feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
     tasks = {head: task.with_segments(_segments(head, feeds)) for head, task in tasks.items()}
@@ -74,16 +75,16 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     of_best: Predictions = {}  # empty if the best model was found before the run resumed
 
     def evaluate(runner: Runner) -> Scores:
-        latest.update(_predictions("dev", sets, tasks, runner))
-        return _dev_scores(sets, tasks, latest)
+        latest.update(scoring.predict("dev", sets, tasks, runner))
+        return scoring.dev_scores(sets, tasks, latest)
 
     has_dev = any(data.dev for data in sets)
     if not has_dev:
         note("with no dev data, the last model will be kept")
     main = tasks[declared[0].head]
-    metric = Metric(_MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
+    metric = Metric(scoring.MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
     heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
-    trained_on = {head: _trained_on(head, task, sets) for head, task in tasks.items()}
+    trained_on = {head: scoring.fingerprints(head, task, sets) for head, task in tasks.items()}
 
     def on_best() -> None:
         of_best.update(latest)
@@ -92,12 +93,14 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     run.train(heads, feeds, evaluate if has_dev else None, metric, on_best=on_best)
 
     runner = run.runner(huggingface.load(run.folder.model))
-    predictions = {"dev": of_best or _predictions("dev", sets, tasks, runner)}
-    predictions["test"] = _predictions("test", sets, tasks, runner)
+    predictions = {"dev": of_best or scoring.predict("dev", sets, tasks, runner)}
+    predictions["test"] = scoring.predict("test", sets, tasks, runner)
+    calibrations = scoring.fit_calibrations(sets, tasks, predictions["dev"])
+    huggingface.amend_tables(run.folder.model, {head: {calibration.TABLE: own} for head, own in calibrations.items()})
     results: Results = {}
     found: Results = {}
     for split, own in predictions.items():
-        scores, details = _score_split(split, sets, tasks, own, run.folder.predictions)
+        scores, details = scoring.score_split(split, sets, tasks, own, calibrations, run.folder.predictions)
         results |= scores
         found |= details
     return run.finish(results, found, warns_of_chance=not main.is_control)
@@ -145,7 +148,7 @@ def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
         for message in data.warnings:
             warn(message)
         task = tasks[data.declared.head]
-        trained_on = _trained_on(data.declared.head, task, sets)
+        trained_on = scoring.fingerprints(data.declared.head, task, sets)
         for by_file in (data.dev, data.test):
             for path, examples in by_file.items():
                 task.review(examples, str(path))
@@ -153,20 +156,12 @@ def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
                 warn(copies.warning(name, shared, total))
 
 
-def _training_examples(head: str, sets: Sequence[Dataset]) -> list[Any]:
-    return [example for data in sets if data.declared.head == head for example in data.train]
-
-
-def _trained_on(head: str, task: Task[Any], sets: Sequence[Dataset]) -> set[int]:
-    return set(unseen.fingerprints(task, _training_examples(head, sets)))
-
-
 def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
     """The task with the labels and tables of its head. A run that resumes takes the stored ones."""
     if run.is_resuming:
         stored = run.source_heads()[head]
         return task.but(labels=stored.labels, tables=stored.tables)
-    return task.fit(_training_examples(head, sets), run.tokenizer)
+    return task.fit(scoring.training_examples(head, sets), run.tokenizer)
 
 
 def _with_source_heads(tasks: Tasks, sets: Sequence[Dataset], run: Run) -> tuple[Tasks, dict[str, str], bool]:
@@ -174,7 +169,7 @@ def _with_source_heads(tasks: Tasks, sets: Sequence[Dataset], run: Run) -> tuple
     tasks, grown_from, known = dict(tasks), {}, set()
     earlier = run.source_heads()
     for head, task in tasks.items():
-        examples = _training_examples(head, sets)
+        examples = scoring.training_examples(head, sets)
         name = growing.find_earlier(head, task.info, earlier)
         if name is None:
             continue
@@ -191,9 +186,17 @@ def _with_source_heads(tasks: Tasks, sets: Sequence[Dataset], run: Run) -> tuple
     return tasks, grown_from, known == set(tasks)
 
 
+def _with_calibration(task: Task[Any], run: Run, earlier: str | None) -> Task[Any]:
+    """A head that trains on keeps its calibration, unless there is dev data to fit a new one."""
+    if not task.makes_claims:
+        return task
+    kept = run.source_tables(earlier).get(calibration.TABLE, {}) if earlier else {}
+    return task.but(tables=task.tables | {calibration.TABLE: kept})
+
+
 def _precomputed(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
     dev = [example for data in sets if data.declared.head == head for example in joined(data.dev)]
-    return task.precompute(lambda: run.runner(run.source_model()), _training_examples(head, sets) + dev)
+    return task.precompute(lambda: run.runner(run.source_model()), scoring.training_examples(head, sets) + dev)
 
 
 def _as_sets(labels: Labels) -> dict[str, set[str]]:
@@ -209,72 +212,3 @@ def _feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
 
 def _segments(head: str, feeds: Sequence[Feed]) -> list[Arrays]:
     return [segment for feed in feeds if feed.head == head for segment in cast(Sequence[Arrays], feed.data)]
-
-
-def _predictions(split: str, sets: Sequence[Dataset], tasks: Tasks, runner: Runner) -> Predictions:
-    return {
-        data.declared.name: {
-            path: predict_all(tasks[data.declared.head], runner.with_head(data.declared.head), examples)
-            for path, examples in (data.dev if split == "dev" else data.test).items()
-        }
-        for data in sets
-    }
-
-
-def _dev_scores(sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions) -> Scores:
-    """All scores of the main data set, and the main score of each other set."""
-    scores: Scores = {}
-    mains = []
-    for data in sets:
-        if gold := joined(data.dev):
-            task = tasks[data.declared.head]
-            own = task.score(gold, joined(predictions[data.declared.name]))
-            scores |= own if data is sets[0] else {f"{data.declared.name}_{task.metric}": own[task.metric]}
-            mains.append(own[task.metric] if task.higher_is_better else -own[task.metric])
-    return scores | {_MEAN: float(np.mean(mains))} if len(sets) > 1 else scores
-
-
-def _score_split(
-    split: str, sets: Sequence[Dataset], tasks: Tasks, predictions: Predictions, folder: Path
-) -> tuple[Results, Results]:
-    """Write the predictions for a split, and return its part of the results and of the findings."""
-    found = {}
-    by_task: dict[str, Scores] = {}
-    by_file: dict[str, Scores] = {}
-    unseen_by_task: dict[str, Scores] = {}
-    shared: dict[str, int] = {}
-    for data in sets:
-        if not (gold := data.dev if split == "dev" else data.test):
-            continue
-        task, system = tasks[data.declared.head], predictions[data.declared.name]
-        prefix = split if data is sets[0] else f"{data.declared.name}-{split}"
-        for path, name in zip(gold, _distinct_names(list(gold)), strict=True):
-            with files.replacing(folder / f"{prefix}-{task.output_name(name)}") as draft:
-                draft.write_bytes("".join(task.write(system[path])).encode())
-        found[prefix] = findings.gather(task, joined(gold), joined(system))
-        by_task[data.declared.name] = found[prefix]["scores"]
-        trained_on = _trained_on(data.declared.head, task, sets)
-        if overlap := unseen.describe(task, joined(gold), joined(system), trained_on):
-            counts = unseen.count_by_file(task, gold, trained_on)
-            found[prefix]["unseen"] = overlap | {"files": counts}
-            shared |= {name: count for name, (count, _) in counts.items()}
-            if "scores" in overlap:
-                unseen_by_task[data.declared.name] = overlap["scores"]
-        if len(gold) > 1:
-            by_file |= {str(path): task.score(gold[path], system[path]) for path in gold}
-    results = {
-        split: by_task.get(sets[0].declared.name),
-        f"{split}_unseen": unseen_by_task.get(sets[0].declared.name),
-        f"{split}_shared": shared,
-        f"{split}_by_file": by_file,
-        f"{split}_by_task": by_task if len(sets) > 1 else None,
-        f"{split}_unseen_by_task": unseen_by_task if len(sets) > 1 else None,
-    }
-    return {name: scores for name, scores in results.items() if scores}, found
-
-
-def _distinct_names(paths: list[Path]) -> list[str]:
-    """The name of each file. If two files share a name, all are numbered: `1-NAME`, `2-NAME`."""
-    names = [files.plain_name(path) for path in paths]
-    is_ambiguous = len({Path(name).stem for name in names}) < len(names)
-    return [f"{number}-{name}" for number, name in enumerate(names, start=1)] if is_ambiguous else names

@@ -61,7 +61,9 @@ _CPU_WORDS = {"float32": 2_500_000, "bfloat16": 5_000_000}
 _ACCELERATOR_WORDS = 100_000_000
 _MOST_MEMBERS = 5
 _FEWEST_EPOCHS = 20
-_EPOCHS_TO_TRAIN_ON = 10.0
+
+# A model that trains on gets this share of the usual epochs, and at least so many.
+_SHARE_TO_TRAIN_ON, _FEWEST_TO_TRAIN_ON = 0.3, 10
 
 # A run holds the frozen encoder's vectors twice, beside the model, and has to fit in 8 GB.
 _MOST_VECTOR_BYTES = 1.5e9
@@ -121,7 +123,7 @@ def choose(values: Values, facts: Facts) -> Values:
         if recipe == FROZEN:
             chosen |= _ensemble(network["head.width"], facts) | _earlier_network(facts)
         if facts.is_known and _earlier_network(facts):
-            chosen["auto.epochs"] = _EPOCHS_TO_TRAIN_ON
+            chosen["auto.epochs"] = float(max(round(_SHARE_TO_TRAIN_ON * chosen["auto.epochs"]), _FEWEST_TO_TRAIN_ON))
         members = plural(values["head.members"] or chosen["head.members"], "BiLSTM")
         note(f"recipe: {recipe}, with {members} over the word features {features}")
     return {key: value for key, value in chosen.items() if values[key] is None}

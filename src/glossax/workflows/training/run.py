@@ -21,7 +21,7 @@ from glossax.models import huggingface
 from glossax.models.encoder import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.layers import attention
-from glossax.models.model import SIZES, HeadInfo, Model, new_model
+from glossax.models.model import SIZES, Attached, HeadInfo, Model, new_model
 from glossax.report.pages import run_page
 from glossax.report.render import page
 from glossax.storage import files
@@ -96,6 +96,7 @@ class Run:
         self.settings, self.folder, self.checksums = checked.settings, checked.folder, checked.checksums
         self._record = checked.record
         stored = checked.record or {}
+        self.segmenter: Attached | None = None  # for the model that a new run starts with
         self._chosen: list[str] = list(checked.chosen)
         self._announced = len(self._chosen)  # the encoder and the recipe have had their own messages
         self._trains_on: bool = stored.get("trains_on", False)
@@ -119,6 +120,7 @@ class Run:
         else:
             layers, width, _ = SIZES.get(settings.model, (0, 0, 0))
 
+        self.has_pretrained_encoder = bool(self._source and layers)
         changes.check_keys(settings.values, layers if self._changes else None)
         if settings.values.get("head.recipe") == FROZEN:
             width = settings.values["head.width"]
@@ -141,6 +143,12 @@ class Run:
         if self._grows and any(head.tables for head in heads.values()):
             return self._load_source().heads  # without the private words in their tables
         return heads
+
+    def source_tables(self, head: str) -> dict[str, Any]:
+        return self._source.heads[head].tables if self._source else {}
+
+    def source_segmenter(self) -> Attached | None:
+        return huggingface.load_segmenter(self._source.folder) if self._source else None
 
     @property
     def _grows(self) -> bool:
@@ -276,7 +284,8 @@ class Run:
     def _with_heads(self, model: Model, heads: Heads) -> Model:
         params = heads.initial_params(model, self._keys[1], self.settings.model if self._source else None)
         stage = history.stage(self.settings.values, self._new_record())
-        model = huggingface.with_heads(dataclasses.replace(model, history=(*model.history, stage)), heads.infos, params)
+        model = dataclasses.replace(model, history=(*model.history, stage), segmenter=self.segmenter)
+        model = huggingface.with_heads(model, heads.infos, params)
         if heads.trains == TrainingScope.HEAD:
             return model
         return dataclasses.replace(model, trained_length=max(model.max_length, self.settings.row_length))

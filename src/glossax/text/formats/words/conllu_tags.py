@@ -18,7 +18,7 @@ from glossax.text.formats.words.tagged import Tagged, TaggedLayout
 
 _SAMPLE_SENTENCES = 200
 _NO_TAGS = ("id", "form", "head", "deps")
-_OWN_KEYS = ("SpaceAfter", "SpacesAfter", "SpacesBefore")
+_OWN_KEYS = ("Doubt", "SpaceAfter", "SpacesAfter", "SpacesBefore")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

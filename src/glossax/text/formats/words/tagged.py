@@ -19,6 +19,7 @@ class Tagged:
     origin: Origin | None = None
     comments: Sequence[str] = ()  # written above a sentence that has no origin
     confidences: Sequence[float] = ()
+    entity_confidences: Sequence[float] = ()  # of the entities that its tags make, in order
 
     @classmethod
     def from_sentence(cls, sentence: Sentence) -> "Tagged":

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from glossax import limits
-from glossax.text import splitting
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK
 from glossax.text.formats import offsets, raw_text
@@ -23,6 +22,7 @@ from glossax.text.formats.tables.table import Row
 from glossax.text.formats.words import iob, layers
 from glossax.text.formats.words.iob import Span
 from glossax.text.formats.words.tagged import Tagged, TaggedLayout
+from glossax.text.splitter import Splitter, word_places
 
 _SPAN_NAMES = ("spans", "entities", "label", "labels", "ents")
 _STUDIO, _STUDIO_DATA = "annotations", "data"
@@ -47,7 +47,7 @@ class TextSpans(TaggedLayout):
     text: str
     field: str  # with the spans
     keys: Sequence[str] | None  # of a span, or None if it is a list
-    rules: splitting.Rules | None
+    splitter: Splitter | None
 
     @property
     def description(self) -> str:
@@ -64,7 +64,7 @@ class TextSpans(TaggedLayout):
                 yield row
                 continue
             text = blemishes.text(record[self.text], self.text, place)
-            places = _own_tokens(row.get("tokens"), text) or splitting.word_places(text, self.rules)
+            places = _own_tokens(row.get("tokens"), text) or word_places(text, self.splitter)
             limits.check_words(len(places), place)
             if not places:
                 yield row
@@ -83,9 +83,9 @@ class TextSpans(TaggedLayout):
         tokens = origin.rows[0].get("tokens")
         has_tokens = bool(_own_tokens(tokens, text))
         spans: list[Any] = []
-        for first, after, kind in iob.find(example.tags):
+        for number, (first, after, kind) in enumerate(iob.find(example.tags)):
             start, end = places[first][0], places[after - 1][1]
-            score = {"score": round(min(example.confidences[first:after]), 4)} if example.confidences else {}
+            score = {"score": round(example.entity_confidences[number], 4)} if example.entity_confidences else {}
             if self.keys is None and not score:
                 spans.append([start, end, kind])
                 continue
@@ -160,7 +160,7 @@ def recognize(file: Opened, wanted: Wanted) -> Iterator[TextSpans]:
         text=text,
         field=name,
         keys=keys if field else _KEYS[-1],
-        rules=wanted.rules,
+        splitter=wanted.splitter,
     )
 
 

@@ -1,0 +1,1 @@
+"""The annotated text that programs work with. No JAX."""

@@ -1,0 +1,1 @@
+"""Learning to split running text into sentences, tokens and words."""
