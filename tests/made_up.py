@@ -11,6 +11,12 @@ PEOPLE = ["Tom", "Ann", "Tom Reed", "Mary Ann Lee", "Ben"]
 PLACES = ["Oban", "Port Ellen", "Leith"]
 SLANG = {"the": "da", "to": "2", "and": "n", "is": "iz"}
 
+# A treebank whose words rules find only if they have seen them.
+UNSPACED = "".join(
+    f"1\t{noun}\t_\tNOUN\t_\t_\t_\t_\t_\tSpaceAfter=No\n2\t{verb}\t_\tVERB\t_\t_\t_\t_\t_\t_\n\n"
+    for noun, verb in [("渡船", "走了"), ("老水手", "来")] * 2
+)
+
 SMALL_NETWORK = {"head.width": 64}
 
 # For each preset: its data, and how its run differs from `finetune_command`.

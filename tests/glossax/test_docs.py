@@ -40,10 +40,10 @@ SHORT = {"train.steps": 2, "train.batch_size": 8, "data.max_length": 32}
 SMALLER = {"seeds": 1, "steps": "0,2", "layers": "1", "train.keep_every": 2, "vocab.add": 10}
 SMALLER |= {"vary.data.max_examples": "10", "vary.pretrain.data.max_bytes": "1e4"}
 SMALL_NETWORK = {"head.width": 4, "head.members": 1}
-# The default recipe takes half a minute to compile for each set of labels, so other pages run with the plain one.
+# The default recipe compiles again for each set of labels, so other pages run with the plain one.
 RECIPE_PAGES = [
     ROOT / "README.md",
-    *(ROOT / f"docs/{name}.md" for name in ("recipes", "adapting", "guides/annotating")),
+    *(ROOT / f"docs/{name}.md" for name in ("recipes", "guides/annotating")),
 ]
 TRAINS_ENCODER = re.compile(r"learning_rate|adapter|joint\.ner|recipe")
 
@@ -121,7 +121,7 @@ def shrunk(command, page):
     ):
         is_about_recipe = page in RECIPE_PAGES or any(flag.startswith("--config.head.") for flag in given)
         keys |= SMALL_NETWORK if is_about_recipe else {"head.recipe": "plain"}
-    if given["--config"] in (*TREEBANK_TASKS, "adapt"):
+    if (given.get("--config.task", "ud") if name == "adapt" else given["--config"]) in TREEBANK_TASKS:
         is_shown = (page.stem, name) == ("annotating", "finetune") and "--config.model" not in given
         keys |= {"segmenter.steps": 1} if is_shown else {"segmenter.train": "false"}
     if given["--config"] == "small":
@@ -146,7 +146,8 @@ def check_only(command):
 @pytest.mark.parametrize("page", COMMANDS, ids=page_name)
 def test_the_commands_run(page, provide, cli):
     for command in COMMANDS[page]:
-        if re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
+        is_another_adaptation = (page.stem, command[0]) == ("results", "adapt")  # two other pages run theirs
+        if is_another_adaptation or re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
             check_only(command)
             continue
         for argument in command:

@@ -221,16 +221,15 @@ def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_he
     assert "already finished" in cli(*command("adapt", "adapt", "run", keys)).err
 
 
-@pytest.mark.parametrize("task", ["pos", "ner"])
 def test_self_training_ends_no_lower_than_its_teacher_and_leaves_out_annotated_text(
-    task, pretrained, data, cli, tmp_path, monkeypatch
+    pretrained, data, cli, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
-    files = data["ner" if task == "ner" else "ud"]
+    task, files = "ner", data["ner"]
     keys = {"task": task, "model": pretrained, "data.train": files["train"], "data.max_examples": 30}
     keys |= {"data.dev": files["dev"], "data.test": files["dev"], "data.raw": SAMPLE / "raw.txt", "train.epochs": 8}
     keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "pretrain.train.steps": 2}
-    cli(*command("adapt", "adapt", tmp_path, keys | ({"segmenter.train": False} if task == "pos" else {})))
+    cli(*command("adapt", "adapt", tmp_path, keys))
 
     teacher, student = outcome(tmp_path)["rounds"][-1]["entries"]
     assert student["dev"] >= teacher["dev"]

@@ -69,6 +69,14 @@ def test_two_hosts_stop_at_one_step_survive_a_kill_and_follow_one_host(pretraine
     assert results(run)["dev"] == pytest.approx(results(pretrained)["dev"], rel=0.01)
 
 
+def test_two_hosts_train_a_segmenter_within_their_run(pretrained, two, tmp_path):
+    keys = {"train.steps": 2, "segmenter.train": None, "segmenter.steps": 2, "data.dev": "none"}
+    (train := tmp_path / "train.conllu").write_text(made_up.UNSPACED)
+    finish(two(*finetune_command(pretrained, tmp_path / "run", keys | {"data.train": train}, "pos")))
+    assert results(tmp_path / "run/segmenter")["best_step"] == 2
+    assert "渡船" in json.loads((tmp_path / "run/model/glossax.json").read_text())["segmenter"]["tables"]["tokens"]
+
+
 def test_two_hosts_fine_tune_evaluate_and_analyse_as_one_does(pretrained, two, cli, tmp_path):
     keys = {"train.steps": 12, "train.batch_size": 7}  # so that the hosts get unequal shares
     cli(*finetune_command(pretrained, one := tmp_path / "one", keys))

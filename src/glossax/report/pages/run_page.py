@@ -114,7 +114,7 @@ def _suspects(found: Mapping[str, Any], name: str) -> Iterator[Table]:
             for one in suspects
         ]
         columns = ["place", "text", "gold", "model", "confidence"]
-        yield Table(f"Suspect {title} in {name}", columns, rows, is_detail=number > 0 or len(rows) > 20)
+        yield Table(f"Suspect {title} in {name}", columns, rows, is_detail=number > 0)
 
 
 def _calibration(findings: Mapping[str, Any]) -> Table | None:

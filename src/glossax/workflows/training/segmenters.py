@@ -12,7 +12,7 @@ from glossax.tasks.registry import find_task
 from glossax.tasks.segment import segmentation
 from glossax.tasks.segment.segmentation import Passage
 from glossax.tasks.task import Scores
-from glossax.text import conllu
+from glossax.text import conllu, splitting
 from glossax.text.conllu import Sentence
 from glossax.text.splitter import Splitter
 from glossax.text.splitting import Rules
@@ -26,8 +26,8 @@ KEY = "segmenter.train"
 # A model that is trained on keeps its segmenter, until there is this many times as much text to learn from.
 _MORE_TEXT = 1.5
 
-# With no dev data, the rules are kept if they find this percentage of the training data's words.
-_GOOD_RULES = 97
+# With no dev data, the rules are kept if they find this percentage of the tokens.
+_GOOD_RULES = 90
 
 Finetune = Callable[[Settings, str], dict[str, Any]]
 
@@ -45,9 +45,14 @@ def for_run(
     if earlier and segmentation.size(train) < _MORE_TEXT * earlier.info.tables["characters"]:
         note("segmenter: keeping that of the model")
         return earlier
-    by_rules = _scores(rules, segmentation.passages(dev) or train)
-    if not dev and by_rules["words"] >= _GOOD_RULES:
-        note(f"segmenter: none, since there is no dev data and rules find {by_rules['words']:.1f}% of the words")
+    if dev:
+        by_rules = _scores(rules, segmentation.passages(dev))
+    else:  # rules know their own training data by heart, so they learn from one half and are scored on the other
+        by_rules = _scores(
+            splitting.learn(one.tokens for one in data.train[1::2]), segmentation.passages(data.train[::2])
+        )
+    if not dev and by_rules["tokens"] >= _GOOD_RULES:
+        note(f"segmenter: none, since there is no dev data and rules find {by_rules['tokens']:.1f}% of the tokens")
         return None
 
     note("== training a segmenter, for running text; segmenter.train=false leaves it out")
