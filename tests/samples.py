@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import glossax
 from glossax.configs.keys.words import TREEBANK_TASKS
 
 ROOT = Path(__file__).parent.parent
@@ -93,6 +94,14 @@ def study_command(preset, workdir, changes):
         "train.eval_every": 60,
     }
     return command("study", preset, workdir, keys | dict(changes))
+
+
+def load_uncalibrated(source):
+    """The model with its own probabilities as its confidences, as transformers gives them."""
+    model = glossax.load(source)
+    for head in model._runner.model.heads.values():
+        head.tables["calibration"] = {}
+    return model
 
 
 def metrics(run):

@@ -9,7 +9,7 @@ import glossax
 from glossax.text import conllu
 from glossax.text.corpus import documents
 from glossax.text.subwords import vocabulary
-from tests.samples import SAMPLE, awkward
+from tests.samples import SAMPLE, awkward, load_uncalibrated
 
 SENTENCES = [sentence.words for sentence in conllu.read(SAMPLE / "dev.conllu")]
 
@@ -59,7 +59,7 @@ def test_an_exported_classifier_gives_the_same_probabilities_in_transformers(pre
     assert not any(report.values())
     texts = ("The boat is good .", "The boat is not here .")[: 1 + (preset == "nli")]
     shares = peer(**transformers.AutoTokenizer.from_pretrained(folder)(*texts, return_tensors="pt")).logits.softmax(-1)
-    assert glossax.load(folder).predict([texts], confidence=True) == [
+    assert load_uncalibrated(folder).predict([texts], confidence=True) == [
         {"label": peer.config.id2label[shares.argmax().item()], "confidence": pytest.approx(shares.max().item(), 1e-4)}
     ]
 
@@ -72,7 +72,7 @@ def test_an_exported_qa_head_gives_the_same_span_and_probability_in_transformers
     inputs = transformers.AutoTokenizer.from_pretrained(folder)(*pair, return_tensors="pt")
     places = [0, *(place for place, text in enumerate(inputs.sequence_ids()) if text == 1)]
     starts, ends = (logits[0, places].softmax(-1) for logits in peer(**inputs).values())
-    (found,) = glossax.load(folder).predict([pair], confidence=True)
+    (found,) = load_uncalibrated(folder).predict([pair], confidence=True)
     assert found["end"] == inputs.token_to_chars(places[ends.argmax()]).end
     assert found["confidence"] == pytest.approx((starts.max() * ends.max()).item(), rel=1e-3)
 

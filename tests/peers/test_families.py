@@ -14,7 +14,7 @@ from glossax.models import huggingface
 from glossax.models.encoder import Encoder
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
-from tests.samples import finetune_command
+from tests.samples import finetune_command, load_uncalibrated
 
 BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
 CONFIGS = {
@@ -107,7 +107,7 @@ def test_a_modernbert_that_was_trained_here_gives_the_same_tags_in_transformers(
         words, is_split_into_words=True, return_tensors="pt"
     )
     shares = peer(**inputs).logits[0, [inputs.word_to_tokens(word).start for word in range(4)]].softmax(-1)
-    (predicted,) = glossax.load(tmp_path).predict([words], confidence=True)
+    (predicted,) = load_uncalibrated(tmp_path).predict([words], confidence=True)
     assert [word["upos"] for word in predicted] == [peer.config.id2label[tag] for tag in shares.argmax(-1).tolist()]
     assert [word["confidence"]["upos"] for word in predicted] == pytest.approx(shares.amax(-1).tolist(), abs=2e-4)
 

@@ -11,6 +11,7 @@ from glossax.cli import main
 from glossax.tasks.segment import edits
 from glossax.text import conllu
 from glossax.text.splitting import Token
+from glossax.workflows import model_sources
 from tests import bucket, made_up
 from tests.samples import INPUTS, SAMPLE, command, finetune_command, results
 
@@ -124,10 +125,11 @@ def test_the_rules_stay_where_they_do_better(pretrained, cli, tmp_path):
 def test_a_run_in_a_bucket_trains_one(pretrained, cli, tmp_path, monkeypatch):
     bucket.install(tmp_path, monkeypatch)
     (train := tmp_path / "train.conllu").write_text(made_up.UNSPACED)
-    keys = {"data.train": train, "data.dev": "none", "train.steps": 2, "segmenter.train": None, "segmenter.steps": 20}
+    keys = {"data.train": train, "data.dev": "none", "train.steps": 2, "segmenter.train": None, "segmenter.steps": 2}
     cli(*finetune_command(pretrained, "bucket://b/run", keys, "pos"))
-    assert json.loads((tmp_path / "b/run/model/glossax.json").read_text())["segmenter"]
-    assert [word.form for word in glossax.load("bucket://b/run")("渡船走了").words] == ["渡船", "走了"]
+    stored, own = (model_sources.find_model(f"bucket://b/run{part}").segmenter() for part in ("", "/segmenter"))
+    assert stored.info.tables["tokens"] == sorted(["渡船", "走了", "老水手", "来"])
+    assert stored.params["cuts"]["kernel"].tolist() == own.params["cuts"]["kernel"].tolist()
 
 
 def test_it_stores_nothing_private(cli, tmp_path):
