@@ -11,6 +11,7 @@ _SHARED = ("common", "keys", "studies")
 _NOT_TASKS = {
     "pretrain": ("tiny", "tiny_modern", "small", "camembert_base", "camembert_large", "mlm_tune"),
     "adapt": ("adapt",),
+    "distill": ("distill",),
     "study": ("grid", "transfer", "random_init", "checkpoints", "probe", "chapter7"),
 }
 

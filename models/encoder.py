@@ -1,8 +1,6 @@
 """The Transformer encoder. BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT and ModernBERT are configurations of it."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import flax.linen as nn
@@ -10,72 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from glossax.models.arrays import Batch, Params
+from glossax.models.config import SPLASH, XLA, EncoderConfig
 from glossax.models.layers import attention
+from glossax.models.layers.activations import ACTIVATIONS
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.products import product
 
-Params = dict[str, Any]
-Batch = Mapping[str, Array]
-
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
-    "gelu_new": functools.partial(jax.nn.gelu, approximate=True),
-    "gelu_pytorch_tanh": functools.partial(jax.nn.gelu, approximate=True),
-    "relu": jax.nn.relu,
-    "silu": jax.nn.silu,
-    "tanh": jnp.tanh,
-}
-
 LORA = "lora"  # the key beside a dense layer's kernel that holds its two LoRA factors during training
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Modern:
-    """The settings of ModernBERT (Warner et al. 2024): pre-norm, rotary positions, gated MLPs and no biases."""
-
-    is_local: tuple[bool, ...]  # whether each layer's attention is local
-    reach: int = 64  # how many pieces local attention sees to either side
-    global_base: float = 160_000.0  # the base of the rotary angles in global layers
-    local_base: float = 10_000.0
-    embedding_dropout: float = 0.0
-    pools_mean: bool = True  # whether a text is classified from the mean of its pieces, or from its first piece
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class EncoderConfig:
-    vocab_size: int
-    width: int
-    layers: int
-    heads: int
-    mlp_width: int
-    position_count: int  # rows of the position table, if there is one
-    position_offset: int = 0  # RoBERTa's first position comes after the padding id
-    type_count: int = 0  # DistilBERT has no token types
-    activation: str = "gelu"
-    mlm_activation: str | None = None  # RoBERTa's MLM head uses GELU, whatever its layers use
-    pooler_activation: str = "tanh"  # the activation of the dense layer before a classifier of whole texts
-    norm_epsilon: float = 1e-12
-    dropout: float = 0.1
-    attention_dropout: float = 0.1
-    drops_attention_output: bool = True  # DistilBERT does not
-    init_scale: float = 0.02
-    modern: Modern | None = None
-    adapters: tuple[tuple[str, int], ...] = ()  # the name and width of each layer's adapters, in order
-
-    # The fields below choose how the model is computed, and are not part of its architecture. Parameters, norms,
-    # softmaxes and the residual stream are always float32.
-    dtype: str = "float32"
-    remat: bool = False
-    kernel: str = attention.XLA  # the attention kernel; the fused ones have no attention dropout
-
-    @property
-    def max_length(self) -> int:
-        return self.position_count - self.position_offset
-
-    def training_flops(self, row_length: int) -> float:
-        """Returns the FLOPs per piece of a forward and backward pass (Chowdhery et al. 2022, appendix B)."""
-        weights = 4 * self.width**2 + (3 if self.modern else 2) * self.width * self.mlp_width
-        return self.layers * (6 * weights + 12 * self.width * row_length)
 
 
 class Dense(nn.Module):
@@ -136,11 +76,11 @@ class Attention(nn.Module):
     @nn.compact
     def __call__(self, x: Array, segments: Array, positions: Array, seeds: Array | None) -> Array:
         """Self-attention over `x` [rows * length, width] that stays within each of `segments` [rows, length]."""
-        config, modern = self.config, self.config.modern
+        config, modern, width = self.config, self.config.modern, self.config.heads * self.config.head_size
         if modern:
-            parts = jnp.split(dense(config, 3 * config.width, "query_key_value", has_bias=False)(x), 3, axis=-1)
+            parts = jnp.split(dense(config, 3 * width, "query_key_value", has_bias=False)(x), 3, axis=-1)
         else:
-            parts = [dense(config, config.width, name)(x) for name in ("query", "key", "value")]
+            parts = [dense(config, width, name)(x) for name in ("query", "key", "value")]
         query, key, value = (part.reshape(*segments.shape, config.heads, -1) for part in parts)
 
         if modern:
@@ -148,13 +88,13 @@ class Attention(nn.Module):
             query, key = _rotated(query, positions, base), _rotated(key, positions, base)
         reach = modern.reach if modern and self.is_local else None
 
-        if config.kernel == attention.XLA or self.is_initializing():
+        if config.kernel == XLA or self.is_initializing():
             dropout = Dropout(config.attention_dropout)
             mixed = attention.xla(query, key, value, segments, reach, lambda weights: dropout(weights, seeds))
         else:
-            fused = attention.splash if config.kernel == attention.SPLASH else attention.cudnn
+            fused = attention.splash if config.kernel == SPLASH else attention.cudnn
             mixed = fused(query, key, value, segments, reach)
-        return dense(config, config.width, "output", not modern)(mixed.reshape(x.shape))
+        return dense(config, config.width, "output", not modern)(mixed.reshape(-1, width))
 
 
 def _rotated(x: Array, positions: Array, base: float) -> Array:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from glossax.messages import UserError
-from glossax.models.encoder import ACTIVATIONS, EncoderConfig, Modern
+from glossax.models.config import EncoderConfig, Modern
+from glossax.models.layers.activations import ACTIVATIONS
 
 _EMBEDDINGS = {
     "words": "word_embeddings",

@@ -1,5 +1,6 @@
 """Fetching a model from the Hugging Face hub."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from huggingface_hub import errors, utils
 
 from glossax.messages import UserError, note, shows_progress
 from glossax.models import huggingface
+from glossax.models.onnx import layout
 from glossax.text.subwords import tokenizer
 
 _BOT = "SFconvertbot"
@@ -22,18 +24,19 @@ class _LateBar(utils.tqdm):
         super().__init__(*args, **kwargs | {"delay": 2})
 
 
-def download(source: str, *, weights: bool = True) -> Path:
+def download(source: str, *, weights: bool = True, before_weights: Callable[[], None] = lambda: None) -> Path:
     """Downloads `REPO` or `REPO@REVISION`, and returns its folder in the cache, which is named after the commit.
 
     If a repository has only pickled weights, this uses the safetensors that the hub's bot keeps in a pull request.
+    `before_weights` is called before any weights for JAX are fetched.
     """
-    folder = _snapshot(source, weights)
-    if not weights or huggingface.has_weights(folder):
+    folder = _snapshot(source, weights, before_weights)
+    if not weights or huggingface.has_weights(folder) or layout.is_export(folder):
         return folder
     repo = source.partition("@")[0]
     converted = f"{repo}@{_conversion(repo, commit=folder.name)}"
     note(f"{source} has no safetensors; using the hub's own conversion of its weights, {converted}")
-    return _snapshot(converted, weights)
+    return _snapshot(converted, weights, before_weights)
 
 
 def _conversion(repo: str, commit: str) -> str:
@@ -57,7 +60,7 @@ def _conversion(repo: str, commit: str) -> str:
     )
 
 
-def _snapshot(source: str, weights: bool) -> Path:
+def _snapshot(source: str, weights: bool, before_weights: Callable[[], None]) -> Path:
     repo, _, revision = source.partition("@")
     wanted = [huggingface.CONFIG, huggingface.GLOSSAX_JSON, *tokenizer.FILES, *tokenizer.OLDER_FILES]
     try:
@@ -65,7 +68,11 @@ def _snapshot(source: str, weights: bool) -> Path:
         if weights:
             # Refuse another kind of model before fetching gigabytes of it.
             huggingface.load_config(config.parent)
-            wanted += [huggingface.WEIGHTS, huggingface.WEIGHTS_INDEX, "model-*.safetensors"]
+            if layout.is_export(config.parent):
+                wanted += layout.PATTERNS
+            else:
+                before_weights()
+                wanted += [huggingface.WEIGHTS, huggingface.WEIGHTS_INDEX, "model-*.safetensors"]
         folder = huggingface_hub.snapshot_download(
             repo, revision=revision or None, allow_patterns=wanted, tqdm_class=_LateBar
         )

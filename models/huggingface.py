@@ -8,18 +8,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from flax import traverse_util
+from etils import epy
 
 from glossax.messages import UserError
 from glossax.models import portable
-from glossax.models.editing.adapters import LANGUAGE, TASK
-from glossax.models.encoder import EncoderConfig, Params, encoder_shapes
+from glossax.models.arrays import Params
+from glossax.models.config import EncoderConfig
 from glossax.models.families import FAMILIES, Family, read_config, write_config
 from glossax.models.model import Attached, HeadInfo, Model, amended
 from glossax.models.portable import MLM
 from glossax.storage import files, versions
 from glossax.text.subwords.tokenizer import Tokenizer
+
+with epy.lazy_imports():
+    import safetensors
+    from flax import traverse_util
+    from safetensors import numpy as safetensors_numpy
+
+    from glossax.models import encoder
+    from glossax.models.editing import adapters, pruning
 
 CONFIG, WEIGHTS, WEIGHTS_INDEX, GLOSSAX_JSON = (
     "config.json",
@@ -40,7 +47,9 @@ _Path = tuple[str, ...]
 
 def load_config(folder: Path) -> EncoderConfig:
     config = read_config(files.read_json(folder / CONFIG), str(folder / CONFIG))
-    return dataclasses.replace(config, adapters=tuple(read_glossax_json(folder).get("adapters", {}).items()))
+    ours = read_glossax_json(folder)
+    config = config.with_heads(config.heads - ours.get("pruned_heads", 0))
+    return dataclasses.replace(config, adapters=tuple(ours.get("adapters", {}).items()))
 
 
 def read_glossax_json(folder: Path) -> dict[str, Any]:
@@ -69,8 +78,10 @@ def check_weights(folder: Path) -> None:
         raise UserError(f"{folder} has no {WEIGHTS}, and glossax never unpickles weights. {HOW_TO_CONVERT}")
 
 
-def load(folder: Path) -> Model:
-    config = load_config(folder)
+def load(folder: Path, weights_from: Path | None = None) -> Model:
+    """`weights_from` is another folder, with weights of the same shapes, to read those from."""
+    pruned = load_config(folder)
+    config = _unpruned(pruned)
     hf_config = files.read_json(folder / CONFIG)
     family = FAMILIES[hf_config["model_type"]]
     ours = read_glossax_json(folder)
@@ -79,7 +90,7 @@ def load(folder: Path) -> Model:
     if tokenizer.size > config.vocab_size:
         raise UserError(f"{folder}: the tokenizer has {tokenizer.size:,} pieces, and the model {config.vocab_size:,}")
 
-    with _open_tensors(folder, family) as unread:
+    with _open_tensors(weights_from or folder, family) as unread:
         heads = read_heads(folder)
         # All of ModernBERT's heads have the `transform` layer, so only the decoder's bias shows that its head is an
         # MLM.
@@ -90,7 +101,8 @@ def load(folder: Path) -> Model:
         head_paths = ours.get("head") or [path for one in heads.values() for path in portable.weight_paths(one, family)]
 
         shapes: dict[_Path, tuple[int, ...] | None] = {
-            ("encoder", *path): leaf.shape for path, leaf in traverse_util.flatten_dict(encoder_shapes(config)).items()
+            ("encoder", *path): leaf.shape
+            for path, leaf in traverse_util.flatten_dict(encoder.encoder_shapes(config)).items()
         }
         shapes |= {("head", *path.split("/")): None for path in head_paths}
 
@@ -105,7 +117,7 @@ def load(folder: Path) -> Model:
         segmenter = _take_segmenter(folder, ours, unread)
         others = {name: read() for name, read in unread.items() if not (has_mlm and _is_tied_copy(name))}
 
-    return Model(
+    model = Model(
         config=config,
         tokenizer=tokenizer,
         params=traverse_util.unflatten_dict(flat),
@@ -116,6 +128,12 @@ def load(folder: Path) -> Model:
         hf_config=hf_config,
         other_tensors=others,
     )
+    return pruning.with_first_heads(model, pruned.heads) if pruned.pruned_heads else model
+
+
+def _unpruned(config: EncoderConfig) -> EncoderConfig:
+    """Returns the configuration that the files have. transformers needs every head, so pruned ones are zeros there."""
+    return config.with_heads(config.heads + config.pruned_heads)
 
 
 def load_segmenter(folder: Path) -> Attached | None:
@@ -139,8 +157,12 @@ def _take_segmenter(folder: Path, ours: dict[str, Any], unread: dict[str, Callab
 
 def save(model: Model, folder: Path) -> None:
     """Writes the whole model into a new folder."""
-    folder.mkdir()
+    save_without_weights(model, folder)
     save_weights(model, folder / WEIGHTS)
+
+
+def save_without_weights(model: Model, folder: Path) -> None:
+    folder.mkdir()
     model.tokenizer.save(folder)
     files.write_json(folder / CONFIG, _hf_config(model))
     files.write_json(
@@ -150,6 +172,7 @@ def save(model: Model, folder: Path) -> None:
             "trained_length": model.trained_length,
             "history": model.history,
             "adapters": dict(model.config.adapters),
+            "pruned_heads": model.config.pruned_heads,
             "head": sorted(traverse_util.flatten_dict(model.params.get("head", {}), sep="/")),
             "heads": {name: vars(head) for name, head in model.heads.items()},
             "segmenter": model.segmenter and vars(model.segmenter.info),
@@ -158,6 +181,7 @@ def save(model: Model, folder: Path) -> None:
 
 
 def save_weights(model: Model, path: Path) -> None:
+    model = pruning.with_all_heads(model) if model.config.pruned_heads else model
     family = FAMILIES[model.hf_config["model_type"]]
     tensors = {
         _tensor_name(path, family, model.heads): _transposed(path, np.asarray(value))
@@ -165,11 +189,17 @@ def save_weights(model: Model, path: Path) -> None:
     }
     if model.segmenter:
         flat = traverse_util.flatten_dict(model.segmenter.params, sep=".")
-        tensors |= {_SEGMENTER_TENSOR + name: np.ascontiguousarray(value) for name, value in flat.items()}
+        tensors |= {_SEGMENTER_TENSOR + name: value for name, value in flat.items()}
+    write_tensors(model.other_tensors | tensors, path)
+
+
+def write_tensors(tensors: dict[str, np.ndarray], path: Path) -> None:
     # safetensors makes its files readable by their owner alone. Models are shared, so keep the usual permissions.
     path.touch()
     mode = path.stat().st_mode
-    safetensors.numpy.save_file(model.other_tensors | tensors, path, metadata={"format": "pt"})
+    safetensors_numpy.save_file(
+        {name: np.require(own, requirements="C") for name, own in tensors.items()}, path, metadata={"format": "pt"}
+    )
     path.chmod(mode)
 
 
@@ -232,7 +262,7 @@ def _tensor_name(path: _Path, family: Family, heads: dict[str, HeadInfo]) -> str
     heads, the adapters and any module that transformers lacks get names that start with `glossax.`.
     """
     part, module, leaf = path[0], path[1:-1], path[-1]
-    if part == "encoder" and (LANGUAGE in module or TASK in module):
+    if part == "encoder" and (adapters.LANGUAGE in module or adapters.TASK in module):
         return _OUR_TENSOR + ".".join(path)
     if part == "encoder":
         name = family.module_name(module)
@@ -260,7 +290,7 @@ def _is_tied_copy(name: str) -> bool:
 
 
 def _hf_config(model: Model) -> dict[str, Any]:
-    config = write_config(model.config, model.hf_config) | {"dtype": "float32"}
+    config = write_config(_unpruned(model.config), model.hf_config) | {"dtype": "float32"}
     config.pop("torch_dtype", None)
     class_name = FAMILIES[config["model_type"]].class_name
     if model.heads:

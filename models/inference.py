@@ -2,31 +2,31 @@
 
 import dataclasses
 import functools
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from glossax.devices import placement
-from glossax.models.encoder import Batch, EncoderConfig, Params, hidden_states
+from glossax.models.arrays import Batch
+from glossax.models.engine import Engine, Graph
 from glossax.models.model import Model
 from glossax.text import packing
 from glossax.text.packing import Arrays
 
+# A graph runs on any engine. A JAX function runs only on JAX, and cannot be exported.
+Runnable = Graph | Callable[[Batch], Any]
+
 _SHORTEST_ROW = 128
+_SHORTEST_FREE_ROW = 64  # where shapes cost nothing; attention and LSTMs are faster on short rows
 
 
 @dataclasses.dataclass(frozen=True)
 class Runner:
-    """A model whose parameters are on the devices, and the sharding that its batches' rows take there."""
+    """A model, and the engine that computes it."""
 
     model: Model
-    row_sharding: jax.sharding.Sharding
+    engine: Engine
 
     def word_vectors(
         self, sentences: Sequence[Sequence[str]], layers: Sequence[int] = (-1,), pooling: str = "first"
@@ -62,10 +62,8 @@ class Runner:
         ]
 
         vectors = [np.zeros((1 + len(ids), len(groups), self.model.config.width), np.float32) for ids in texts]
-        encode = functools.partial(
-            _mean_states, self.model.config, tuple(map(tuple, groups)), self.model.params["encoder"]
-        )
-        for index, row, span in self.run_packed(encode, segments, limit):
+        encode = functools.partial(self.engine.states, self.model.config, groups)
+        for index, row, span in self._packed(encode, segments, limit):
             i, window = cuts[index]
             states = row[span]
             owned = slice(window.own_start - window.start, window.own_end - window.start)
@@ -75,51 +73,82 @@ class Runner:
         return vectors
 
     def with_head(self, name: str) -> "Runner":
-        return dataclasses.replace(self, model=self.model.only(name))
+        return Runner(self.model.only(name), self.engine.with_head(name))
+
+    def with_member(self, number: int) -> "Runner":
+        """Returns the runner whose graphs are those of one member of the head's ensemble."""
+        return Runner(self.model, self.engine.with_member(number))
 
     def run_packed(
-        self, function: Callable[[Batch], Any], segments: Sequence[Arrays], limit: int | None = None
+        self, what: Runnable, segments: Sequence[Arrays], limit: int | None = None
     ) -> Iterator[tuple[int, Any, slice]]:
-        """Pack the segments and apply `function` to the batches.
+        """Packs the segments and runs `what` on the batches.
 
         Yields, in no set order, a segment's index, the outputs for its row, and its span in that row.
         """
+        return self._packed(self._bound(what), segments, limit)
+
+    def run_each(self, graph: Graph, items: Arrays) -> Arrays:
+        """Runs the graph on `items` [count, ...] a block at a time, and joins its outputs."""
+        size, count = packing.round_up(256, self.engine.devices), packing.length_of(items)
+        blocks = ({name: own[start : start + size] for name, own in items.items()} for start in range(0, count, size))
+        outputs = [self.run(graph, packing.pad(block, size) if self.engine.compiles else block) for block in blocks]
+        return {name: np.concatenate([own[name] for own in outputs])[:count] for name in graph.outputs}
+
+    def run(self, what: Runnable, batch: Arrays) -> Any:
+        return _finite(self._bound(what)(batch))
+
+    def batch_size(self, rows: int, row_length: int) -> int:
+        """Returns how many rows to run at once: enough to keep the devices busy, but not many more than `rows`."""
+        devices = self.engine.devices
+        wanted = min(max(self.engine.pieces_at_once // row_length, 1) * devices, 1 << (rows - 1).bit_length())
+        return packing.round_up(wanted, devices)
+
+    def _bound(self, what: Runnable) -> Callable[[Arrays], Any]:
+        if isinstance(what, Graph):
+            return functools.partial(self.engine.run, what)
+        return functools.partial(self.engine.call, what)
+
+    def _packed(
+        self, run: Callable[[Arrays], Any], segments: Sequence[Arrays], limit: int | None
+    ) -> Iterator[tuple[int, Any, slice]]:
         lengths = np.array([packing.length_of(segment) for segment in segments])
+        for rows, (row_count, row_length) in self._batches(lengths, limit):
+            filled = [packing.fill_row([segments[index] for index in row], row_length) for row in rows]
+            outputs = _finite(run(packing.stack_rows(filled, row_count)))
+            for number, row in enumerate(rows):
+                row_outputs = _row(outputs, number)
+                for index, end in zip(row, np.cumsum(lengths[row]), strict=True):
+                    yield index, row_outputs, slice(end - lengths[index], end)
+
+    def _batches(self, lengths: np.ndarray, limit: int | None) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
+        """Yields the segments in each row of each batch, and the batch's shape."""
         by_row_length = defaultdict(list)
         for index, length in enumerate(lengths):
-            by_row_length[_row_length(length, limit)].append(index)
-
+            shortest = _SHORTEST_ROW if self.engine.compiles else _SHORTEST_FREE_ROW
+            by_row_length[_row_length(length, shortest, limit)].append(index)
         for row_length, members in by_row_length.items():
             plan = [[members[i] for i in row] for row in packing.plan_rows(lengths[members], row_length)]
             batch_size = self.batch_size(len(plan), row_length)
             for first in range(0, len(plan), batch_size):
                 rows = plan[first : first + batch_size]
-                filled = [packing.fill_row([segments[index] for index in row], row_length) for row in rows]
-                outputs = self.run(function, packing.stack_rows(filled, batch_size))
-                for number, row in enumerate(rows):
-                    row_outputs = jax.tree.map(operator.itemgetter(number), outputs)
-                    for index, end in zip(row, np.cumsum(lengths[row]), strict=True):
-                        yield index, row_outputs, slice(end - lengths[index], end)
+                if self.engine.compiles:
+                    yield rows, (batch_size, row_length)
+                else:
+                    yield rows, (len(rows), max(lengths[row].sum() for row in rows))
 
-    def run_each(self, function: Callable[[Any], Any], items: np.ndarray) -> Any:
-        """Apply `function` to `items` [count, ...] a block at a time, and join its outputs."""
-        size = packing.round_up(256, self.row_sharding.num_devices)
-        blocks = [packing.pad({"": items[start : start + size]}, size)[""] for start in range(0, len(items), size)]
-        outputs = [self.run(function, block) for block in blocks]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(items)], *outputs)
 
-    def run(self, function: Callable[[Any], Any], batch: Arrays | np.ndarray) -> Any:
-        outputs = placement.to_host(function(placement.to_devices(batch, self.row_sharding)))
-        if not all(np.isfinite(output).all() for output in jax.tree.leaves(outputs)):
-            raise FloatingPointError("the model's output is not finite")
-        return outputs
+def _finite(outputs: Any) -> Any:
+    arrays = outputs.values() if isinstance(outputs, dict) else outputs if isinstance(outputs, tuple) else [outputs]
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise FloatingPointError("the model's output is not finite")
+    return outputs
 
-    def batch_size(self, rows: int, row_length: int) -> int:
-        """Returns how many rows to run at once: enough to keep the devices busy, but not many more than `rows`."""
-        devices = self.row_sharding.num_devices
-        pieces = 1024 if jax.default_backend() == "cpu" else 16384
-        wanted = min(max(pieces // row_length, 1) * devices, 1 << (rows - 1).bit_length())
-        return packing.round_up(wanted, devices)
+
+def _row(outputs: Any, number: int) -> Any:
+    if isinstance(outputs, dict):
+        return {name: array[number] for name, array in outputs.items()}
+    return tuple(array[number] for array in outputs) if isinstance(outputs, tuple) else outputs[number]
 
 
 def _pool(states: np.ndarray, word_starts: np.ndarray, pooling: str) -> np.ndarray:
@@ -130,14 +159,7 @@ def _pool(states: np.ndarray, word_starts: np.ndarray, pooling: str) -> np.ndarr
     return np.add.reduceat(states, starts) / np.diff(starts, append=len(states)).astype(np.float32)[:, None, None]
 
 
-def _row_length(length: int, limit: int | None) -> int:
-    size = _SHORTEST_ROW
+def _row_length(length: int, size: int, limit: int | None) -> int:
     while size < length:
         size *= 4
     return min(size, limit or size)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _mean_states(config: EncoderConfig, groups: tuple[tuple[int, ...], ...], params: Params, batch: Batch) -> Array:
-    states = hidden_states(config, params, batch)
-    return jnp.stack([jnp.mean(jnp.stack([states[layer] for layer in group]), axis=0) for group in groups], axis=2)

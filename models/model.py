@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.models.encoder import EncoderConfig, Modern, Params, init_encoder
+from glossax.models.arrays import Array, Params
+from glossax.models.config import EncoderConfig, Modern
 from glossax.text.subwords.tokenizer import Tokenizer
+
+with epy.lazy_imports():
+    from glossax.models import encoder
 
 Labels = dict[str, list[str]]
 Stage = dict[str, Any]  # a run, as `workflows/training/history.py` records it
@@ -45,7 +49,8 @@ class Attached(NamedTuple):
 class Model:
     config: EncoderConfig
     tokenizer: Tokenizer
-    params: Params  # "encoder", and "head": the parameters of the only head, or of several by name
+    # "encoder", and "head": the parameters of the only head, or of several by name. An ONNX export has none here.
+    params: Params
     heads: dict[str, HeadInfo] = dataclasses.field(default_factory=dict)
     trained_length: int = 0  # the longest row that training has seen: later positions are still random
     history: tuple[Stage, ...] = ()  # the runs that made it, oldest first
@@ -65,11 +70,15 @@ class Model:
         """The task of the first head, or None if the model has no head."""
         return next((head.task for head in self.heads.values()), None)
 
+    def attached(self, name: str) -> Attached:
+        """Returns a head that does not use the encoder, for another model to carry."""
+        return Attached(self.heads[name], self.only(name).params["head"])
+
     def only(self, name: str) -> "Model":
         """Returns the model with only the head called `name`."""
         if len(self.heads) == 1:
             return self
-        params = self.params | {"head": self.params["head"][name]}
+        params = self.params and self.params | {"head": self.params["head"][name]}
         return dataclasses.replace(self, params=params, heads={name: self.heads[name]})
 
 
@@ -112,7 +121,7 @@ def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array, arch
 def _camembert(config: EncoderConfig, offset: int, key: Array) -> tuple[EncoderConfig, Params]:
     count = config.position_count + offset
     config = dataclasses.replace(config, position_count=count, position_offset=offset, type_count=1)
-    params = init_encoder(config, key)
+    params = encoder.init_encoder(config, key)
     params["embeddings"]["positions"]["embedding"] = config.init_scale * _sinusoids(count, config.width)
     params["embeddings"]["types"]["embedding"] = np.zeros((1, config.width), np.float32)
     return config, params
@@ -132,7 +141,7 @@ def _modernbert(config: EncoderConfig, key: Array) -> tuple[EncoderConfig, Param
         attention_dropout=0.0,
         modern=Modern(is_local=tuple(index % 3 > 0 for index in range(config.layers))),
     )
-    params = init_encoder(config, key)
+    params = encoder.init_encoder(config, key)
     # The residual stream is never normalised, so the layers that write to it start small (Radford et al. 2019).
     for layer in (params[f"layer_{index + 1}"] for index in range(config.layers)):
         for module in (layer["attention"]["output"], layer["mlp_out"]):

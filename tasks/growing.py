@@ -5,11 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from etils import epy
 
 from glossax.configs.keys.words import FROZEN, UNFROZEN
-from glossax.models.encoder import Params
+from glossax.models.arrays import Params
 from glossax.models.model import HeadInfo, Labels
+
+with epy.lazy_imports():
+    from flax import traverse_util
 
 # The row of a head's own embedding table that represents any unknown word or letter.
 UNKNOWN_ROW = 1
@@ -69,7 +72,7 @@ def weights(earlier: Params, fresh: Params, earlier_labels: Labels, labels: Labe
     before it is trained. A new word or letter has the embedding of an unknown one. A new layer stays as in `fresh`.
     """
     counts = [(len(earlier_labels[name]), len(labels[name])) for name in labels if name in earlier_labels]
-    grown, old = flatten_dict(fresh), flatten_dict(earlier)
+    grown, old = traverse_util.flatten_dict(fresh), traverse_util.flatten_dict(earlier)
     for path in grown.keys() & old.keys():
         value = np.asarray(old[path])
         for axis, size in enumerate(np.shape(grown[path])):
@@ -80,7 +83,7 @@ def weights(earlier: Params, fresh: Params, earlier_labels: Labels, labels: Labe
                 return None
             value = _extended(value, axis, size, width, is_embedding=path[-1] == "embedding")
         grown[path] = value
-    return unflatten_dict(grown)
+    return traverse_util.unflatten_dict(grown)
 
 
 def _label_width(old_size: int, size: int, counts: Sequence[tuple[int, int]]) -> int | None:

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from glossax.messages import note
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.model import HeadInfo, Model
 from glossax.models.portable import MLM
 from glossax.tasks import growing

@@ -9,7 +9,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from glossax.configs.keys.words import FROZEN, UNFROZEN
-from glossax.models.encoder import Params
+from glossax.models.arrays import Params
 from glossax.models.model import HeadInfo, Model
 from glossax.tasks.features.inventories import FIRST_KNOWN, LETTERS, WORDS
 from glossax.tasks.normalize import normalization

@@ -4,7 +4,9 @@ A module offers tasks by listing them in its `TASKS`. It may be in this package,
 """
 
 import importlib
+import importlib.util
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 import glossax.tasks
@@ -12,11 +14,16 @@ from glossax import plugins
 from glossax.messages import UserError
 from glossax.tasks.task import Task
 
-TASKS: dict[str, Task[Any]] = {
-    task.name: task
-    for module in pkgutil.walk_packages(glossax.tasks.__path__, "glossax.tasks.")
-    for task in vars(importlib.import_module(module.name)).get("TASKS", ())
-}
+
+def _built_in() -> dict[str, Task[Any]]:
+    """Only modules that mention TASKS are imported. The others may need JAX, which an ONNX model does without."""
+    names = (module.name for module in pkgutil.walk_packages(glossax.tasks.__path__, "glossax.tasks."))
+    specs = (importlib.util.find_spec(name) for name in names if name != __name__)
+    offering = (spec.name for spec in specs if spec and spec.origin and b"TASKS" in Path(spec.origin).read_bytes())
+    return {task.name: task for name in offering for task in vars(importlib.import_module(name)).get("TASKS", ())}
+
+
+TASKS = _built_in()
 
 
 def task_names() -> list[str]:

@@ -3,21 +3,18 @@
 import abc
 import dataclasses
 import enum
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError, note, warn
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import MLM, TRANSFORM
 from glossax.tasks import calibration, growing
@@ -31,6 +28,13 @@ from glossax.text.packing import IGNORE, Arrays
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.splitter import Splitter
 from glossax.text.subwords.tokenizer import Tokenizer
+
+with epy.lazy_imports():
+    import flax.linen as nn
+    import jax
+    import jax.numpy as jnp
+
+    from glossax.models.layers import attention
 
 Scores = dict[str, float]
 Example = TypeVar("Example")
@@ -128,6 +132,7 @@ class Task(abc.ABC, Generic[Example]):
     tables: dict[str, Any] = dataclasses.field(default_factory=dict)
     columns: Sequence[str] = ()  # the columns of its files, if the user has named them
     dropout: float = 0.0
+    temperature: float = 0.0  # of a teacher's probabilities; with 0, a student learns its decisions alone
 
     suffixes: ClassVar[tuple[str, ...]]  # which files of a folder are data
     has_columns: ClassVar[bool] = False  # whether its files have columns to name
@@ -217,6 +222,10 @@ class Task(abc.ABC, Generic[Example]):
     def text(self, example: Example) -> str:
         """Returns an example's running text, which is used to train a tokenizer and to measure the example's size."""
 
+    def spellings(self, example: Example) -> Sequence[str]:
+        """Returns the forms in which raw text may have the example."""
+        return [self.text(example)]
+
     def group(self, example: Example) -> str:
         """Returns a key for the example. Examples with the same key stay on the same side when data is held out."""
         return self.text(example)
@@ -278,6 +287,18 @@ class Task(abc.ABC, Generic[Example]):
 
     @abc.abstractmethod
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]: ...
+
+    # Distillation
+
+    def teach(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
+        """Returns what a student with the same labels is to learn of each example."""
+        raise NotImplementedError
+
+    def encode_taught(
+        self, examples: Sequence[Example], scores: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+    ) -> list[Arrays]:
+        """As `encode`, for examples with no annotation but a teacher's `scores`."""
+        raise NotImplementedError
 
     # Prediction and scores
 
@@ -351,7 +372,7 @@ def summed_cross_entropy(logits: Array, targets: Array, smoothing: float = 0.0) 
     # be sharded along the classes.
     gold = jnp.sum(jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0), axis=-1)
     if smoothing:
-        is_class = logits > MASKED_LOGIT / 2
+        is_class = logits > attention.MASKED_LOGIT / 2
         mean = jnp.sum(jnp.where(is_class, logits, 0), axis=-1) / jnp.maximum(jnp.sum(is_class, axis=-1), 1)
         gold += smoothing * (mean - gold)
     return jnp.sum(jnp.where(targets != IGNORE, jax.nn.logsumexp(logits, axis=-1) - gold, 0))
@@ -368,19 +389,22 @@ def in_row(batch: Batch, positions: Array | int) -> Array:
     return jnp.arange(batch["positions"].shape[1]) - batch["positions"] + positions
 
 
-def init(module: nn.Module, key: Array, *inputs: Any) -> Params:
+def init(module: "nn.Module", key: Array, *inputs: Any) -> Params:
     return module.lazy_init(key, *jax.eval_shape(lambda: inputs))["params"]
 
 
-def apply(module: nn.Module, params: Params, *inputs: Any) -> dict[str, Array]:
+def apply(module: "nn.Module", params: Params, *inputs: Any) -> dict[str, Array]:
     return cast(dict[str, Array], module.apply({"params": params}, *inputs))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 2))
-def outputs(module: nn.Module, params: Params, wanted: tuple[str, ...], batch: Batch) -> dict[str, Array]:
-    """Returns the `wanted` outputs of a head. The compiler removes the work that only the other outputs need."""
-    computed = apply(module, params, batch)
-    return {name: computed[name] for name in wanted}
+def head_graph(name: str, module: Callable[[], "nn.Module"], outputs: Sequence[str], part: str = "") -> Graph:
+    """Returns the graph that applies a module to a batch, with the head's parameters or with the `part` of them."""
+    return Graph(name, tuple(outputs), lambda: Network(_apply_head, (module(), part)))
+
+
+def _apply_head(setting: tuple["nn.Module", str], params: Params, batch: Batch) -> dict[str, Array]:
+    module, part = setting
+    return apply(module, params["head"][part] if part else params["head"], batch)
 
 
 def note_unannotated(name: str, blanks: int, total: int, what: str) -> None:

@@ -11,17 +11,16 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar, cast
 
-import flax.linen as nn
-import jax
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.messages import note, plural
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo
-from glossax.tasks import scorers, task
+from glossax.tasks import scorers, soft_targets, task
 from glossax.tasks.comparing import Words
 from glossax.tasks.features import joined
 from glossax.tasks.features.baseline import Baseline
@@ -37,6 +36,10 @@ from glossax.text.splitter import Splitter
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    import flax.linen as nn
+    import jax
+
 Example = TypeVar("Example", bound=Words)
 
 _SAMPLE_SIZE = 300
@@ -49,16 +52,24 @@ class WordTask(Task[Example]):
     # Some of the training sentences, whose vectors give a new head its statistics.
     sample: Sequence[tuple[str, ...]] = dataclasses.field(default=(), compare=False, repr=False)
 
+    # A teacher's scores for each of the sentences that are being encoded.
+    taught: Sequence[Arrays] = dataclasses.field(default=(), compare=False, repr=False)
+
     pair_outputs: ClassVar[tuple[str, ...]] = ()  # the outputs of `top` that score each pair of positions
     has_multiword_tokens: ClassVar[bool] = False  # whether it reads French `du` as the words `de` and `le`
 
     @abc.abstractmethod
-    def top(self, config: EncoderConfig) -> nn.Module:
+    def top(self, config: EncoderConfig) -> "nn.Module":
         """Returns the task's own layers: a module that maps a batch with `states` to a dict of logits."""
 
     def top_inputs(self, config: EncoderConfig) -> Arrays:
         """Returns dummy values, for one row of one piece, of the arrays that `top` reads besides `states`."""
         return {}
+
+    @property
+    def shortcut_outputs(self) -> tuple[str, ...]:
+        """Outputs of `top` that it accepts in place of `states` when a decoder calls it again, to save work."""
+        return ()
 
     def tokens(self, example: Example) -> Sequence[Token]:
         return [Token(word, [word]) for word in example.words]
@@ -124,6 +135,9 @@ class WordTask(Task[Example]):
 
     def text(self, example: Example) -> str:
         return " ".join(example.words)
+
+    def spellings(self, example: Example) -> Sequence[str]:
+        return [self.text(example), " ".join(token.form for token in self.tokens(example))]
 
     def splitting_rules(self, request: Request) -> Splitter | None:
         """Returns what splits the input, if that is running text."""
@@ -191,7 +205,7 @@ class WordTask(Task[Example]):
         """Yields each window of each sentence, with the values of the `by_word` arrays at its words' positions."""
         sentences = self._sentences(examples)
         inputs = self.states.inputs(sentences, list(map(self.vectors.get, sentences)), tokenizer)
-        long = 0
+        long, by_word = 0, list(map(operator.or_, by_word, self.taught)) if self.taught else by_word
         for (whole, starts), arrays in zip(inputs, by_word, strict=True):
             length = packing.length_of(whole)
             long += length > row_length
@@ -219,6 +233,53 @@ class WordTask(Task[Example]):
         states = self.states.in_training(config, params, batch)
         return task.apply(self.top(config), params["head"], {**batch, "states": states})
 
+    def word_loss(self, name: str, logits: Array, batch: Batch) -> Array:
+        """Returns the summed loss of one output: against a teacher if the batch has its scores, else against gold."""
+        gold = batch[f"gold_{name}"]
+        if soft_targets.LOGITS + name not in batch:
+            return task.summed_cross_entropy(logits, gold, self.smoothing)
+        classes = batch[soft_targets.CLASSES + name]
+        if name in self.pair_outputs:
+            classes = classes + task.in_row(batch, 0)[..., None]
+        return soft_targets.divergence(logits, classes, batch[soft_targets.LOGITS + name], gold, self.temperature)
+
+    # Distillation
+
+    def teach(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
+        """Decodes from the scores that it keeps, so that the student comes to the same decisions from them."""
+        scorer, kept = self.scorer(runner, examples), [Arrays() for _ in examples]
+
+        def keeping(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
+            for index, scores in scorer(wanted, decided):
+                for name in wanted:
+                    kept[index] |= soft_targets.likeliest(name, self.word_logits(name, scores))
+                yield index, self._restored(wanted, kept[index])
+
+        self.decode(keeping, examples, Request())
+        return kept
+
+    def word_logits(self, name: str, scores: Arrays) -> np.ndarray:
+        """Returns the logits of each word's own distribution, from a scorer's result for a sentence."""
+        if name not in self.pair_outputs:
+            return scores[name]
+        count = len(scores[name])
+        return np.where(np.eye(count, count + 1, 1, dtype=bool), -np.inf, scores[name])  # no word is its own head
+
+    def encode_taught(
+        self, examples: Sequence[Example], scores: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+    ) -> list[Arrays]:
+        def scorer(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
+            return enumerate(self._restored(wanted, own) for own in scores)
+
+        annotated = self.decode(scorer, examples, Request())
+        return self.but(taught=scores if self.temperature else ()).encode(annotated, tokenizer, row_length)
+
+    def _restored(self, names: Sequence[str], kept: Arrays) -> Arrays:
+        counts = {
+            name: 1 + packing.length_of(kept) if name in self.pair_outputs else len(self.labels[name]) for name in names
+        }
+        return {name: soft_targets.restored(name, kept, count) for name, count in counts.items()}
+
     # Prediction
 
     def predict(self, runner: Runner, examples: Sequence[Example], request: Request) -> list[Example]:
@@ -232,20 +293,23 @@ class WordTask(Task[Example]):
         """Returns a function that runs the head on the examples. An ensemble's scores are the mean of its members'."""
         if self.members == 1:
             return self.member_scorer(runner, examples)
-        member, model = self._with_vectors(runner, self._sentences(examples)), runner.model
-        heads = [jax.tree.map(operator.itemgetter(index), model.params["head"]) for index in range(self.members)]
-        models = [dataclasses.replace(model, params=model.params | {"head": head}) for head in heads]
+        member = self._with_vectors(runner, self._sentences(examples))
         return scorers.averaged(
-            [member.member_scorer(dataclasses.replace(runner, model=one), examples) for one in models]
+            [member.member_scorer(runner.with_member(one), examples) for one in range(self.members)]
         )
 
     def member_scorer(self, runner: Runner, examples: Sequence[Example]) -> Scorer:
         """Returns the scorer of a single network."""
         nodes = self.nodes(runner, examples)
+        shortcuts: dict[int, Arrays] = {}
 
         def score(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
-            inputs = list(map(operator.or_, nodes, decided)) if decided else nodes
-            for index, row, span in self.run_top(runner, inputs, *wanted):
+            inputs, kept = nodes, () if decided else self.shortcut_outputs
+            if decided:
+                inputs = [shortcuts.get(index, nodes[index]) | own for index, own in enumerate(decided)]
+            for index, row, span in self.run_top(runner, inputs, *wanted, *kept):
+                if kept:
+                    shortcuts[index] = {name: row[name][span] for name in kept}
                 own = {name: row[name][span, span] if name in self.pair_outputs else row[name][span] for name in wanted}
                 yield index, {name: scores[1:] for name, scores in own.items()}
 
@@ -259,8 +323,7 @@ class WordTask(Task[Example]):
 
     def run_top(self, runner: Runner, nodes: Sequence[Arrays], *wanted: str) -> Iterator[tuple[int, Any, slice]]:
         """Runs the head on `nodes` for the `wanted` outputs. Yields (node's index, its row's outputs, its span)."""
-        top = self.top(runner.model.config)
-        return runner.run_packed(functools.partial(task.outputs, top, runner.model.params["head"], wanted), nodes)
+        return runner.run_packed(task.head_graph("top", lambda: self.top(runner.model.config), wanted), nodes)
 
     @functools.cached_property
     def indices(self) -> dict[str, dict[str, int]]:

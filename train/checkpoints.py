@@ -12,7 +12,7 @@ from etils import epath
 
 from glossax.devices import hosts, out_of_memory
 from glossax.messages import UserError, note, warn
-from glossax.models.encoder import Params
+from glossax.models.arrays import Params
 from glossax.storage import buckets
 from glossax.train.step import State
 

@@ -21,7 +21,7 @@ from jax.sharding import Mesh
 from glossax.configs.keys.training import TrainOptions
 from glossax.devices import allocator, hardware, hosts, sharding
 from glossax.messages import format_scores, note, plural
-from glossax.models.encoder import Params
+from glossax.models.arrays import Params
 from glossax.models.model import Model
 from glossax.tasks.task import Metric
 from glossax.text import packing

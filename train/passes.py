@@ -4,8 +4,8 @@ import math
 
 import jax
 
-from glossax.models.encoder import EncoderConfig, encoder_shapes
-from glossax.models.layers import attention
+from glossax.models.config import XLA, EncoderConfig
+from glossax.models.encoder import encoder_shapes
 
 # Each weight has five float32 values: itself, Adam's two moments, its gradient, and its accumulated gradient. It also
 # has a copy in bfloat16.
@@ -34,7 +34,7 @@ def _activation_bytes(config: EncoderConfig, row_length: int) -> float:
     The constant factors come from counting the arrays that JAX saves.
     """
     layer = (84 if config.dtype == "bfloat16" else 128) * config.width * (1.4 if config.modern else 1)
-    if config.kernel == attention.XLA:
+    if config.kernel == XLA:
         layer += 18 * config.heads * row_length
     if config.remat:
         return layer + 12 * config.width * config.layers  # one layer at a time, and the input of each

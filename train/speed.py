@@ -13,7 +13,8 @@ from jax.sharding import Mesh
 from glossax.configs.keys.training import TrainOptions
 from glossax.devices import hardware, sharding
 from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.text import packing
 from glossax.train import passes
 from glossax.train.step import Stepper

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from glossax.configs.keys.training import TrainOptions
 from glossax.devices import hardware, placement, sharding
-from glossax.models.encoder import Batch, Params
+from glossax.models.arrays import Batch, Params
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays, is_target
 
 Losses = Callable[[Params, Batch], dict[str, Array]]

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from glossax.models.arrays import Params
 from glossax.models.editing import adapters
 from glossax.models.editing.surgery import BY_PIECE
-from glossax.models.encoder import Params
 from glossax.storage import files, run_layout
 from glossax.text.packing import Arrays
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from glossax.configs.keys.key import Key, Kind
 from glossax.configs.keys.runs import FINETUNING, JOINT, METHODS, PRETRAINING, RUN, TOKENIZER
-from glossax.configs.keys.studies import ADAPT, SOURCES, STUDY, TARGETS
+from glossax.configs.keys.studies import ADAPT, DISTILL, SOURCES, STUDY, TARGETS
 from glossax.configs.keys.training import TRAINING
 from glossax.configs.keys.words import WORDS
 
@@ -19,7 +19,7 @@ SHARED = (*RUN, *TRAINING, *METHODS, *TOKENIZER)
 # The config sections whose entries the user names, as in `joint.NAME.train`.
 NAMED = {"joint": JOINT, "sources": SOURCES, "targets": TARGETS}
 
-ALL = (*SHARED, *PRETRAINING, *FINETUNING, *WORDS, *JOINT, *STUDY, *SOURCES, *TARGETS, *ADAPT)
+ALL = (*SHARED, *PRETRAINING, *FINETUNING, *WORDS, *JOINT, *STUDY, *SOURCES, *TARGETS, *ADAPT, *DISTILL)
 
 _BY_NAME = {key.name: key for key in ALL}
 

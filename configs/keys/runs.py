@@ -261,6 +261,16 @@ FINETUNING = (
         picks_layers=True,
     ),
     Key(
+        "prune",
+        float,
+        None,
+        "[Remove this share](small-models.md#pruning) of each layer's attention heads and MLP units before training.",
+        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        affects=Affects.INITIAL_MODEL,
+        needs_pretrained_model=True,
+        needs_trainable_encoder=True,
+    ),
+    Key(
         "grow_head",
         bool,
         True,

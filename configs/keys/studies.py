@@ -1,6 +1,6 @@
 """The keys that `study` and `adapt` have besides those of a run."""
 
-from glossax.configs.keys.key import POSITIVE, Check, Key, Kind, one_of
+from glossax.configs.keys.key import POSITIVE, Check, Key, Kind, between, one_of
 
 CROSS_LINGUAL = ("transfer", "random_init")  # the kinds of study that have targets
 _KINDS = ("grid", *CROSS_LINGUAL, "checkpoints", "probe")
@@ -84,8 +84,23 @@ TARGETS = (
     ),
 )
 
+_RAW = Key("data.raw", str, None, "Text in the language.", kind=Kind.DATA)
+
+DISTILL = (
+    Key("teacher", str, None, "A fine-tuned model. `task` names its head, if it has several.", kind=Kind.MODEL),
+    _RAW,
+    Key("data.max_raw_words", int, 300_000, "Take a sample of more raw text than this.", check=POSITIVE),
+    Key(
+        "temperature",
+        float,
+        2.0,
+        "How much the teacher's probabilities are softened. With 0, the student learns its decisions alone.",
+        check=between(0, 100),
+    ),
+)
+
 ADAPT = (
-    Key("data.raw", str, None, "Text in the language.", kind=Kind.DATA),
+    _RAW,
     Key("hours", float, 3.0, "The most time that it may take.", check=POSITIVE),
     Key("compare", bool, False, "Also run the full comparison."),
 )

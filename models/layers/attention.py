@@ -14,9 +14,8 @@ from jax.sharding import PartitionSpec
 
 from glossax.devices.hardware import AMPERE, cuda_capability
 from glossax.devices.placement import ROW_AXES, TENSOR_AXIS
+from glossax.models.config import CUDNN, SPLASH
 from glossax.models.layers.products import precision
-
-XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"
 
 # Used in place of minus infinity, with which a softmax over only masked positions would give NaN.
 MASKED_LOGIT = -1e9

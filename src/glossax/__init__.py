@@ -34,6 +34,7 @@ __all__ = [
     "Word",
     "adapt",
     "config",
+    "distill",
     "embed",
     "evaluate",
     "export",
@@ -95,6 +96,13 @@ def adapt(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
     from glossax.studies.adapt import search
 
     return search.adapt(_with_data(config, workdir, data), workdir)
+
+
+def distill(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
+    """Run or resume `glossax distill`, and return the contents of `results.json`. `data` is as in `adapt`."""
+    from glossax.workflows.distilling import distill
+
+    return distill.distill(_with_data(config, workdir, data), workdir)
 
 
 def study(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
@@ -194,11 +202,22 @@ def embed(
         return embed.embed(os.fspath(model), data["input"], None, layers, pooling, unit)
 
 
-def export(model: Source, output: Source, *, adapter: Source | None = None, segmenter: Source | None = None) -> Path:
-    """Write the model in Hugging Face format, with a model card, and return the folder."""
+def export(
+    model: Source,
+    output: Source,
+    *,
+    adapter: Source | None = None,
+    segmenter: Source | None = None,
+    format: Literal["huggingface", "onnx"] = "huggingface",
+    quantize: Literal["int8"] | None = None,
+    dev: Data | None = None,
+) -> Path:
+    """Write the model with a model card, and return the folder. An ONNX export is scored on `dev`."""
     from glossax.workflows.inference import export
 
-    return export.export(os.fspath(model), os.fspath(output), _path(adapter), _path(segmenter))
+    with _sources(dev=dev) as data:
+        places = os.fspath(model), os.fspath(output), _path(adapter), _path(segmenter)
+        return export.export(*places, format, quantize, data.get("dev"))
 
 
 # Analysis and data

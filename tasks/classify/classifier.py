@@ -10,21 +10,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError, note, note_once, plural, warn
-from glossax.models import encoder, huggingface
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models import huggingface
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.layers.dropout import Dropout
-from glossax.models.layers.products import precision
 from glossax.models.model import HeadInfo, Labels, Model
 from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
-from glossax.tasks import task
+from glossax.tasks import soft_targets, task
 from glossax.tasks.calibration import Claim
 from glossax.tasks.classify import targets
 from glossax.tasks.classify.targets import Target
@@ -47,27 +44,18 @@ from glossax.text.formats.texts.labelled import Labelled
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    import jax.numpy as jnp
+
+    from glossax.tasks.classify import network
+
+_TAUGHT = "teacher_logits"
+
 _SPLIT_NAMES = {
     "train": ("train", "training"),
     "dev": ("dev", "trial", "val", "valid", "validation"),
     "test": ("test",),
 }
-
-
-class Classifier(nn.Module):
-    config: EncoderConfig
-    class_count: int
-    dropout: float
-
-    @nn.compact
-    def __call__(self, states: Array, seeds: Array | None = None) -> dict[str, Array]:
-        config = self.config
-        if config.modern:
-            pooled = encoder.transform(config, states)
-        else:
-            pooled = encoder.ACTIVATIONS[config.pooler_activation](encoder.dense(config, config.width, POOLER)(states))
-        pooled = Dropout(self.dropout, name="drop")(pooled, seeds)
-        return {CLASSES: encoder.dense(config, self.class_count, CLASSIFIER)(pooled).astype(jnp.float32)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -163,17 +151,19 @@ class Classification(Task[Labelled]):
 
     def encode(self, examples: Sequence[Labelled], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
         labelled = list(filter(self.target.is_labelled, examples))
-        windows = _windows(labelled, tokenizer, row_length)
-        if long := sum(len(segments) > 1 for segments in windows):
-            note(f"{plural(long, 'example')} longer than a row of {row_length} will train as windows, each labelled")
-        for row, segments in zip(labelled, windows, strict=True):
-            gold, wanted = self.target.encode(row)
-            for segment in segments:
-                segment["gold_classes"] = np.full_like(segment["ids"], IGNORE)
-                segment["gold_classes"][0] = gold
-                if wanted is not None:
-                    segment["wanted"] = np.broadcast_to(wanted, (len(segment["ids"]), len(wanted)))
-        return [segment for segments in windows for segment in segments]
+        return _encoded(labelled, map(self.target.encode, labelled), tokenizer, row_length)
+
+    def teach(self, runner: Runner, examples: Sequence[Labelled]) -> list[Arrays]:
+        return [{"logits": logits[None].astype(np.float32)} for logits in self.logits(runner, examples)]
+
+    def encode_taught(
+        self, examples: Sequence[Labelled], scores: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+    ) -> list[Arrays]:
+        if self.temperature and not isinstance(self.target, targets.Score):
+            return _encoded(examples, ((0, own["logits"][0]) for own in scores), tokenizer, row_length, _TAUGHT)
+        labels = (self.target.decode(own["logits"][0])[0] for own in scores)
+        labelled = [dataclasses.replace(row, label=label) for row, label in zip(examples, labels, strict=True)]
+        return self.encode(labelled, tokenizer, row_length)
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         """Adds `openings`, the position of each segment's first piece, so that the head runs only at those positions.
@@ -182,7 +172,7 @@ class Classification(Task[Labelled]):
         a segment has at least two pieces.
         """
         openings = np.flatnonzero(row["gold_classes"] != IGNORE).astype(np.int32)
-        picked = {name: row[name][openings] for name in ("gold_classes", "wanted") if name in row}
+        picked = {name: row[name][openings] for name in ("gold_classes", "wanted", _TAUGHT) if name in row}
         return row | packing.pad(picked | {"openings": openings}, len(row["ids"]) // 2)
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
@@ -194,9 +184,15 @@ class Classification(Task[Labelled]):
         return head | {POOLER: pooler} if pooler else super().start_from(model, head)
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        openings = jnp.take_along_axis(_text_states(config, params, batch), batch["openings"][..., None], axis=1)
+        openings = jnp.take_along_axis(network.text_states(config, params, batch), batch["openings"][..., None], axis=1)
         logits = task.apply(self._head(config), params["head"], openings, batch.get("seeds"))[CLASSES]
-        return {"gold_classes": self.target.loss(logits, batch)}
+        if _TAUGHT not in batch:
+            return {"gold_classes": self.target.loss(logits, batch)}
+        taught, gold = batch[_TAUGHT], batch["gold_classes"]
+        if not isinstance(self.target, targets.OneLabel):
+            return {"gold_classes": soft_targets.binary_divergence(logits, taught, gold, self.temperature)}
+        classes = jnp.broadcast_to(jnp.arange(taught.shape[-1]), taught.shape)
+        return {"gold_classes": soft_targets.divergence(logits, classes, taught, gold, self.temperature)}
 
     # Prediction and scores
 
@@ -205,10 +201,10 @@ class Classification(Task[Labelled]):
         model = runner.model
         windows = _windows(examples, model.tokenizer, model.max_length)
         owners = [index for index, segments in enumerate(windows) for _ in segments]
-        run = functools.partial(_logits, self._head(model.config), model.params)
+        run = Graph("classifier", (CLASSES,), lambda: Network(network.logits, self._head(model.config)))
         logits = np.zeros((len(examples), len(self.target.names)))
         for index, row, span in runner.run_packed(run, [one for many in windows for one in many], model.max_length):
-            logits[owners[index]] += row[span.start] / len(windows[owners[index]])
+            logits[owners[index]] += row[CLASSES][span.start] / len(windows[owners[index]])
         return logits
 
     def predict(self, runner: Runner, examples: Sequence[Labelled], request: Request) -> list[Labelled]:
@@ -293,8 +289,8 @@ class Classification(Task[Labelled]):
         named = (kind() for kind in targets.TARGETS if kind.name == self.options.get("target"))
         return next(named, None) or targets.of_examples(examples)
 
-    def _head(self, config: EncoderConfig) -> Classifier:
-        return Classifier(config, len(self.target.names), self.dropout)
+    def _head(self, config: EncoderConfig) -> "network.Classifier":
+        return network.Classifier(config, len(self.target.names), self.dropout)
 
     def _labelled(self, path: Path, split: str | None, use: Use) -> list[Labelled]:
         rows = list(map(self._respelled, catalogue.read(self.kind, path, self.wanted(use))))
@@ -353,6 +349,26 @@ def _rows_of_split(rows: list[Labelled], split: str | None, path: Path) -> list[
     return rows
 
 
+def _encoded(
+    examples: Sequence[Labelled],
+    answers: Iterable[tuple[int, np.ndarray | None]],
+    tokenizer: Tokenizer,
+    row_length: int,
+    name: str = "wanted",
+) -> list[Arrays]:
+    """Each answer is as `Target.encode` gives it. Its array goes into the segments under `name`."""
+    windows = _windows(examples, tokenizer, row_length)
+    if long := sum(len(segments) > 1 for segments in windows):
+        note(f"{plural(long, 'example')} longer than a row of {row_length} will train as windows, each labelled")
+    for (gold, wanted), segments in zip(answers, windows, strict=True):
+        for segment in segments:
+            segment["gold_classes"] = np.full_like(segment["ids"], IGNORE)
+            segment["gold_classes"][0] = gold
+            if wanted is not None:
+                segment[name] = np.broadcast_to(wanted, (len(segment["ids"]), len(wanted)))
+    return [segment for segments in windows for segment in segments]
+
+
 def _windows(examples: Sequence[Labelled], tokenizer: Tokenizer, row_length: int) -> list[list[Arrays]]:
     """Returns the segments of each example: one, or one for each window of an example that is longer than a row."""
     encoded = iter(tokenizer.encode_text([text for row in examples for text in row.texts]))
@@ -368,23 +384,6 @@ def _windows(examples: Sequence[Labelled], tokenizer: Tokenizer, row_length: int
             pairs = packing.pair_windows(len(first), len(second), row_length - 2 - tokenizer.pair_gap)
             windows.append([tokenizer.pair(first[a.start : a.end], second[b.start : b.end]) for a, b in pairs])
     return windows
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _logits(head: Classifier, params: Params, batch: Batch) -> Array:
-    return task.apply(head, params["head"], _text_states(head.config, params, batch))[CLASSES]
-
-
-def _text_states(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """Returns vectors [rows, length, width], in which the vector at a segment's first piece represents the segment.
-
-    They are the last hidden states, or their means over each segment if the model uses mean pooling.
-    """
-    states = encoder.hidden_states(config, params["encoder"], batch)[-1]
-    if not (config.modern and config.modern.pools_mean):
-        return states
-    together = batch["segments"][:, :, None] == batch["segments"][:, None, :]
-    return jnp.matmul(together / together.sum(-1, keepdims=True), states, precision=precision(config.dtype))
 
 
 TASKS = [Classification(name="nli", is_nli=True), Classification(name="classify")]

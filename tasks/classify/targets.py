@@ -9,13 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError, plural, warn
-from glossax.models.encoder import Batch
+from glossax.models.arrays import Array, Batch
 from glossax.models.model import Labels
 from glossax.models.portable import CLASSES, LABEL_SET, SCORE
 from glossax.tasks.comparing import percent, precision_recall_f1, usual_spellings
@@ -24,6 +22,10 @@ from glossax.text.composing import folded
 from glossax.text.formats.tables import cells
 from glossax.text.formats.texts.labelled import Label, Labelled, tidy
 from glossax.text.packing import IGNORE
+
+with epy.lazy_imports():
+    import jax
+    import jax.numpy as jnp
 
 Pairs = Sequence[tuple[Labelled, Labelled]]  # gold examples that have a label, each with a system's
 

@@ -1,18 +1,14 @@
 """The thesis's BiLSTM over word, character and frozen contextual embeddings, after UDPipe Future (thesis 5.3.2)."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 
-import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
-from glossax.models.layers.dropout import Dropout
-from glossax.models.layers.lstm import Lstm, both_ways
 from glossax.models.model import Labels
 from glossax.tasks import task
 from glossax.tasks.features import inventories
@@ -23,49 +19,15 @@ from glossax.text.composing import composed, decomposed, lowered
 from glossax.text.packing import Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    from glossax.tasks.features import baseline_network
+
 MODULE = "lstm"  # its name among the head's parameters
 
 WIDTH = 512  # the width of the output, half of it from each direction
 END_LETTERS = 10  # how many letters are read from each end of a word
 
-_LAYERS = 2
-_WORD_WIDTH, _LETTER_WIDTH, _SPELLING_WIDTH = 128, 32, 96
 _WORD_DROPOUT = 0.2
-
-
-class Network(nn.Module):
-    word_count: int
-    letter_count: int
-    dropout: float
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns `states` [rows, length, WIDTH] for a batch that has one word at each position.
-
-        The batch has `words` [rows, length], `letters` [rows, length, 2, END_LETTERS], and optionally `vectors` [rows,
-        length, ...].
-        """
-        segments, seeds = batch["segments"], batch.get("seeds")
-        parts = [nn.Embed(self.word_count, _WORD_WIDTH, name="known")(batch["words"])]
-
-        letter_table = nn.Embed(
-            self.letter_count, _LETTER_WIDTH, embedding_init=nn.initializers.normal(1), name="letters"
-        )
-        for side, name in enumerate(("ending", "beginning")):
-            letters = batch["letters"][:, :, side].reshape(-1, END_LETTERS).T
-            # Padding comes first, so the state is reset until the first real letter has been read.
-            carries = jnp.roll(letters, 1, axis=0) > 0
-            spelled = Lstm(_SPELLING_WIDTH, name=name)(letter_table(letters), carries)[-1]
-            parts.append(spelled.reshape(*segments.shape, -1))
-        if "vectors" in batch:
-            parts.append(batch["vectors"])
-
-        x = Dropout(self.dropout)(jnp.concatenate(parts, axis=-1), seeds)
-        for layer in range(_LAYERS):
-            forward, backward = (Lstm(WIDTH // 2, name=f"{way}_{layer + 1}") for way in ("forward", "backward"))
-            update = both_ways(forward, backward, x, segments)
-            x = Dropout(self.dropout)(update, seeds) if layer == 0 else x + update
-        return {"states": x}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,15 +74,15 @@ class Baseline(WordStates):
     def in_prediction(
         self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
     ) -> list[np.ndarray]:
-        read = functools.partial(task.outputs, self._network, runner.model.params["head"][MODULE], ("states",))
+        read = task.head_graph(MODULE, lambda: self._network, ["states"], MODULE)
         segments = list(map(self._segment, sentences, vectors))
         states = {index: row["states"][span][:-1] for index, row, span in runner.run_packed(read, segments)}
         return [states[index] for index in range(len(segments))]
 
     @property
-    def _network(self) -> Network:
+    def _network(self) -> "baseline_network.Network":
         words, letters = (FIRST_KNOWN + len(self.labels[name]) for name in (WORDS, LETTERS))
-        return Network(words, letters, self.dropout)
+        return baseline_network.Network(words, letters, self.dropout)
 
     def _letters(self, word: str) -> str:
         """Returns the word in NFC, except for letters that the BiLSTM knows only as their decomposed parts.

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-import flax.linen as nn
+from etils import epy
 
+from glossax.models.arrays import Array, Batch
 from glossax.models.model import Labels
 from glossax.tasks.features.states import Words
 from glossax.text.packing import Arrays
+
+with epy.lazy_imports():
+    import flax.linen as nn
 
 
 class WordFeatures(Protocol):
@@ -21,5 +25,5 @@ class WordFeatures(Protocol):
     def arrays(self, words: Words, indices: Mapping[str, Mapping[str, int]]) -> Arrays:
         """Returns its inputs for a sentence. `indices` has each label's index in the lists of `learn_labels`."""
 
-    def module(self, label_counts: Mapping[str, int], dtype: str) -> nn.Module:
-        """Returns the module that maps a batch with those arrays to vectors [rows, length, width]."""
+    def embed(self, module: "nn.Module", batch: Batch, label_counts: Mapping[str, int], dtype: str) -> Array:
+        """Returns vectors [rows, length, width] for a batch with those arrays. It is the body of a compact `module`."""

@@ -1,21 +1,15 @@
 """Word features, joined and read by a BiLSTM. To add a feature, write a module like `letters.py` and list it here."""
 
 import dataclasses
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 
-import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError
-from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
-from glossax.models.layers.dropout import Dropout
-from glossax.models.layers.lstm import BiLstm
-from glossax.models.layers.products import precision
 from glossax.models.model import Labels
 from glossax.tasks import task
 from glossax.tasks.features import known_words, layers, letters
@@ -26,6 +20,10 @@ from glossax.text import packing
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    from glossax.models import encoder
+    from glossax.tasks.features import joined_network
+
 FEATURES: dict[str, WordFeatures] = {
     layers.NAME: layers.Layers(),
     letters.NAME: letters.Letters(),
@@ -34,8 +32,6 @@ FEATURES: dict[str, WordFeatures] = {
 
 MODULE = "features"  # its name among the head's parameters
 
-_LSTM_LAYERS = 2
-_FEATURE_DROPOUT = 0.15  # the share of words that lack each feature in training, so that no feature is relied on
 _SENTENCES_AT_ONCE = 200  # bounds the memory for their pieces' vectors
 
 
@@ -45,31 +41,6 @@ def feature_names(text: str) -> tuple[str, ...]:
     if unknown := given - set(FEATURES):
         raise UserError(f"head.features: {min(unknown)!r} is not a word feature; they are {', '.join(FEATURES)}")
     return tuple(name for name in FEATURES if name in given)
-
-
-class Network(nn.Module):
-    features: tuple[str, ...]
-    label_counts: tuple[tuple[str, int], ...]
-    width: int
-    dropout: float
-    dtype: str
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns `states` for a batch that has one word at each position: the BiLSTM's `width`, then the features."""
-        segments, seeds = batch["segments"], batch.get("seeds")
-        modules = [FEATURES[name].module(dict(self.label_counts), self.dtype) for name in self.features]
-        parts = [module(batch).astype(jnp.float32) for module in modules]
-        if len(parts) > 1:
-            is_kept = Dropout(_FEATURE_DROPOUT, name="lacking")(jnp.ones((*segments.shape, len(parts))), seeds) > 0
-            scales = is_kept * len(parts) / jnp.maximum(is_kept.sum(axis=-1, keepdims=True), 1)
-            parts = [part * scales[..., index, None] for index, part in enumerate(parts)]
-
-        x = features = jnp.concatenate(parts, axis=-1)
-        for layer in range(1, _LSTM_LAYERS + 1):
-            x = Dropout(self.dropout, name=f"drop_{layer}")(x, seeds)
-            x = BiLstm(self.width, self.dtype, name=f"lstm_{layer}")(x, segments)
-        return {"states": jnp.concatenate([x, features], axis=-1)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -154,22 +125,22 @@ class Joined(WordStates):
 
     def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
         if not self.is_frozen:
-            vectors = _pooled(config, encoder.hidden_states(config, params["encoder"], batch), batch)
+            vectors = joined_network.pooled(config, encoder.hidden_states(config, params["encoder"], batch), batch)
             batch = {**batch, VECTORS: vectors, "segments": batch["segments"] * batch["is_read"]}
         return task.apply(self._network(config), params["head"][MODULE], batch)["states"]
 
     def in_prediction(
         self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
     ) -> list[np.ndarray]:
-        model = runner.model
-        read = functools.partial(task.outputs, self._network(model.config), model.params["head"][MODULE], ("states",))
+        read = task.head_graph(MODULE, lambda: self._network(runner.model.config), ["states"], MODULE)
         segments = list(map(self._segment, sentences, vectors))
         states = {index: row["states"][span][:-1] for index, row, span in runner.run_packed(read, segments)}
         return [states[index] for index in range(len(segments))]
 
-    def _network(self, config: EncoderConfig) -> Network:
+    def _network(self, config: EncoderConfig) -> "joined_network.Network":
         counts = tuple((kind, len(own)) for kind, own in self.labels.items())
-        return Network(self._used(config), counts, self.lstm_width, self.dropout, config.dtype)
+        features = tuple((name, FEATURES[name]) for name in self._used(config))
+        return joined_network.Network(features, counts, self.lstm_width, self.dropout, config.dtype)
 
     def _used(self, config: EncoderConfig) -> tuple[str, ...]:
         return tuple(name for name in self.names if config.layers or name != layers.NAME)
@@ -181,13 +152,3 @@ class Joined(WordStates):
         for name in self.names:
             segment |= FEATURES[name].arrays(words, self.indices)
         return segment
-
-
-def _pooled(config: EncoderConfig, states: Sequence[Array], batch: Batch) -> Array:
-    """Returns [rows, length, groups, width]: each group of hidden states, averaged over each word's pooled pieces."""
-    groups = [sum(states[layer] for layer in group) / len(group) for group in layers.groups(config.layers)]
-    is_pooled = (batch["word_of_piece"] != IGNORE) & (batch["segments"] > 0)
-    words = jnp.where(is_pooled, task.in_row(batch, batch["word_of_piece"]), IGNORE)
-    is_part = words[:, None, :] == jnp.arange(words.shape[1])[:, None]
-    shares = is_part / jnp.maximum(is_part.sum(axis=-1, keepdims=True), 1)
-    return jnp.einsum("rwp,rpgd->rwgd", shares, jnp.stack(groups, axis=2), precision=precision(config.dtype))

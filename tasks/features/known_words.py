@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 
-import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.models.encoder import Batch
-from glossax.models.layers.dropout import Dropout
+from glossax.models.arrays import Array, Batch
 from glossax.models.model import Labels
 from glossax.tasks.features import inventories
 from glossax.tasks.features.inventories import CLOSING, FIRST_KNOWN, OPENING, UNKNOWN, WORDS
@@ -17,21 +14,16 @@ from glossax.text import packing
 from glossax.text.composing import lowered
 from glossax.text.packing import Arrays
 
+with epy.lazy_imports():
+    import flax.linen as nn
+    import jax.numpy as jnp
+
+    from glossax.models.layers import dropout
+
 NAME = "words"
 
 _WIDTH = 192
 _FORGOTTEN = 0.2  # the share of known words that training shows as unknown ones
-
-
-class Table(nn.Module):
-    count: int
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> Array:
-        words = batch[WORDS]
-        is_kept = Dropout(_FORGOTTEN)(jnp.ones((*words.shape, 1)), batch.get("seeds"))[..., 0] > 0
-        table = nn.Embed(self.count, _WIDTH, embedding_init=nn.initializers.normal(0.1), name="known")
-        return table(jnp.where(is_kept | (words < FIRST_KNOWN), words, UNKNOWN))
 
 
 class KnownWords:
@@ -44,5 +36,8 @@ class KnownWords:
         rows = np.array(inventories.rows_of(map(lowered, words), indices[WORDS]), np.int32)
         return {WORDS: packing.bounded(rows, OPENING, CLOSING)}
 
-    def module(self, label_counts: Mapping[str, int], dtype: str) -> nn.Module:
-        return Table(FIRST_KNOWN + label_counts[WORDS], name=NAME)
+    def embed(self, module: "nn.Module", batch: Batch, label_counts: Mapping[str, int], dtype: str) -> Array:
+        words, count = batch[WORDS], FIRST_KNOWN + label_counts[WORDS]
+        is_kept = dropout.Dropout(_FORGOTTEN)(jnp.ones((*words.shape, 1)), batch.get("seeds"))[..., 0] > 0
+        table = nn.Embed(count, _WIDTH, embedding_init=nn.initializers.normal(0.1), name="known")
+        return table(jnp.where(is_kept | (words < FIRST_KNOWN), words, UNKNOWN))

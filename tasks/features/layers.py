@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.models.encoder import Batch, Dense, Params
+from glossax.models.arrays import Array, Batch, Params
 from glossax.models.model import Labels
 from glossax.tasks.features.states import Words
 from glossax.text.packing import Arrays
+
+with epy.lazy_imports():
+    import flax.linen as nn
+    import jax
+    import jax.numpy as jnp
+
+    from glossax.models import encoder
 
 NAME = "layers"
 VECTORS = "vectors"  # the array [length, groups, width] that it reads
@@ -30,25 +34,11 @@ def groups(layers: int) -> list[list[int]]:
 
 
 def statistics(vectors: Sequence[np.ndarray]) -> Params:
-    """Returns the parameters of `Mix` that standardise these sentences' vectors."""
+    """Returns the parameters of `embed` that standardise these sentences' vectors."""
     joined = np.concatenate(vectors, dtype=np.float32)
     deviation = joined.std(axis=0)
     # A dimension may hardly vary in a few words, and vary as much as the others in the next.
     return {"mean": joined.mean(axis=0), "scale": 1 / np.maximum(deviation, 0.1 * np.median(deviation) + 1e-6)}
-
-
-class Mix(nn.Module):
-    dtype: str
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> Array:
-        vectors = batch[VECTORS].astype(jnp.float32)
-        # A few dimensions of an encoder's vectors are far larger than the rest. `statistics` evens them out.
-        mean = jax.lax.stop_gradient(self.param("mean", nn.initializers.zeros, vectors.shape[-2:]))
-        scale = jax.lax.stop_gradient(self.param("scale", nn.initializers.ones, vectors.shape[-2:]))
-        shares = nn.softmax(_MIX_SPEED * self.param("logits", nn.initializers.zeros, vectors.shape[-2:-1]))
-        mixed = jnp.sum((vectors - mean) * scale * shares[:, None], axis=-2)
-        return Dense(_WIDTH, self.dtype, nn.initializers.glorot_uniform(), name="projection")(mixed)
 
 
 class Layers:
@@ -60,5 +50,11 @@ class Layers:
     def arrays(self, words: Words, indices: Mapping[str, Mapping[str, int]]) -> Arrays:
         return {}  # its array comes from the encoder
 
-    def module(self, label_counts: Mapping[str, int], dtype: str) -> nn.Module:
-        return Mix(dtype, name=NAME)
+    def embed(self, module: "nn.Module", batch: Batch, label_counts: Mapping[str, int], dtype: str) -> Array:
+        vectors = batch[VECTORS].astype(jnp.float32)
+        # A few dimensions of an encoder's vectors are far larger than the rest. `statistics` evens them out.
+        mean = jax.lax.stop_gradient(module.param("mean", nn.initializers.zeros, vectors.shape[-2:]))
+        scale = jax.lax.stop_gradient(module.param("scale", nn.initializers.ones, vectors.shape[-2:]))
+        shares = nn.softmax(_MIX_SPEED * module.param("logits", nn.initializers.zeros, vectors.shape[-2:-1]))
+        mixed = jnp.sum((vectors - mean) * scale * shares[:, None], axis=-2)
+        return encoder.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="projection")(mixed)

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 
-import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.models.encoder import Batch, Dense
+from glossax.models.arrays import Array, Batch
 from glossax.models.model import Labels
 from glossax.tasks.features import inventories
 from glossax.tasks.features.inventories import CLOSING, FIRST_KNOWN, LETTERS, OPENING, PADDING
 from glossax.tasks.features.states import Words
 from glossax.text.packing import Arrays
+
+with epy.lazy_imports():
+    import flax.linen as nn
+    import jax.numpy as jnp
+
+    from glossax.models import encoder
 
 NAME = "letters"
 
@@ -22,24 +26,6 @@ _PLACES = 1 + _FIRST + _LAST + 1
 
 _LETTER_WIDTH, _WIDTH = 32, 320
 _NGRAM = 4
-
-
-class Spelling(nn.Module):
-    count: int
-    dtype: str
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> Array:
-        """Returns [rows, length, width] for `letters` [rows, length, places]."""
-        letters = batch[LETTERS]
-        x = nn.Embed(self.count, _LETTER_WIDTH, embedding_init=nn.initializers.normal(1), name="table")(letters)
-        x = jnp.pad(x * (letters != PADDING)[..., None], ((0, 0), (0, 0), (0, _NGRAM - 2), (0, 0)))
-
-        # An n-gram starts at the opening mark and at each letter. A sentence's boundaries have none, and get zeros.
-        ngrams = jnp.concatenate([x[:, :, start : start + _PLACES - 1] for start in range(_NGRAM)], axis=-1)
-        is_ngram = letters[:, :, 1:, None] != PADDING
-        found = Dense(_WIDTH, self.dtype, nn.initializers.glorot_uniform(), name="ngrams")(ngrams)
-        return jnp.tanh(jnp.max(jnp.where(is_ngram, found, -9), axis=2)) * is_ngram[:, :, 0]
 
 
 class Letters:
@@ -55,5 +41,14 @@ class Letters:
             letters[index, : len(read) + 2] = [OPENING, *inventories.rows_of(read, indices[LETTERS]), CLOSING]
         return {LETTERS: letters}
 
-    def module(self, label_counts: Mapping[str, int], dtype: str) -> nn.Module:
-        return Spelling(FIRST_KNOWN + label_counts[LETTERS], dtype, name=NAME)
+    def embed(self, module: "nn.Module", batch: Batch, label_counts: Mapping[str, int], dtype: str) -> Array:
+        """Returns [rows, length, width] for `letters` [rows, length, places]."""
+        letters, count = batch[LETTERS], FIRST_KNOWN + label_counts[LETTERS]
+        x = nn.Embed(count, _LETTER_WIDTH, embedding_init=nn.initializers.normal(1), name="table")(letters)
+        x = jnp.pad(x * (letters != PADDING)[..., None], ((0, 0), (0, 0), (0, _NGRAM - 2), (0, 0)))
+
+        # An n-gram starts at the opening mark and at each letter. A sentence's boundaries have none, and get zeros.
+        ngrams = jnp.concatenate([x[:, :, start : start + _PLACES - 1] for start in range(_NGRAM)], axis=-1)
+        is_ngram = letters[:, :, 1:, None] != PADDING
+        found = encoder.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="ngrams")(ngrams)
+        return jnp.tanh(jnp.max(jnp.where(is_ngram, found, -9), axis=2)) * is_ngram[:, :, 0]

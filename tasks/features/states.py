@@ -5,15 +5,18 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.text import packing
 from glossax.text.packing import Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
+
+with epy.lazy_imports():
+    from glossax.models import encoder
 
 Words = Sequence[str]
 

@@ -1,9 +1,13 @@
 """A linear-chain conditional random field (Lafferty et al. 2001)."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
+
+from glossax.models.arrays import Array
+
+with epy.lazy_imports():
+    import jax
+    import jax.numpy as jnp
 
 
 def log_partition(emissions: Array, transitions: Array, is_node: Array) -> Array:

@@ -1,26 +1,27 @@
 """Named entity recognition with a linear layer or a CRF (thesis 5.3). A sentence's two boundaries are tagged `O`."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError, warn
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import TAGS
 from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words, precision_recall_f1, usual_spellings
 from glossax.tasks.ner import crf
 from glossax.tasks.scorers import Scorer
-from glossax.tasks.taggers import Tagger
-from glossax.tasks.task import Comparison, Request, Scores, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.tagging.taggers import Tagger
+from glossax.tasks.task import Comparison, Request, Scores, warn_of_unseen
 from glossax.text.composing import composed, folded
 from glossax.text.conllu import BLANK
 from glossax.text.formats.words import iob
@@ -28,6 +29,14 @@ from glossax.text.formats.words.iob import OUTSIDE
 from glossax.text.formats.words.tagged import Tagged
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
+
+with epy.lazy_imports():
+    import jax.numpy as jnp
+
+    from glossax.models.layers import attention
+    from glossax.tasks.tagging import network
+
+_TRANSITIONS = Graph("crf", ("transitions",), lambda: Network(network.transitions, None))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -74,16 +83,16 @@ class Entities(Tagger):
         logits = self.logits(config, params, batch)
         gold = batch["gold_tags"]
         if "transitions" not in logits:
-            return {"gold_tags": summed_cross_entropy(logits[TAGS], gold, self.smoothing)}
+            return {"gold_tags": self.word_loss(TAGS, logits[TAGS], batch)}
 
         # A whole row is one CRF chain. Its sentences are independent because their boundaries are fixed to O. A word
         # with no gold tag may take any tag, even in the gold paths.
         tags = jnp.arange(len(self.labels[TAGS]))
         is_edge = batch["is_edge"] == 1
         free = jnp.where(
-            is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, MASKED_LOGIT), logits[TAGS]
+            is_edge[..., None], jnp.where(tags == self.indices[TAGS][OUTSIDE], 0, attention.MASKED_LOGIT), logits[TAGS]
         )
-        agreeing = jnp.where((gold[..., None] == IGNORE) | (gold[..., None] == tags), free, MASKED_LOGIT)
+        agreeing = jnp.where((gold[..., None] == IGNORE) | (gold[..., None] == tags), free, attention.MASKED_LOGIT)
         is_node = is_edge | (batch["is_word"] == 1)
         all_paths, gold_paths = (crf.log_partition(x, logits["transitions"], is_node) for x in (free, agreeing))
         return {"gold_tags": jnp.sum(all_paths - gold_paths)}
@@ -94,27 +103,39 @@ class Entities(Tagger):
         """Adds the CRF's `transitions` to each sentence's scores. They are zero without a CRF."""
         of_words, count = super().member_scorer(runner, examples), len(self.labels[TAGS])
         transitions = np.zeros((count, count))
-        if "crf" in runner.model.params["head"]:
-            transitions += np.asarray(runner.model.params["head"]["crf"]["transitions"])
+        if self.options.get("crf"):
+            transitions += runner.run(_TRANSITIONS, {})["transitions"]
 
         def score(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
             return ((index, own | {"transitions": transitions}) for index, own in of_words(wanted, decided))
 
         return score
 
-    def decode(self, scorer: Scorer, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
+    def word_logits(self, name: str, scores: Arrays) -> np.ndarray:
+        """A tag's probability is its marginal over paths."""
+        return np.log(crf.marginals(*self._chain(scores))[1:-1] + np.finfo(float).tiny)
+
+    def _chain(self, scores: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """Returns a sentence's emissions, with those of its boundaries, and the transitions."""
+        edge = np.where(
+            [label == OUTSIDE or OUTSIDE not in self.labels[TAGS] for label in self.labels[TAGS]], 0, -np.inf
+        )
+        return np.vstack([edge, scores[TAGS], edge]), scores.get("transitions", 0) + self._forbidden
+
+    @functools.cached_property
+    def _forbidden(self) -> np.ndarray:
         labels = self.labels[TAGS]
         forbidden = np.zeros((len(labels), len(labels)))
         # Forbid invalid IOB2 transitions only in a model that glossax trained. Another may follow any scheme, so its
         # tags are read as conlleval would read them.
         if self.tables.get("scheme") == "IOB2":
             forbidden[np.array([[b[0] == "I" and a[2:] != b[2:] for b in labels] for a in labels])] = -np.inf
-        edge = np.where([label == OUTSIDE or OUTSIDE not in labels for label in labels], 0, -np.inf)
+        return forbidden
 
-        predicted = list(examples)
+    def decode(self, scorer: Scorer, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
+        labels, predicted = self.labels[TAGS], list(examples)
         for index, scores in scorer([TAGS]):
-            sentence, transitions = examples[index], scores["transitions"] + forbidden
-            emissions = np.vstack([edge, scores[TAGS], edge])
+            sentence, (emissions, transitions) = examples[index], self._chain(scores)
             given = sentence.tags if request.complete else [BLANK] * len(sentence.words)
             if request.complete:
                 targets = self.targets(sentence)[:, None]

@@ -6,20 +6,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import note
-from glossax.models import encoder
-from glossax.models.encoder import Batch, Dense, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import MASKED_LOGIT
-from glossax.models.layers.dropout import Dropout
 from glossax.models.model import HeadInfo
-from glossax.tasks import growing, task
+from glossax.tasks import growing
 from glossax.tasks.normalize import bigrams, candidates
 from glossax.tasks.normalize.candidates import Proposer, Vocabulary
 from glossax.tasks.normalize.normalization import Normalization, Seen, count_replacements, is_copied
@@ -29,10 +25,13 @@ from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    from glossax.models import encoder
+    from glossax.tasks.normalize import ranker_network
+
 _PIECES = 3  # a candidate is represented by the mean embedding of its first pieces, up to this many
 _FEATURES = candidates.FEATURES + 5
 _BIGRAM_FEATURES = 4
-_WIDTH, _MEANING_WIDTH = 128, 32
 
 # The table of `bigrams.count`. A model from release 0.1.0 has none, and always takes the likeliest candidate.
 _BIGRAMS = "bigrams"
@@ -47,35 +46,14 @@ _FOLDS = 20
 _vocabulary = functools.lru_cache(1)(Vocabulary)
 
 
-class Top(nn.Module):
-    config: EncoderConfig
-    dropout: float
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns the scores [rows, length, candidates] under the key `choices`."""
-        features, shares = batch["features"], batch["piece_shares"]
-        states = Dropout(self.dropout, name="drop")(batch["states"], batch.get("seeds"))
-        meanings = jnp.sum(batch["word_table"][batch["candidate_ids"]] * shares[..., None], axis=-2)
-        meanings = nn.LayerNorm(use_bias=False, use_scale=False)(meanings)
-
-        context = encoder.dense(self.config, 2 * _MEANING_WIDTH, "context")(states)[..., None, :]
-        meaning = encoder.dense(self.config, _MEANING_WIDTH, "meaning")(meanings)
-        fit = context[..., :_MEANING_WIDTH] * meaning + context[..., _MEANING_WIDTH:]
-        hidden = nn.gelu(Dense(_WIDTH, "float32", name="hidden")(jnp.concatenate([features, fit], axis=-1)))
-        hidden += nn.gelu(Dense(_WIDTH, "float32", name="second")(hidden))
-        scores = features[..., 0] + Dense(1, "float32", nn.initializers.zeros, name="score")(hidden)[..., 0]
-        return {"choices": jnp.where(shares[..., 0] > 0, scores, MASKED_LOGIT)}
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Ranker(Normalization):
     _proposers: dict[str, Proposer] = dataclasses.field(default_factory=dict, init=False, compare=False, repr=False)
 
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "candidate_ids")
 
-    def top(self, config: EncoderConfig) -> Top:
-        return Top(config, self.dropout)
+    def top(self, config: EncoderConfig) -> "ranker_network.Top":
+        return ranker_network.Top(config, self.dropout)
 
     def top_inputs(self, config: EncoderConfig) -> Arrays:
         blank = {name: values[None] for name, values in self._blank(1).items()}
@@ -128,10 +106,9 @@ class Ranker(Normalization):
             for node, (arrays, _) in zip(self.nodes(runner, examples), described, strict=True)
         ]
         predicted = list(examples)
-        for index, row, span in runner.run_packed(
-            functools.partial(_scores, self.top(model.config), model.params), nodes
-        ):
-            probabilities = softmax(row[span])
+        graph = Graph("ranker", ("choices",), lambda: Network(ranker_network.scores, self.top(model.config)))
+        for index, row, span in runner.run_packed(graph, nodes):
+            probabilities = softmax(row["choices"][span])
             _, forms = described[index]
             chosen = probabilities.argmax(-1)
             if _BIGRAMS in self.tables:
@@ -205,11 +182,6 @@ def _as_context(form: str) -> str:
 def _count_bigrams(posts: Sequence[Post]) -> Counter[str]:
     forms = ([source if target is None else target for source, target in post.composed_pairs()] for post in posts)
     return bigrams.count(" ".join(map(_as_context, own)) for own in forms)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _scores(top: Top, params: Params, batch: Batch) -> Array:
-    return task.apply(top, params["head"], {**batch, "word_table": encoder.word_table(params["encoder"])})["choices"]
 
 
 TASKS = [Ranker(name="normalize")]

@@ -11,50 +11,34 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.devices import placement
 from glossax.messages import UserError, note, plural
-from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import Labels, Model
 from glossax.models.portable import MLM
-from glossax.tasks import task
 from glossax.tasks.normalize.normalization import Normalization, is_copied
 from glossax.tasks.normalize.piece_alignment import Speller
-from glossax.tasks.pretraining.mlm import MlmHead
 from glossax.tasks.task import Request, StepInfo, TrainingScope, softmax, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.formats.lexnorm import Post
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    import jax.numpy as jnp
+
+    from glossax.models import encoder
+    from glossax.tasks.normalize import rewriter_network
+
 _MAX_MASKS = 15  # the most masks that can be inserted after one piece
 _SPACE = -2  # stands for `[SPACE]` in targets; `losses` replaces it with the real id, `vocab_size`
 
 _speller = functools.lru_cache(1)(Speller)
-
-
-class Top(nn.Module):
-    config: EncoderConfig
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns two arrays of logits for each position.
-
-        `counts` is over the number of masks to insert after it. `pieces` is over the vocabulary, and then `[SPACE]`.
-        """
-        states, table = batch["states"], batch["word_table"]
-        space = self.param("space", nn.initializers.zeros, (1, self.config.width))
-        pieces = MlmHead(self.config, name=MLM)(states.reshape(-1, self.config.width), table, space)
-        counts = encoder.dense(self.config, _MAX_MASKS + 1, "counter")(states).astype(jnp.float32)
-        return {"pieces": pieces.reshape(*states.shape[:-1], -1), "counts": counts}
 
 
 class _Word(NamedTuple):
@@ -79,8 +63,8 @@ class Rewriter(Normalization):
     def learn_labels(self, examples: Sequence[Post]) -> Labels:
         return super().learn_labels(examples) | {"counts": [str(count) for count in range(_MAX_MASKS + 1)]}
 
-    def top(self, config: EncoderConfig) -> Top:
-        return Top(config)
+    def top(self, config: EncoderConfig) -> "rewriter_network.Top":
+        return rewriter_network.Top(config, _MAX_MASKS + 1)
 
     def top_inputs(self, config: EncoderConfig) -> Arrays:
         return {"word_table": np.zeros((config.vocab_size, config.width), np.float32)}
@@ -166,10 +150,9 @@ class Rewriter(Normalization):
         inputs = [np.array([id_ for word in words for id_ in word.ids], np.int32) for words in posts]
         states = runner.piece_vectors(inputs)
 
-        counter = placement.to_host(model.params["head"]["counter"])
         counts = []
-        for words, vectors in zip(posts, states, strict=True):
-            probabilities = softmax(vectors[1:] @ counter["kernel"] + counter["bias"])
+        by_piece = softmax(self._run(runner, states, "counts")["counts"])
+        for words, probabilities in zip(posts, np.split(by_piece, np.cumsum(list(map(len, inputs)))[:-1]), strict=True):
             probabilities[np.array([word.is_copied for word in words for _ in word.ids])] = np.eye(_MAX_MASKS + 1)[0]
             counts.append((probabilities.argmax(-1), probabilities.max(-1)))
         again = {
@@ -180,12 +163,8 @@ class Rewriter(Normalization):
         for index, vectors in zip(again, runner.piece_vectors(list(again.values())), strict=True):
             states[index] = vectors
 
-        allowed = np.isin(np.arange(model.config.vocab_size + 1), model.tokenizer.ordinary_ids())
-        allowed[-1] = True
-        choose = functools.partial(_best_pieces, self.top(model.config), model.params, allowed)
-        best, probabilities = runner.run_each(choose, np.concatenate([vectors[1:] for vectors in states]))
-
-        filled = zip(best.tolist(), probabilities.tolist(), strict=True)
+        chosen = self._run(runner, states, "best", "probability")
+        filled = zip(chosen["best"].tolist(), chosen["probability"].tolist(), strict=True)
         speller = _speller(model.tokenizer)
         predicted = []
         for post, words, (masks, count_probs) in zip(examples, posts, counts, strict=True):
@@ -201,6 +180,16 @@ class Rewriter(Normalization):
                 confidences.append(1.0 if word.is_copied else np.prod(piece_probs) * count_probs[own].prod())
             predicted.append(self.answered(post, changes, confidences, request))
         return predicted
+
+    def _run(self, runner: Runner, states: Sequence[np.ndarray], *outputs: str) -> Arrays:
+        """Returns the head's outputs for the pieces of all posts, joined."""
+        model = runner.model
+
+        def network() -> Network:
+            forbidden = np.setdiff1d(np.arange(model.config.vocab_size), model.tokenizer.ordinary_ids())
+            return Network(rewriter_network.choices, (self.top(model.config), tuple(forbidden.tolist())))
+
+        return runner.run_each(Graph("rewriter", outputs, network), {"states": np.vstack([own[1:] for own in states])})
 
     def _align(self, ids: list[int], source: str, target: str, tokenizer: Tokenizer) -> list[list[int]] | None:
         if target == source:
@@ -221,14 +210,6 @@ class Rewriter(Normalization):
             ]
             for post, pieces in zip(examples, tokenizer.encode_words(sentences), strict=True)
         ]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _best_pieces(top: Top, params: Params, allowed: Array, states: Array) -> tuple[Array, Array]:
-    """Returns the best allowed piece and its probability for each of `states` [count, width]."""
-    batch = {"states": states, "word_table": encoder.word_table(params["encoder"])}
-    logits = jnp.where(allowed, task.apply(top, params["head"], batch)["pieces"], MASKED_LOGIT)
-    return logits.argmax(-1), jnp.exp(logits.max(-1) - jax.nn.logsumexp(logits, axis=-1))
 
 
 TASKS = [Rewriter(name="normalize_thesis")]

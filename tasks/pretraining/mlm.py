@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array
 
 from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.products import vocabulary_scores

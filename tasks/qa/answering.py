@@ -4,23 +4,19 @@ To say that there is no answer, it points both at the opening piece, such as [CL
 """
 
 import dataclasses
-import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
 import regex
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError, note, plural
-from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import ENDS, FOR_ANSWERS
 from glossax.tasks import task
@@ -39,19 +35,17 @@ from glossax.text.scripts import questions
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
 
+with epy.lazy_imports():
+    import jax
+    import jax.numpy as jnp
+
+    from glossax.models.layers import attention
+    from glossax.tasks.qa import network
+
 _LONGEST_ANSWER = 30  # the limit on an answer's pieces; raised if over 1% of the training answers are longer
 
 # Matches two characters of one word. Korean is excluded, because it attaches particles that answers leave out.
 _INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED.pattern}--\p{{Hangul}}]{{2}}", regex.VERSION1)
-
-
-class Ends(nn.Module):
-    config: EncoderConfig
-
-    @nn.compact
-    def __call__(self, states: Array) -> dict[str, Array]:
-        states = encoder.transform(self.config, states) if self.config.modern else states
-        return {ENDS: encoder.dense(self.config, 2, ENDS)(states).astype(jnp.float32)}
 
 
 class View(NamedTuple):
@@ -183,15 +177,15 @@ class Answering(Task[Question]):
         return segments
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
-        return task.init(Ends(config), key, np.zeros((1, config.width), np.float32))
+        return task.init(network.Ends(config), key, np.zeros((1, config.width), np.float32))
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        logits = end_logits(config, params, batch)
+        logits = network.end_logits(config, params, batch)[ENDS]
         openings = in_row(batch, 0)
         competitors = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
         losses = {}
         for side, name in enumerate(("gold_starts", "gold_ends")):
-            totals = jax.nn.logsumexp(jnp.where(competitors, logits[:, None, :, side], MASKED_LOGIT), axis=-1)
+            totals = jax.nn.logsumexp(jnp.where(competitors, logits[:, None, :, side], attention.MASKED_LOGIT), axis=-1)
             losses[name] = jnp.sum(jnp.where(batch[name] != IGNORE, totals - logits[..., side], 0)) / 2
         return losses
 
@@ -203,10 +197,10 @@ class Answering(Task[Question]):
         views = [(owner, view) for owner, (_, many) in enumerate(read) for view in many]
         guesses: list[list[_Guess]] = [[] for _ in examples]
         no_answers: list[list[_Guess]] = [[] for _ in examples]
-        run = functools.partial(end_logits, model.config, model.params)
+        run = Graph("answer", (ENDS,), lambda: Network(network.end_logits, model.config))
         for index, row, span in runner.run_packed(run, [view.segment for _, view in views], model.max_length):
             owner, view = views[index]
-            logits = np.concatenate([row[span][:1], row[span][view.context]]).T
+            logits = np.concatenate([row[ENDS][span][:1], row[ENDS][span][view.context]]).T
             probs = softmax(logits)
             no_answers[owner].append(_Guess(logits[:, 0].sum(), 0, 0, probs[:, 0].prod()))
             if logits.shape[1] > 1:
@@ -358,12 +352,6 @@ def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[int, 
     )
     first, extent = divmod(int((starts[:, None] + later_ends).argmax()), longest)
     return first, first + extent
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def end_logits(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    """Returns the logits [rows, length, 2] for each piece being the start and the end of the answer."""
-    return task.apply(Ends(config), params["head"], encoder.hidden_states(config, params["encoder"], batch)[-1])[ENDS]
 
 
 TASKS = [Answering(name="qa")]

@@ -15,6 +15,9 @@ from glossax.text.sentence_ends import Mark
 from glossax.text.splitting import Token
 
 UNKNOWN = 0  # the id of a character that training had at most once
+
+# The classes of `cuts`: what ends with a character.
+INSIDE, TOKEN, MULTIWORD = range(3)
 BIGRAM_BUCKETS = 2**16
 LONGEST_WORD = 12  # that the lexicon holds
 

@@ -5,13 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models.encoder import Batch, Dense
+from glossax.models.arrays import Batch
+from glossax.models.encoder import Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.lstm import BiLstm
 from glossax.tasks.segment.characters import BIGRAM_BUCKETS, CUES, UNKNOWN
-
-# The classes of `cuts`: what ends with a character.
-INSIDE, TOKEN, MULTIWORD = range(3)
 
 _LETTER_WIDTH, _BIGRAM_WIDTH, _CUE_WIDTH, _WIDTH = 48, 16, 32, 128
 _LAYERS = 2

@@ -11,17 +11,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import regex
-from jax import Array
+from etils import epy
 
-from glossax.devices import placement
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels
 from glossax.tasks import task
 from glossax.tasks.comparing import percent
 from glossax.tasks.segment import characters, edits
-from glossax.tasks.segment.characters import Characters, Lexicon, lower
-from glossax.tasks.segment.network import INSIDE, MULTIWORD, TOKEN, Network
+from glossax.tasks.segment.characters import INSIDE, MULTIWORD, TOKEN, Characters, Lexicon, lower
 from glossax.tasks.segment.segmenter import Segmenter, letter_ids
 from glossax.tasks.task import Comparison, Request, Scores, Task, TrainingScope, summed_cross_entropy
 from glossax.tasks.ud.alignment import Alignment
@@ -35,6 +34,9 @@ from glossax.text.sentence_ends import FALSE_ENDS
 from glossax.text.splitter import Splitter
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
+
+with epy.lazy_imports():
+    from glossax.tasks.segment import network
 
 NAME = "segment"
 
@@ -159,7 +161,7 @@ class Segmentation(Task[Passage]):
     # Prediction and scores
 
     def predict(self, runner: Runner, examples: Sequence[Passage], request: Request) -> list[Passage]:
-        own = request.splitter or Splitter(Segmenter(self.info, placement.to_host(runner.model.params["head"])))
+        own = request.splitter or Splitter(Segmenter(self.info, runner.engine))
         return split(own, examples)
 
     def can_score(self, examples: Sequence[Passage]) -> bool:
@@ -175,8 +177,8 @@ class Segmentation(Task[Passage]):
         return Comparison(tallies={"f1": _pooled(aligned), **aligned.tallies()})
 
     @property
-    def _network(self) -> Network:
-        return Network(len(self.labels["letters"]), len(self.labels["edits"]), self.dropout)
+    def _network(self) -> "network.Network":
+        return network.Network(len(self.labels["letters"]), len(self.labels["edits"]), self.dropout)
 
     def _encoded(
         self, sentences: Sequence[Sequence[Token]], lexicon: Lexicon, counts: Counter[str], rng: random.Random

@@ -1,26 +1,28 @@
 """A trained segmenter, which splits paragraphs into sentences, tokens and words."""
 
-import functools
 import itertools
 import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import regex
+from etils import epy
 
-from glossax.models.encoder import Params
+from glossax.models.engine import Engine
 from glossax.models.model import HeadInfo
 from glossax.tasks import task
 from glossax.tasks.segment import characters, edits
-from glossax.tasks.segment.characters import UNKNOWN, Characters, Lexicon
-from glossax.tasks.segment.network import INSIDE, MULTIWORD, TOKEN, Network
+from glossax.tasks.segment.characters import INSIDE, MULTIWORD, TOKEN, UNKNOWN, Characters, Lexicon
 from glossax.text import composing, packing, sentence_ends, splitting
 from glossax.text.packing import Arrays
 from glossax.text.sentence_ends import Mark
 from glossax.text.splitter import Sentences
 from glossax.text.splitting import Token
 
-_ROWS, _ROW_LENGTH = 8, 256  # every batch has this shape, so that it compiles once
+with epy.lazy_imports():
+    from glossax.tasks.segment import network
+
+_ROWS, _ROW_LENGTH = 8, 256  # in JAX every batch has this shape, so that it compiles once
 _OUTPUTS = ("cuts", "ends", "edits")
 
 # A treebank has few ends of sentences to learn from, so the rules get a vote of this many logits.
@@ -32,13 +34,13 @@ _PART = regex.compile(r"(?s).{1,50000}\Z|.{25000,50000}\p{Sentence_Terminal}\s|.
 
 
 class Segmenter:
-    def __init__(self, info: HeadInfo, params: Params) -> None:
+    def __init__(self, info: HeadInfo, engine: Engine) -> None:
         self._tables, self._edits = info.tables, info.labels["edits"]
         self._ids = letter_ids(info.labels["letters"])
         self._lexicon = Lexicon([*info.tables["tokens"], *info.tables["multiword"]])
         self._single = set(info.tables["tokens"])
-        network = Network(len(self._ids), len(self._edits))
-        self._run = functools.partial(task.outputs, network, params, _OUTPUTS)
+        self._engine = engine
+        self._graph = task.head_graph("segmenter", lambda: network.Network(len(self._ids), len(self._edits)), _OUTPUTS)
 
     def __call__(self, paragraphs: Sequence[str]) -> list[Sentences]:
         parts = [(index, part) for index, text in enumerate(paragraphs) for part in _PART.findall(text) if part.strip()]
@@ -61,9 +63,8 @@ class Segmenter:
         plan = packing.plan_rows(list(map(packing.length_of, segments)), _ROW_LENGTH)
         for first in range(0, len(plan), _ROWS):
             rows = plan[first : first + _ROWS]
-            filled = [packing.fill_row([segments[member] for member in row], _ROW_LENGTH) for row in rows]
-            batch = packing.stack_rows(filled, _ROWS)
-            logits = {name: np.array(own) for name, own in self._run(batch).items()}
+            batch = self._batch([[segments[member] for member in row] for row in rows])
+            logits = {name: np.array(own) for name, own in self._engine.run(self._graph, batch).items()}
             logits["ends"][..., 1] += np.where(batch["cues"][..., _MARK] == Mark.END, _RULE_WEIGHT, -_RULE_WEIGHT)
             chosen = {name: own.argmax(-1) for name, own in logits.items()}
             chosen["cuts"] = _best_cuts(logits["cuts"])
@@ -75,6 +76,12 @@ class Segmenter:
                         best[index][name][window.own_start : window.own_end] = chosen[name][number, owned]
                     offset += window.end - window.start
         return best
+
+    def _batch(self, rows: Sequence[Sequence[Arrays]]) -> Arrays:
+        count, length = packing.round_up(_ROWS, self._engine.devices), _ROW_LENGTH
+        if not self._engine.compiles:
+            count, length = len(rows), max(sum(map(packing.length_of, row)) for row in rows)
+        return packing.stack_rows([packing.fill_row(row, length) for row in rows], count)
 
     def _constrained(
         self, own: Characters, ids: np.ndarray, cuts: np.ndarray, ends: np.ndarray

@@ -14,6 +14,7 @@ RELATION_WIDTH = 100
 
 # Distances below `_EXACT` have a bucket each. Beyond that there are three buckets for each doubling.
 _EXACT, _FARTHEST = 8, 16
+_FAR = 64  # a distance in the last bucket
 
 
 class Projection(nn.Module):
@@ -73,8 +74,8 @@ class Parser(nn.Module):
 
 def _distance_buckets(length: int) -> Array:
     """Returns [dependent, head]: the bucket of each signed distance, from 0 to twice `_FARTHEST`."""
-    distances = np.arange(length)
+    distances = np.arange(_FAR + 1)
     coarse = _EXACT + np.floor(3 * np.log2(np.maximum(distances, _EXACT) / _EXACT)).astype(int)
     buckets = jnp.asarray(np.minimum(np.where(distances < _EXACT, distances, coarse), _FARTHEST))
     offsets = jnp.arange(length) - jnp.arange(length)[:, None]
-    return _FARTHEST + jnp.sign(offsets) * buckets[jnp.abs(offsets)]
+    return _FARTHEST + jnp.sign(offsets) * buckets[jnp.minimum(jnp.abs(offsets), _FAR)]

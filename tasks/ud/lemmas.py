@@ -5,6 +5,7 @@ Each class is an edit script, which turns a word into its lemma by replacing a p
 
 import difflib
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -75,9 +76,9 @@ class Scripts:
     def __init__(self, labels: Sequence[str], of_decomposed: Collection[str] = ()) -> None:
         self.scripts = [parse(label) for label in labels]
         self._of_decomposed = np.array([label in of_decomposed for label in labels], bool)
-        self._by_end: dict[str, list[int]] = defaultdict(list)
+        self._by_edges: dict[tuple[str, str], list[int]] = defaultdict(list)
         for index, script in enumerate(self.scripts):
-            self._by_end[script.old_end[-2:]].append(index)
+            self._by_edges[script.old_start[:2], script.old_end[-2:]].append(index)
 
     def fitting(self, form: str) -> np.ndarray:
         """Returns [scripts]: whether each script can be applied to the word."""
@@ -93,7 +94,12 @@ class Scripts:
 
     def _fitting(self, form: str) -> np.ndarray:
         fits = np.zeros(len(self.scripts), bool)
-        for end in {"", form[-1:], form[-2:], form.lower()[-1:], form.lower()[-2:]}:
-            for index in self._by_end.get(end, ()):
+        lower = form.lower()
+        starts, ends = (
+            {"", form[:1], form[:2], lower[:1], lower[:2]},
+            {"", form[-1:], form[-2:], lower[-1:], lower[-2:]},
+        )
+        for edges in itertools.product(starts, ends):
+            for index in self._by_edges.get(edges, ()):
                 fits[index] = self.scripts[index].fits(form)
         return fits

@@ -7,17 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax import limits
 from glossax.messages import UserError, note, plural, warn
-from glossax.models.encoder import Batch, EncoderConfig, Params
-from glossax.models.layers.attention import MASKED_LOGIT
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.model import HeadInfo, Labels
 from glossax.models.portable import FOR_WORDS, TAGS
-from glossax.tasks import growing
+from glossax.tasks import growing, soft_targets
 from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words
 from glossax.tasks.scorers import Scorer
@@ -27,14 +26,12 @@ from glossax.tasks.task import (
     Scores,
     StepInfo,
     in_row,
-    summed_cross_entropy,
     warn_of_unseen,
 )
 from glossax.tasks.ud import confidence, morphology, ud_scores
 from glossax.tasks.ud.alignment import Alignment
 from glossax.tasks.ud.draft import Draft
 from glossax.tasks.ud.subtrees import Subtrees
-from glossax.tasks.ud.top import EARLY, Top
 from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
@@ -43,7 +40,14 @@ from glossax.text.packing import IGNORE, Arrays
 from glossax.text.splitting import Token
 from glossax.text.subwords.tokenizer import Tokenizer
 
+with epy.lazy_imports():
+    import jax.numpy as jnp
+
+    from glossax.models.layers import attention
+    from glossax.tasks.ud import network
+
 _PREDICTED = ("lemma", "upos", "xpos", "feats", "head", "deprel")
+_SOFT_HEADS = soft_targets.CLASSES + "heads"
 
 # If a lexicon has less than this share of a text's words, the text is taken to be in another language.
 _SAME_LANGUAGE = 0.15
@@ -68,6 +72,10 @@ class Treebank(WordTask[Sentence]):
     @property
     def exports_as(self) -> str | None:
         return FOR_WORDS if self.tags and self.is_plain else None
+
+    @property
+    def shortcut_outputs(self) -> tuple[str, ...]:
+        return ("parser_states",) if self.parses and self.joins_features else ()
 
     # Files
 
@@ -159,7 +167,12 @@ class Treebank(WordTask[Sentence]):
         for segment, places in self.cuts(examples, self._gold(examples), tokenizer, row_length):
             if self.parses:
                 heads = segment["gold_heads"]
-                heads = np.where(heads == IGNORE, IGNORE, np.concatenate([[0], places])[heads])
+                places = np.concatenate([[0], places])
+                heads = np.where(heads == IGNORE, IGNORE, places[heads])
+                if _SOFT_HEADS in segment:
+                    likely, logits = places[segment[_SOFT_HEADS]], soft_targets.LOGITS + "heads"
+                    segment[_SOFT_HEADS] = np.maximum(likely, 0).astype(np.int32)
+                    segment[logits] = np.where(likely == IGNORE, soft_targets.IMPOSSIBLE, segment[logits])
                 segment["gold_heads"] = heads
                 segment["gold_relations"] = np.where(heads == IGNORE, IGNORE, segment["gold_relations"])
             segments.append(segment)
@@ -173,16 +186,16 @@ class Treebank(WordTask[Sentence]):
         return self.but(subtrees=Subtrees(segments)) if self._exchange_rate else self
 
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-        if self._exchange_rate:
+        if self._exchange_rate and _SOFT_HEADS not in row:
             row = self.subtrees.exchanged(row, self._exchange_rate, rng)
         return super().finish_row(row, rng, step_info)
 
-    def top(self, config: EncoderConfig) -> Top:
+    def top(self, config: EncoderConfig) -> "network.Top":
         counts = tuple((name, len(self.labels[name])) for name in (TAGS, *morphology.COLUMNS) if name in self.labels)
         relations = len(self.labels.get("relations", ()))
         lstm_width = self.options["width"] if self.joins_features else 0
         sets = self._feature_sets if self.joins_features else ()
-        return Top(config, counts, relations, self.dropout, self.transforms(config), lstm_width, sets)
+        return network.Top(config, counts, relations, self.dropout, self.transforms(config), lstm_width, sets)
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         batch = dict(batch)
@@ -190,18 +203,19 @@ class Treebank(WordTask[Sentence]):
             batch["heads"] = jnp.maximum(batch["gold_heads"], 0)
             batch["gold_heads"] = jnp.where(batch["gold_heads"] == IGNORE, IGNORE, in_row(batch, batch["heads"]))
         logits = self.logits(config, params, batch)
+        logits.pop("parser_states", None)
 
         if self.parses:
             segments = batch["segments"]
             is_node = (batch["is_word"] == 1) | (batch["positions"] == 0)
             allowed = (segments[:, :, None] == segments[:, None, :]) & is_node[:, None, :]
             logits["heads"] = jnp.where(
-                allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], MASKED_LOGIT
+                allowed & ~jnp.eye(segments.shape[1], dtype=bool), logits["heads"], attention.MASKED_LOGIT
             )
         losses: dict[str, Array] = {}
         for name, own in logits.items():
-            gold = f"gold_{name.removeprefix(EARLY)}"
-            losses[gold] = losses.get(gold, 0) + summed_cross_entropy(own, batch[gold], self.smoothing)
+            output = name.removeprefix(network.EARLY)
+            losses[f"gold_{output}"] = losses.get(f"gold_{output}", 0) + self.word_loss(output, own, batch)
         return losses
 
     # Prediction and scores

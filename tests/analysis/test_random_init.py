@@ -5,7 +5,8 @@ from flax.traverse_util import flatten_dict
 
 from glossax import UserError
 from glossax.analysis.random_init import redraw
-from glossax.models.encoder import EncoderConfig, encoder_shapes
+from glossax.models.config import EncoderConfig
+from glossax.models.encoder import encoder_shapes
 from glossax.workflows.settings import layer_numbers
 
 CONFIG = EncoderConfig(vocab_size=9, width=32, layers=12, heads=2, mlp_width=64, position_count=4, type_count=1)

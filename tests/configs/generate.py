@@ -35,6 +35,7 @@ TABLES = [
     ),
     ("For a [study](studies.md), besides the keys of fine-tuning:", (*keys.STUDY, *keys.SOURCES, *keys.TARGETS)),
     ("For [`adapt`](adapting.md), besides the keys of fine-tuning:", keys.ADAPT),
+    ("For [`distill`](small-models.md#distillation), besides the keys of fine-tuning:", keys.DISTILL),
 ]
 
 

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from glossax.models.encoder import Encoder, EncoderConfig, init_encoder
+from glossax.models.config import EncoderConfig
+from glossax.models.encoder import Encoder, init_encoder
 from glossax.models.layers.dropout import Dropout
 from glossax.text import packing
 

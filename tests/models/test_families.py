@@ -1,7 +1,7 @@
 import pytest
 
 from glossax.models import families
-from glossax.models.encoder import EncoderConfig, Modern
+from glossax.models.config import EncoderConfig, Modern
 
 
 @pytest.mark.parametrize(

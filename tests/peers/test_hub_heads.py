@@ -9,7 +9,7 @@ import transformers
 import glossax
 from glossax.tasks.normalize.normalization import is_copied
 from glossax.tasks.normalize.piece_alignment import Speller
-from glossax.tasks.qa import answering
+from glossax.tasks.qa import answering, network
 from glossax.tasks.registry import TASKS
 from glossax.text import packing
 from glossax.workflows import model_sources
@@ -42,7 +42,7 @@ def test_a_hub_qa_model_gives_the_same_logits_and_finds_a_far_answer():
     ((_, (view,)),) = answering.views_of([shift], model.tokenizer, 384)
     assert view.segment["ids"].tolist() == ids
     batch = packing.stack_rows([packing.fill_row([view.segment], len(ids))], 1)
-    logits = jax.device_get(answering.end_logits(model.config, model.params, batch))
+    logits = jax.device_get(network.end_logits(model.config, model.params, batch)["ends"])
     np.testing.assert_allclose(logits, torch.stack([expected.start_logits, expected.end_logits], -1), atol=1e-3)
     assert glossax.load(name).predict([(far.question, far.context)])[0]["end"] == 3730
 

@@ -84,7 +84,7 @@ def test_an_ensemble_scores_the_mean_of_its_members_and_each_learns_alone(encode
     task, runner = ready(encoder, members=2)
     single, params = task.but(options=OPTIONS), runner.model.params
     members = [params | {"head": jax.tree.map(operator.itemgetter(index), params["head"])} for index in (0, 1)]
-    runners = [dataclasses.replace(runner, model=dataclasses.replace(runner.model, params=own)) for own in members]
+    runners = [default_runner(dataclasses.replace(runner.model, params=own)) for own in members]
     first, second = (in_order(single.scorer(own, SENTENCES)(["tags", "heads"])) for own in runners)
     for together, one, other in zip(
         in_order(task.scorer(runner, SENTENCES)(["tags", "heads"])), first, second, strict=True

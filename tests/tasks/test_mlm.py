@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from glossax.models.inference import Runner
+from glossax.models.jax_engine import JaxEngine
 from glossax.models.model import new_model
 from glossax.tasks.pretraining import mlm
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel, unigram_loss
@@ -96,5 +97,5 @@ def test_held_out_scores_do_not_depend_on_how_training_masks(tokenizer):
     model = dataclasses.replace(model, params=model.params | {"head": usual.init_head(model.config, jax.random.key(1))})
     text = Tokenizing(Text(paths=[SAMPLE / "raw.txt"]), tokenizer, 128).load()
     other = MaskedLanguageModel(tokenizer=tokenizer, rate=0.4, whole_word=False)
-    runner = Runner(model, jax.sharding.SingleDeviceSharding(jax.devices()[0]))
+    runner = Runner(model, JaxEngine(model.params, jax.sharding.SingleDeviceSharding(jax.devices()[0])))
     assert other.evaluate(runner, text) == usual.evaluate(runner, text)

@@ -9,7 +9,7 @@ import pytest
 
 from glossax.devices import hardware
 from glossax.models import encoder
-from glossax.models.encoder import EncoderConfig, Modern
+from glossax.models.config import EncoderConfig, Modern
 from glossax.train import passes
 
 LARGE = EncoderConfig(vocab_size=250_002, width=1024, layers=24, heads=16, mlp_width=4096, position_count=8192)

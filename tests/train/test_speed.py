@@ -5,7 +5,7 @@ import pytest
 
 import glossax
 from glossax.devices import sharding
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
 from glossax.train import speed
 from glossax.workflows.settings import read_settings
 

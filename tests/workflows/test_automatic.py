@@ -6,7 +6,7 @@ import pytest
 
 import glossax
 from glossax.configs import common
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
 from glossax.text import conllu
 from glossax.workflows.settings import preset_values
 from glossax.workflows.training import automatic

@@ -88,7 +88,7 @@ def test_the_precision_can_be_chosen(command, finetuned, tmp_path, cli, monkeypa
         raise glossax.UserError(f"computing in {dtype}")
 
     monkeypatch.setattr(predict, "default_dtype", lambda: "bfloat16")  # as on an accelerator
-    monkeypatch.setattr(predict, "make_runner", stop)
+    monkeypatch.setattr(predict, "default_runner", stop)
     flags = [f"--model={finetuned}", f"--input={SAMPLE / 'dev.conllu'}"]
     if command == "embed":
         flags.append(f"--output={tmp_path / 'out.npz'}")

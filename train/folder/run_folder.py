@@ -2,20 +2,27 @@
 
 import dataclasses
 import importlib.metadata
+import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from etils import epy
 
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import Model, amended
 from glossax.storage import buckets, files, run_layout
-from glossax.storage.run_layout import FINGERPRINTS, RunLayout
+from glossax.storage.run_layout import FINGERPRINTS, STEP_ZERO, RunLayout
 from glossax.storage.versions import FORMAT_VERSION
 from glossax.text.subwords import tokenizer
-from glossax.train import checkpoints
 from glossax.train.folder.mirror import Mirror
-from glossax.train.trainable import TrainableWeights
+
+with epy.lazy_imports():
+    from flax import traverse_util
+    from safetensors import numpy as safetensors_numpy
+
+    from glossax.train import checkpoints, trainable
 
 # Every file that glossax writes in `model/` or `checkpoints/initial/`. A folder counts as a model if it has the first.
 MODEL_FILES = (
@@ -25,6 +32,7 @@ MODEL_FILES = (
     *tokenizer.FILES,
     run_layout.BEST,
     run_layout.TRAINED,
+    STEP_ZERO,
 )
 
 _PACKAGES = ("glossax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers", "sentencepiece")
@@ -79,7 +87,7 @@ class RunFolder(RunLayout):
         if taken:
             raise UserError(f"{self} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
 
-    def start(self, record: dict[str, Any], initial: Model, trained: TrainableWeights) -> None:
+    def start(self, record: dict[str, Any], initial: Model, trained: "trainable.TrainableWeights") -> None:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         files.write_json(self.config, {"format_version": FORMAT_VERSION, **record, "versions": versions})
         with files.replacing(self.initial) as draft:
@@ -139,14 +147,31 @@ class RunFolder(RunLayout):
             )
 
     def model_at(self, step: int) -> Model:
-        model = huggingface.load(self.initial)
+        if self.is_compact and not self.has_model:
+            raise UserError(f"{self}@{step} needs the weights in {self.model}, which are gone")
+        model = huggingface.load(self.initial, weights_from=self.model if self.is_compact else None)
         model = dataclasses.replace(model, history=amended(model.history, step=step))
-        if step == 0:
+        if step == 0 and not self.is_compact:
             return model
-        trained = TrainableWeights.load(self.initial)
+        trained = trainable.TrainableWeights.load(self.initial)
         like, rest = trained.split(model.params)
-        params = checkpoints.read_params(self.steps, step, like)
+        if step == 0:
+            params = traverse_util.unflatten_dict(safetensors_numpy.load_file(self.initial / STEP_ZERO), sep="/")
+        else:
+            params = checkpoints.read_params(self.steps, step, like)
         return dataclasses.replace(model, params=trained.join(params, rest))
+
+    def compact(self) -> None:
+        """Deletes the optimiser's state, and the initial weights that training left as they are in `model/`."""
+        for step in checkpoints.kept_steps(self.steps):
+            shutil.rmtree(self.checkpoints / str(step) / "optimizer", ignore_errors=True)
+        trained = trainable.TrainableWeights.load(self.initial)
+        if trained.lora_rank:  # merging LoRA has changed the frozen weights of `model/` too
+            return
+        params, _ = trained.split(huggingface.load(self.initial).params)
+        with files.replacing(self.initial / STEP_ZERO) as draft:
+            huggingface.write_tensors(traverse_util.flatten_dict(params, sep="/"), draft)
+        (self.initial / huggingface.WEIGHTS).unlink()
 
 
 def read_fingerprints(run: str, head: str) -> set[int]:

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from glossax.models.encoder import EncoderConfig, Layer, Params
+from glossax.models.arrays import Params
+from glossax.models.config import EncoderConfig
+from glossax.models.encoder import Layer
 
 
 def redraw(config: EncoderConfig, params: Params, layers: Iterable[int], key: Array) -> Params:

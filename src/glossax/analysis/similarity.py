@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from glossax.models.encoder import Batch, EncoderConfig, Params, hidden_states
+from glossax.models.arrays import Batch, Params
+from glossax.models.config import EncoderConfig
+from glossax.models.encoder import hidden_states
 
 _dot = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 

@@ -11,9 +11,9 @@ from glossax.cli import arguments
 from glossax.devices import out_of_memory
 from glossax.messages import LOGGER, UserError, note
 
-_TRAINING = ("demo", "pretrain", "finetune", "adapt", "study")
+_TRAINING = ("demo", "pretrain", "finetune", "distill", "adapt", "study")
 _INFERENCE = ("predict", "select", "evaluate", "embed", "similarity")
-_ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", *_INFERENCE)
+_ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", "distill", *_INFERENCE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

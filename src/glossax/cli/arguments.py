@@ -82,6 +82,9 @@ def _training(group: Any) -> None:
     more_keys = "adapt also has the keys task, data.raw, hours and compare, and model may list several models."
     _switches(training("adapt", commands.adapt, summary, more_keys), dry_run="print the plan, and train nothing")
 
+    summary = "train a small, fast student of a fine-tuned model, on its data and on raw text"
+    training("distill", commands.distill, summary, "distill also has the keys teacher, data.raw and temperature.")
+
     summary = "compare many runs: grids, transfer, RANDOM-INIT, checkpoints and probes"
     sub = training("study", commands.study, summary, "A study also has task, seeds, vary.KEY=A,B and tune.KEY=A,B.")
     _switches(sub, dry_run="check the config and list the runs")
@@ -170,9 +173,13 @@ def _prediction(group: Any) -> None:
     )
     _precision(sub)
 
-    summary = "write a model in Hugging Face format, with a model card"
+    summary = "write a model in Hugging Face format or as ONNX, with a model card"
     sub = _command(group, "export", commands.export, summary, model=_MODEL, output="the folder to write")
     _options(sub, adapter=adapter, segmenter="store the segmenter of this other model in the export")
+    described = "onnx runs without JAX, but cannot be trained further (default: huggingface)"
+    sub.add_argument("--format", choices=("huggingface", "onnx"), default="huggingface", help=described)
+    sub.add_argument("--quantize", choices=("int8",), help="make an ONNX export smaller and faster")
+    _options(sub, dev="annotated files on which to score an ONNX export (default: the run's dev data)")
 
 
 def _analysis(group: Any) -> None:

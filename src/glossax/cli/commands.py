@@ -29,6 +29,12 @@ def train(args: argparse.Namespace) -> None:
         _print_scores(run(config, args.workdir))
 
 
+def distill(args: argparse.Namespace) -> None:
+    from glossax.cli.config_flags import parse_config
+
+    _print_scores(glossax.distill(parse_config(args.config, args.overrides), args.workdir))
+
+
 def tokenize(args: argparse.Namespace) -> None:
     from glossax.cli.config_flags import parse_config
     from glossax.workflows.training.texts import tokenize
@@ -79,7 +85,7 @@ def embed(args: argparse.Namespace) -> None:
 def export(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.export import export
 
-    export(args.model, args.output, args.adapter, args.segmenter)
+    export(args.model, args.output, args.adapter, args.segmenter, args.format, args.quantize, args.dev)
 
 
 def adapt(args: argparse.Namespace) -> None:

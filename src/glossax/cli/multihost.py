@@ -29,8 +29,7 @@ def run(
         is_distributed = hosts.wanted() is not None
         if is_distributed:
             allocator.keep_freed_memory()
-        if is_distributed or is_inference:
-            hosts.start()  # reports a missing device before any model is downloaded
+            hosts.start()
         if not hosts.agree("\0".join(arguments)):
             raise UserError(f"the hosts were given different commands; for each to work alone, set {hosts.COUNT}=1")
         if hosts.is_leader():

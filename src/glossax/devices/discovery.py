@@ -4,9 +4,12 @@ import os
 import subprocess
 import sys
 
-import jax
+from etils import epy
 
 from glossax.messages import UserError
+
+with epy.lazy_imports():
+    import jax
 
 _VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")  # the environment variables that select JAX's kind of device
 

@@ -4,18 +4,23 @@ import functools
 import importlib.util
 import os
 import re
+import sys
 import zlib
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from etils import epy
 
-from glossax.devices import discovery, placement
+from glossax.devices import discovery
 from glossax.messages import UserError
+
+with epy.lazy_imports():
+    import jax
+    import jax.numpy as jnp
+    from jax.experimental import multihost_utils
+
+    from glossax.devices import placement
 
 COUNT, NUMBER, COORDINATOR = "GLOSSAX_HOSTS", "GLOSSAX_HOST", "GLOSSAX_COORDINATOR"
 
@@ -82,7 +87,7 @@ def start() -> None:
 
 
 def are_several() -> bool:
-    return jax.distributed.is_initialized() and jax.process_count() > 1
+    return "jax" in sys.modules and jax.distributed.is_initialized() and jax.process_count() > 1
 
 
 def is_leader() -> bool:
@@ -112,10 +117,10 @@ def agree(text: str) -> bool:
 class DelayedMax:
     """Returns the maximum over hosts of the previous call's value. The delay avoids blocking on the device."""
 
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: "jax.sharding.Mesh") -> None:
         self._size = mesh.size
-        self._sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
-        self._max = jax.jit(jnp.max, out_shardings=NamedSharding(mesh, PartitionSpec()))
+        self._sharding = jax.NamedSharding(mesh, jax.P(mesh.axis_names))
+        self._max = jax.jit(jnp.max, out_shardings=jax.NamedSharding(mesh, jax.P()))
         self._pending: Any = 0
 
     def __call__(self, value: int) -> int:

@@ -26,6 +26,7 @@ BEST = "best.json"  # in MODEL, and written last: the model's step and dev score
 CHECKPOINTS = "checkpoints"
 INITIAL = f"{CHECKPOINTS}/initial"
 TRAINED = "trained.json"  # in INITIAL, and written last: which weights are trained
+STEP_ZERO = "trained.safetensors"  # in INITIAL of a finished run, in place of all weights: those that then trained
 
 SEGMENTER = "segmenter"  # the run that trained the model's segmenter
 GIVEN = "given"  # data that a program gave in memory
@@ -110,6 +111,11 @@ class RunLayout:
     @property
     def has_finished(self) -> bool:
         return self.results.exists()
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether the checkpoints have been cut down to what `RUN@STEP` needs, besides the weights in `model/`."""
+        return (self.initial / STEP_ZERO).exists()
 
     @property
     def is_adaptation(self) -> bool:

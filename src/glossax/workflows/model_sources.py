@@ -1,18 +1,26 @@
 """Model sources: a size, a hub id, a Hugging Face folder, a run folder, or `RUN@STEP`."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
+from etils import epy
+
+from glossax.devices import hosts
 from glossax.messages import UserError, warn
-from glossax.models import hub, huggingface
-from glossax.models.editing import adapters
+from glossax.models import huggingface
 from glossax.models.model import SIZES, Attached, HeadInfo, Model
+from glossax.models.onnx import layout
 from glossax.storage import buckets, files, run_layout
 from glossax.storage.buckets import Store
 from glossax.tasks.segment import segmentation
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.folder.mirror import Mirror
 from glossax.train.folder.run_folder import RunFolder
+
+with epy.lazy_imports():
+    from glossax.models import hub
+    from glossax.models.editing import adapters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,14 +36,28 @@ class Source:
     def heads(self) -> dict[str, HeadInfo]:
         return huggingface.read_heads(self.folder)
 
+    @property
+    def is_onnx(self) -> bool:
+        return layout.is_export(self.folder)
+
+    def check_not_onnx(self) -> None:
+        if self.is_onnx:
+            raise layout.needs_jax(self.folder)
+
     def segmenter(self) -> Attached | None:
         """Returns the segmenter that the model carries, or that it is."""
+        self.check_not_onnx()
         for name, head in self.heads.items():
             if head.task == segmentation.NAME:
-                return Attached(head, self.load().only(name).params["head"])
-        return huggingface.load_segmenter(self.folder)
+                return self.load().attached(name)
+        return self.carried_segmenter()
+
+    def carried_segmenter(self) -> Attached | None:
+        run = self.checkpoint[0] if self.checkpoint else None
+        return huggingface.load_segmenter(run.model if run and run.is_compact else self.folder)
 
     def load(self) -> Model:
+        self.check_not_onnx()
         model = self.checkpoint[0].model_at(self.checkpoint[1]) if self.checkpoint else huggingface.load(self.folder)
         if self.adapter:
             return adapters.swap_language(model, find_model(self.adapter).load(), self.adapter)
@@ -43,14 +65,32 @@ class Source:
 
 
 def find_model(name: str, adapter: str | None = None) -> Source:
+    """Returns a model whose weights JAX can load."""
+    source = _find(name, adapter, lambda: None)
+    source.check_not_onnx()
+    return source
+
+
+def find_to_run(name: str, adapter: str | None = None) -> Source:
+    """As `find_model`, but it may be an ONNX export. A missing device is reported before any weights are fetched."""
+    source = _find(name, adapter, hosts.start)
+    if not source.is_onnx:
+        hosts.start()
+    elif adapter:
+        raise UserError(f"{name} is an ONNX export, whose adapter is fixed; give --adapter when you export it")
+    return source
+
+
+def _find(name: str, adapter: str | None, before_download: Callable[[], None]) -> Source:
     if name in SIZES:
         raise UserError(f"{name} is a size, so a model with no training; for a folder of that name, write ./{name}")
     source = find_folder(name)
     if source is None:
-        folder = hub.download(name)
+        folder = hub.download(name, before_weights=before_download)
         source = Source(folder, revision=folder.name)
     huggingface.load_config(source.folder)
-    huggingface.check_weights(source.folder)
+    if not (source.is_onnx or source.checkpoint):
+        huggingface.check_weights(source.folder)
     return dataclasses.replace(source, adapter=adapter)
 
 

@@ -35,6 +35,7 @@ class Facts:
     words: Sequence[str]  # descriptions of the training data's words that the model stores as plain text
     hub_id: str | None  # set if the model is exported straight from the Hugging Face hub
     history: Sequence[dict[str, Any]]
+    onnx: dict[str, Any] | None = None  # the precision and the scores of an ONNX export
 
 
 def write(facts: Facts, folder: Path) -> None:
@@ -59,7 +60,7 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
     from_hub = [stage["config"]["model"] for stage in facts.history if stage["model_revision"]]
     base = facts.hub_id or next(reversed(from_hub), None)
     metadata = {
-        "library_name": "transformers",
+        "library_name": "onnx" if facts.onnx else "transformers",
         "pipeline_tag": facts.pipeline,
         "base_model": base and base.partition("@")[0],
         "tags": ["glossax"],
@@ -75,6 +76,8 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
     source = shlex.quote(f"--model=./{facts.name}")
     uses = [f"glossax predict {source} --task={task} --input=FILE" for task in dict.fromkeys(facts.tasks)]
     yield _code("\n".join(uses) or f"glossax embed {source} --input=FILE --output=vectors.npz")
+    if facts.onnx:
+        yield from _onnx(facts.onnx)
     if facts.pipeline:
         yield f"transformers loads it as a model for {facts.pipeline}."
     if facts.foreign:
@@ -89,6 +92,16 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
         yield from _stage(number, stage)
 
 
+def _onnx(onnx: dict[str, Any]) -> Iterator[str]:
+    yield f"It is an ONNX export in {onnx['precision']}, which glossax runs without JAX."
+    rows = [
+        (head, own["metric"], f"{own['examples']:,}", f"{own['jax']:.2f}", f"{own['onnx']:.2f}")
+        for head, own in onnx["scores"].items()
+    ]
+    if rows:
+        yield _table(("Head", "Score", "Dev examples", "Before export", "As exported"), rows)
+
+
 def _words(kinds: Sequence[str]) -> Iterator[str]:
     yield "### Words from the training data"
     if kinds:
@@ -101,7 +114,8 @@ def _words(kinds: Sequence[str]) -> Iterator[str]:
 
 
 def _stage(number: int, stage: dict[str, Any]) -> Iterator[str]:
-    config, kind = stage["config"], "Pretraining" if stage["command"] == "pretrain" else "Fine-tuning"
+    config = stage["config"]
+    kind = {"pretrain": "Pretraining", "distill": "Distillation"}.get(stage["command"], "Fine-tuning")
     yield f"## {number}. {kind}"
     if stage.get("swapped_in"):
         yield "This run made the language adapter, which was swapped in later. The scores above are from before that."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from glossax.messages import UserError
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
 from glossax.train.speed import Speed
 
 # The plan uses only this share of the hours, since a machine's speed varies and the budget is a limit.

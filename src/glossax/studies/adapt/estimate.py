@@ -9,7 +9,7 @@ from typing import Any
 from glossax.configs import baselines
 from glossax.devices import sharding
 from glossax.messages import UserError
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
 from glossax.models.model import new_config
 from glossax.studies.adapt import budget, self_training
 from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option

@@ -234,14 +234,8 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
 
 def _write_text(paths: Sequence[Path], sets: Sequence[Dataset], target: Path) -> Raw:
     """Write the raw text and the training set's text to `target`, without lines that have a dev or test sentence."""
-    texts = []
-    for data in sets:
-        reader = data.declared.reader
-        for example in joined(data.dev) + joined(data.test):
-            texts.append(reader.text(example))
-            if isinstance(reader, WordTask):
-                texts.append(" ".join(token.form for token in reader.tokens(example)))
-    held_out = decontamination.HeldOut(texts)
+    scored = ((data.declared.reader, example) for data in sets for example in joined(data.dev) + joined(data.test))
+    held_out = decontamination.HeldOut(text for reader, example in scored for text in reader.spellings(example))
 
     lines = left_out = words = previous = 0
     with files.replacing(target) as draft, draft.open("w", encoding="utf-8") as file:

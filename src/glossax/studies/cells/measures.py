@@ -153,7 +153,7 @@ def _perplexity_or_similarity(measures: Sequence[Measure], run: RunFolder) -> It
         yield from evaluate.evaluate(arguments["model"], arguments["text"], Options()).values()
         return
     note(f"measuring similarity {measures[0].role} fine-tuning")
-    runner = default_runner(huggingface.load(run.initial if measures[0].role == "before" else run.model))
+    runner = default_runner(run.model_at(0) if measures[0].role == "before" else huggingface.load(run.model))
 
     def vectors(name: str) -> Any:
         return similarity.sentence_vectors(runner, parallel.read(Path(name), arguments["limit"]).sentences)

@@ -6,14 +6,14 @@ import numpy as np
 
 from glossax.messages import UserError
 from glossax.models import huggingface
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.storage import files
 from glossax.text import plain
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
 from glossax.workflows.inference import outputs
-from glossax.workflows.inference.predict import chunks, default_runner
+from glossax.workflows.inference.predict import chunks, load_runner
 
 
 def embed(
@@ -29,11 +29,11 @@ def embed(
     with locate.input_file(input) as path:
         target = None if output is None else outputs.output_file(output, input, path)
         sentences = [sentence.words for sentence in plain.read_sentences(path)]
-    source = model_sources.find_model(model)
+    source = model_sources.find_to_run(model)
     outputs.check_not_model(source, *filter(None, [target]))
     _choose_layers(huggingface.load_config(source.folder), layers)
 
-    found = vectors(default_runner(source.load(), precision), sentences, layers, pooling, unit)
+    found = vectors(load_runner(source, precision), sentences, layers, pooling, unit)
     if target:
         with files.replacing(target) as draft, draft.open("wb") as file:
             np.savez(file, vectors=np.vstack(found), lengths=np.array([len(words) for words in sentences]))

@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from etils import epy
+
 from glossax.messages import UserError, warn
 from glossax.models.inference import Runner
 from glossax.models.portable import MLM
 from glossax.storage import buckets, run_layout
 from glossax.tasks import unseen
-from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
 from glossax.tasks.segment import segmentation
 from glossax.tasks.segment.segmentation import Segmentation
@@ -18,13 +19,23 @@ from glossax.tasks.ud.treebank import Treebank
 from glossax.text import copies
 from glossax.text.conllu import Sentence
 from glossax.text.corpus import documents
-from glossax.text.corpus.tokenizing import Text, Tokenizing
 from glossax.text.sources import locate
 from glossax.text.splitter import Splitter
 from glossax.train.folder import run_folder
 from glossax.workflows import model_sources
-from glossax.workflows.inference.predict import Options, choose_task, default_runner, predict_all, with_checked_head
-from glossax.workflows.training import texts
+from glossax.workflows.inference.predict import (
+    Options,
+    choose_task,
+    default_runner,
+    load_runner,
+    predict_all,
+    with_checked_head,
+)
+
+with epy.lazy_imports():
+    from glossax.tasks.pretraining import mlm
+    from glossax.text.corpus import tokenizing
+    from glossax.workflows.training import texts
 
 # Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
 _MLM_ROW_LENGTH = 128
@@ -40,7 +51,7 @@ def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
     A fine-tuned model gets the scores of its task. A masked language model is scored on raw text.
     """
     locate.resolve(input)  # reports a missing file before any model is downloaded
-    source = model_sources.find_model(model, options.adapter)
+    source = model_sources.find_to_run(model, options.adapter)
     if set(source.heads) <= {MLM}:
         return _evaluate_language_model(source, model, locate.resolve(input), options.columns, options.precision)
 
@@ -57,7 +68,7 @@ def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
     for name, (shared, total) in unseen.count_by_file(task, gold, known).items():
         warn(copies.warning(name, shared, total))
 
-    runner = with_checked_head(default_runner(source.load(), options.precision).with_head(head), task, model)
+    runner = with_checked_head(load_runner(source, options.precision).with_head(head), task, model)
     scores = {}
     for name, examples in gold.items():
         if request.splitter and isinstance(task, Treebank):
@@ -94,17 +105,17 @@ def _evaluate_language_model(
     if model.task != MLM:
         raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")
 
-    task, row_length = MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)
+    task, row_length = mlm.MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)
     known = trained_on(source, name, MLM)
     scores = {}
     for path in paths:
-        text = Text(paths=[path], field=columns)
-        scores[str(path)] = task.evaluate(runner, Tokenizing(text, model.tokenizer, row_length).load())
+        text = tokenizing.Text(paths=[path], field=columns)
+        scores[str(path)] = task.evaluate(runner, tokenizing.Tokenizing(text, model.tokenizer, row_length).load())
         counts, seen = texts.count_shared(text, known.intersection) if known else ({}, set())
         if seen:
             shared, total = counts[str(path)]
             warn(copies.warning(str(path), shared, total, "paragraphs"))
-            rest = Tokenizing(text, model.tokenizer, row_length, without=seen).load(may_be_empty=True)
+            rest = tokenizing.Tokenizing(text, model.tokenizer, row_length, without=seen).load(may_be_empty=True)
             scores[str(path)] |= _unseen_keys(shared, task.evaluate(runner, rest) if rest.row_count else {})
     return scores
 

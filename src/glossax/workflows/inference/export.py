@@ -1,12 +1,14 @@
-"""Exporting a model in Hugging Face format, with a model card."""
+"""Exporting a model in Hugging Face format or as ONNX, with a model card."""
 
 import dataclasses
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jax
+from etils import epy
 
 from glossax.messages import UserError, each_warning_once, note
 from glossax.models import huggingface, portable
@@ -20,29 +22,58 @@ from glossax.train.folder.run_folder import MODEL_FILES
 from glossax.workflows import model_sources
 from glossax.workflows.inference import outputs
 
+with epy.lazy_imports():
+    from glossax.workflows.inference import onnx_export
+
+HUGGINGFACE, ONNX = "huggingface", "onnx"
+
 _MANIFEST = ".glossax-export.json"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
 
 
 @each_warning_once()
-def export(model: str, output: str, adapter: str | None = None, segmenter: str | None = None) -> Path:
+def export(
+    model: str,
+    output: str,
+    adapter: str | None = None,
+    segmenter: str | None = None,
+    format: str = HUGGINGFACE,
+    quantize: str | None = None,
+    dev: str | None = None,
+) -> Path:
+    _check_format(format, quantize, dev)
     target = files.local_path(output)
     ours = _earlier_export(target)
     source = model_sources.find_model(model, adapter)
     outputs.check_not_model(source, target, *(target / name for name in sorted(ours)))
+    examples = onnx_export.find_dev(source, model, dev) if format == ONNX else {}
     borrowed = _borrowed(segmenter, target) if segmenter else None
     loaded = _without_paths(privacy.for_export(source.load()))
     loaded = dataclasses.replace(loaded, segmenter=borrowed or loaded.segmenter)
     facts = _facts(loaded, target.resolve().name, model if source.revision else None)
     files.remove_drafts(target)
     with files.drafting(target / "export") as draft:
-        huggingface.save(loaded, draft)
+        if format == ONNX:
+            onnx = onnx_export.save(loaded, model, draft, quantize, examples)
+            facts = dataclasses.replace(facts, pipeline=None, foreign=[], onnx=onnx)
+        else:
+            huggingface.save(loaded, draft)
+        _check_nothing_in_the_way(target, ours, [path.name for path in draft.iterdir()])
         card.write(facts, draft)
         written.update(target / _MANIFEST, draft, ours, last=huggingface.CONFIG)
     for name in facts.foreign:
         note(f"transformers will not apply the {name}; glossax reads it from the same folder")
     note(f"model card: {target / card.NAME}; add the language and a licence before you publish it")
     return target
+
+
+def _check_format(format: str, quantize: str | None, dev: str | None) -> None:
+    if format not in (HUGGINGFACE, ONNX):
+        raise UserError(f"format must be {HUGGINGFACE} or {ONNX}, not {format!r}")
+    if quantize not in (None, "int8"):
+        raise UserError(f"quantize must be int8, not {quantize!r}")
+    if format != ONNX and (quantize or dev):
+        raise UserError(f"--{'quantize' if quantize else 'dev'} is for --format={ONNX}")
 
 
 def _borrowed(name: str, target: Path) -> Attached:
@@ -113,10 +144,15 @@ def _earlier_export(target: Path) -> set[str]:
         raise UserError(f"{target} holds something other than an earlier export; choose another --output")
 
     # Check every name, even if the new model has no such file: a leftover would be loaded as part of the model.
-    for name in (card.NAME, huggingface.CONFIG, huggingface.GLOSSAX_JSON, huggingface.WEIGHTS, *tokenizer.FILES):
+    usual = (card.NAME, huggingface.CONFIG, huggingface.GLOSSAX_JSON, huggingface.WEIGHTS, *tokenizer.FILES)
+    _check_nothing_in_the_way(target, ours, usual)
+    return ours
+
+
+def _check_nothing_in_the_way(target: Path, ours: set[str], names: Iterable[str]) -> None:
+    for name in names:
         if name not in ours and os.path.lexists(target / name):
             raise UserError(
                 f"{target / name} has been edited or added, and is in the export's way; "
                 "move it, or choose another --output"
             )
-    return ours

@@ -5,15 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
-from glossax.devices import hosts
 from glossax.documents.document import Document
 from glossax.messages import UserError
-from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.tasks.task import Request, Task
 from glossax.text import packing
@@ -21,6 +19,11 @@ from glossax.text.plain import python_words
 from glossax.text.splitter import Splitter
 from glossax.workflows import model_sources
 from glossax.workflows.inference import annotating, embed, predict, splitters
+
+with epy.lazy_imports():
+    import jax.numpy as jnp
+
+    from glossax.models import encoder
 
 Source = str | os.PathLike[str]
 Words = str | Sequence[str]  # a sentence, as a list of words or with spaces between them
@@ -37,11 +40,10 @@ class LoadedModel:
 
     def __init__(self, source: Source, adapter: Source | None = None, segmenter: Source | None = None) -> None:
         self._name = os.fspath(source)
-        hosts.start()  # reports a missing device before any model is downloaded
-        found = model_sources.find_model(self._name, None if adapter is None else os.fspath(adapter))
+        self._source = found = model_sources.find_to_run(self._name, None if adapter is None else os.fspath(adapter))
         self._borrowed = splitters.find(found, {}, os.fspath(segmenter)) if segmenter else None
-        self._segmenter = found.segmenter()
-        self._runner = predict.default_runner(found.load())
+        self._segmenter = splitters.segmenter_of(found)
+        self._runner = predict.load_runner(found)
         self._heads: dict[str | None, _Head] = {}
 
     def __repr__(self) -> str:
@@ -110,11 +112,13 @@ class LoadedModel:
     @property
     def params(self) -> Params:
         """The parameters, as a pytree of arrays on the devices: `encoder`, and `head` if the model has one."""
+        self._source.check_not_onnx()
         return self._runner.model.params
 
     @property
     def forward(self) -> Callable[[Params, Batch], Array]:
         """The encoder as a pure function of `params` and a `batch`. It returns [1 + layers, rows, pieces, width]."""
+        self._source.check_not_onnx()
         embed.check_encoder(self._runner.model.config)
         return functools.partial(_forward, self._runner.model.config)
 

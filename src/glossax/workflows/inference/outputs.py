@@ -9,6 +9,7 @@ from pathlib import Path
 
 from glossax.messages import UserError
 from glossax.models import huggingface
+from glossax.models.onnx import layout
 from glossax.report.pages import card
 from glossax.storage import files
 from glossax.storage.run_layout import RunLayout
@@ -18,7 +19,7 @@ from glossax.train.folder import run_folder
 from glossax.workflows import model_sources
 
 _MODEL_FILES = (*run_folder.MODEL_FILES, *tokenizer.OLDER_FILES, huggingface.WEIGHTS_INDEX, card.NAME)
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin", *layout.PATTERNS)
 
 
 def output_file(output: str, input: str, path: Path) -> Path:

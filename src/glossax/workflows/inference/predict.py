@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import jax
 import regex
+from etils import epy
 
-from glossax.devices import sharding
-from glossax.devices.hardware import default_dtype
 from glossax.messages import UserError, each_warning_once, note, progress_bar, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
@@ -27,7 +25,13 @@ from glossax.text.sources import locate
 from glossax.workflows import model_sources
 from glossax.workflows.inference import outputs, splitters
 from glossax.workflows.model_sources import Source
-from glossax.workflows.training.run import make_runner
+
+with epy.lazy_imports():
+    import jax
+
+    from glossax.devices import hardware, sharding
+    from glossax.models import jax_engine
+    from glossax.models.onnx import engine as onnx_engine
 
 Item = TypeVar("Item")
 
@@ -72,11 +76,11 @@ class Prediction:
 
     def __init__(self, model: str, path: Path, target: Path | None, options: Options) -> None:
         self._model, self._path, self._target, self._precision = model, path, target, options.precision
-        self.source = model_sources.find_model(model, options.adapter)
+        self.source = model_sources.find_to_run(model, options.adapter)
         if target:
             outputs.check_not_model(self.source, target)
             if options.segmenter:
-                outputs.check_not_model(model_sources.find_model(options.segmenter), target)
+                outputs.check_not_model(model_sources.find_to_run(options.segmenter), target)
         self.head, self.task = choose_task(self.source.heads, model, options.task, options.columns)
         self._request = options.request(self.source, self.task)
         self.table = catalogue.table_of(next(self.examples(), None))
@@ -91,7 +95,7 @@ class Prediction:
         return iter(self.task.read_input(self._path, self._request))
 
     def predict(self, examples: Iterable[Any]) -> Iterator[Any]:
-        runner = default_runner(self.source.load(), self._precision).with_head(self.head)
+        runner = load_runner(self.source, self._precision).with_head(self.head)
         runner = with_checked_head(runner, self.task, self._model)
         return predict_each(self.task, runner, examples, self._request, self._count)
 
@@ -124,7 +128,16 @@ def _count_and_check(task: Task[Item], examples: Iterable[Item], request: Reques
 
 
 def default_runner(model: Model, precision: str = "auto") -> Runner:
-    return make_runner(model, sharding.make_mesh(), default_dtype() if precision == "auto" else precision)
+    dtype = hardware.default_dtype() if precision == "auto" else precision
+    return jax_engine.make_runner(model, sharding.make_mesh(), dtype)
+
+
+def load_runner(source: Source, precision: str = "auto") -> Runner:
+    if not source.is_onnx:
+        return default_runner(source.load(), precision)
+    if precision != "auto":
+        raise UserError(f"{source.folder} is an ONNX export, whose precision is fixed; leave out --precision")
+    return onnx_engine.make_runner(source.folder)
 
 
 def choose_task(
@@ -148,6 +161,8 @@ def choose_task(
 def with_checked_head(runner: Runner, task: Task[Any], name: str) -> Runner:
     """Returns `runner`, after checking that its head's weights have the shapes that the task expects."""
     model = runner.model
+    if not model.params:  # an ONNX export was checked when it was written
+        return runner
     expected = jax.eval_shape(lambda: task.init_head(model.config, jax.random.key(0)))
     if jax.tree.map(jax.numpy.shape, expected) != jax.tree.map(jax.numpy.shape, model.params.get("head")):
         raise UserError(f"{name}: the head's weights do not fit the task and labels in {huggingface.GLOSSAX_JSON}")

@@ -10,7 +10,7 @@ import numpy as np
 from glossax.analysis import similarity as analysis
 from glossax.messages import UserError
 from glossax.models import huggingface
-from glossax.models.encoder import Batch
+from glossax.models.arrays import Batch
 from glossax.models.inference import Runner
 from glossax.report.pages import similarity_page
 from glossax.report.render import page, tables
@@ -37,7 +37,7 @@ def similarity(
     for side in sides:
         parallel.check(origin, side)
     folder = None if output is None else _report_folder(output, [source, target])
-    found = {name: model_sources.find_model(name) for name in locate.entries(models)}
+    found = {name: model_sources.find_to_run(name) for name in locate.entries(models)}
     if not found:
         raise UserError(f"{models!r} names no model")
     for name, model in found.items():

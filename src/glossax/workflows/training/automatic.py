@@ -3,7 +3,7 @@
 import math
 
 from glossax.configs.keys.words import FROZEN
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
 from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES
 from glossax.workflows.settings import Values
 

@@ -17,7 +17,8 @@ from glossax.analysis import random_init
 from glossax.configs import keys
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
-from glossax.models.editing import adapters, surgery
+from glossax.models.editing import adapters, pruning, surgery
+from glossax.models.editing.pruning import Units
 from glossax.models.model import CAMEMBERT, NO_ENCODER, SIZES, Model
 from glossax.models.portable import MLM
 from glossax.storage import cache
@@ -111,6 +112,7 @@ class Changes:
 
     settings: Settings
     script: Transliteration | None = None
+    importance: Units | None = None  # once it is known, `model` prunes
     _resizings: list[Resized] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -179,6 +181,8 @@ class Changes:
             model = surgery.with_vocabulary(model, resized, self.settings.seed)
         if width := values["adapter.width"]:
             model = adapters.add(model, _adapter_name(values), width, jax.random.fold_in(key, 2))
+        if self.importance:
+            model = pruning.pruned(model, self.importance, values["prune"])
         return dataclasses.replace(model, tokenizer=tokenizer)
 
 

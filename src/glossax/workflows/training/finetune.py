@@ -1,6 +1,7 @@
 """Fine-tuning an encoder on annotated data."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from glossax.text import copies
 from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.workflows.settings import Settings
-from glossax.workflows.training import datasets, encoders, recipes, resuming, scoring, segmenters
+from glossax.workflows.training import datasets, encoders, ranking, recipes, resuming, scoring, segmenters
 from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
@@ -27,7 +28,7 @@ from glossax.workflows.training.scoring import Predictions, Tasks
 
 def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
     if not _has_recipes(settings):
-        _check_heads(datasets.declare(settings), settings.model)
+        check_heads(datasets.declare(settings), settings.model)
     with access.opened(workdir) as folder:
         settings = resuming.as_begun(settings, folder)
         check_mesh(settings, folder)
@@ -67,10 +68,16 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
             run.source_segmenter() if trains_on else None,
         )
         run.segmenter = segmenters.for_run(run.settings.values, str(run.folder), sets[0], rules, earlier, finetune)
+        if run.settings.values["prune"]:
+            run.rank(functools.partial(ranking.importance, task=declared[0].reader, examples=sets[0].train))
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
-    feeds = [_feed(data, tasks[data.declared.head], run) for data in sets]
+    feeds = [feed(data, tasks[data.declared.head], run) for data in sets]
     tasks = {head: task.with_segments(_segments(head, feeds)) for head, task in tasks.items()}
+    return train_and_score(run, sets, tasks, Heads(tasks, grown_from=grown_from, trains_on=trains_on), feeds)
 
+
+def train_and_score(run: Run, sets: Sequence[Dataset], tasks: Tasks, heads: Heads, feeds: Sequence[Feed]) -> Results:
+    """Trains on `feeds`, chooses and calibrates the best model by the dev data of `sets`, and finishes the run."""
     latest: Predictions = {}
     of_best: Predictions = {}  # empty if the best model was found before the run resumed
 
@@ -81,9 +88,8 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     has_dev = any(data.dev for data in sets)
     if not has_dev:
         note("with no dev data, the last model will be kept")
-    main = tasks[declared[0].head]
+    main = tasks[sets[0].declared.head]
     metric = Metric(scoring.MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
-    heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
     trained_on = {head: scoring.fingerprints(head, task, sets) for head, task in tasks.items()}
 
     def on_best() -> None:
@@ -121,7 +127,7 @@ def read_data(
 def redeclared(sets: Sequence[Dataset], tasks: Tasks, settings: Settings) -> tuple[list[Dataset], Tasks]:
     """The data and tasks of `read_data`, with the head's options of `settings`, in which a recipe has been chosen."""
     declared = datasets.declare(settings)
-    _check_heads(declared, settings.model)
+    check_heads(declared, settings.model)
     readers = {one.head: one.reader for one in reversed(declared)}
     sets = [dataclasses.replace(data, declared=one) for data, one in zip(sets, declared, strict=True)]
     return sets, {head: readers[head].but(labels=task.labels) for head, task in tasks.items()}
@@ -131,7 +137,7 @@ def _has_recipes(settings: Settings) -> bool:
     return recipes.KEY in settings.values
 
 
-def _check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
+def check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
     is_frozen = any(one.reader.trains == TrainingScope.HEAD for one in declared)
     if is_frozen and len({one.head for one in declared}) > 1:
         raise UserError("several heads share only their encoder, which is frozen here; train them in separate runs")
@@ -203,7 +209,7 @@ def _as_sets(labels: Labels) -> dict[str, set[str]]:
     return {name: set(listed) for name, listed in labels.items()}
 
 
-def _feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
+def feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
     segments = task.encode(data.train, run.tokenizer, run.settings.row_length)
     if not segments:
         raise UserError(f"{data.declared.section}.train has nothing to train on")

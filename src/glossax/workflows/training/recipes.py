@@ -107,7 +107,7 @@ class Facts(NamedTuple):
         )
 
 
-def choose(values: Values, facts: Facts) -> Values:
+def choose(values: Values, facts: Facts, fewest_epochs: int = _FEWEST_EPOCHS) -> Values:
     """Returns the recipe, and its values for the keys that are unset. Says what it chose."""
     recipe, reason = (values[KEY], "") if values[KEY] else _recipe(values, facts)
     _check(values, recipe, facts)
@@ -121,7 +121,7 @@ def choose(values: Values, facts: Facts) -> Values:
         network = chosen | {key: values[key] for key in _NETWORK if values[key] is not None}
         features = ", ".join(feature_names(network["head.features"]))
         if recipe == FROZEN:
-            chosen |= _ensemble(network["head.width"], facts) | _earlier_network(facts)
+            chosen |= _ensemble(network["head.width"], facts, fewest_epochs) | _earlier_network(facts)
         if facts.is_known and _earlier_network(facts):
             chosen["auto.epochs"] = float(max(round(_SHARE_TO_TRAIN_ON * chosen["auto.epochs"]), _FEWEST_TO_TRAIN_ON))
         members = plural(values["head.members"] or chosen["head.members"], "BiLSTM")
@@ -177,10 +177,10 @@ def _earlier_network(facts: Facts) -> Values:
     return {key: options[key.removeprefix("head.")] for key in _NETWORK}
 
 
-def _ensemble(width: int, facts: Facts) -> Values:
+def _ensemble(width: int, facts: Facts, fewest_epochs: int) -> Values:
     """Spends the device's budget on the usual epochs first, and what is left on more members."""
     on_cpu = jax.default_backend() == "cpu"
     budget = _CPU_WORDS[hardware.training_dtype(width)] if on_cpu else _ACCELERATOR_WORDS
-    epochs = min(_VALUES[FROZEN]["auto.epochs"], max(math.floor(budget / facts.words), _FEWEST_EPOCHS))
+    epochs = min(_VALUES[FROZEN]["auto.epochs"], max(math.floor(budget / facts.words), fewest_epochs))
     members = min(max(round(budget / (epochs * facts.words)), 1), _MOST_MEMBERS)
     return {"auto.epochs": float(epochs), "head.members": members if facts.has_decoder else 1}

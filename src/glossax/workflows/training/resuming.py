@@ -3,12 +3,14 @@
 import itertools
 import os
 import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Affects, Kind
 from glossax.messages import UserError, note
-from glossax.storage import buckets
+from glossax.storage import buckets, files
+from glossax.storage.files import File
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values, flatten, preset_values
@@ -36,6 +38,10 @@ def as_begun(settings: Settings, run: RunFolder) -> Settings:
 def stored_values(record: dict[str, Any]) -> Values:
     """The stored config of a run, with defaults for the keys that have been added since it began."""
     return Defaults(record).of(record["config"]["preset"]) | flatten(record["config"])
+
+
+def checksums_of(paths: Mapping[str, Sequence[File]]) -> Checksums:
+    return {key: {str(path): files.checksum(path) for path in own} for key, own in paths.items()}
 
 
 def listed(values: Values) -> str:

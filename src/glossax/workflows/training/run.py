@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, cast
 import jax
 import numpy as np
 from flax import traverse_util
-from jax.sharding import Mesh
 
 from glossax.configs import keys
 from glossax.configs.keys.key import Kind
@@ -18,15 +17,17 @@ from glossax.devices import allocator, hardware, hosts, placement, sharding
 from glossax.devices.hardware import default_dtype
 from glossax.messages import UserError, note, warn
 from glossax.models import huggingface
-from glossax.models.encoder import EncoderConfig
+from glossax.models.config import EncoderConfig
+from glossax.models.editing.pruning import Units
 from glossax.models.inference import Runner
+from glossax.models.jax_engine import make_runner
 from glossax.models.layers import attention
 from glossax.models.model import SIZES, Attached, HeadInfo, Model, new_model
 from glossax.report.pages import run_page
 from glossax.report.render import page
 from glossax.storage import files
 from glossax.storage.files import File
-from glossax.storage.run_layout import REPORT
+from glossax.storage.run_layout import REPORT, RESULTS
 from glossax.tasks import privacy
 from glossax.tasks.heads import Heads
 from glossax.tasks.task import Metric, Scores, StepInfo, TrainingScope
@@ -47,6 +48,8 @@ from glossax.workflows.training import automatic, changes, fast, history, resumi
 Results = dict[str, Any]
 SPLITS = ("train", "dev", "test")
 
+_BYTES_WORTH_DELETING = 50e6
+
 
 class Feed(NamedTuple):
     """One data set of a run, with the head that it trains."""
@@ -66,7 +69,7 @@ class CheckedRun:
         """`settings` come from `resuming.as_begun`. `paths` has, by key, every file that decides the result."""
         self.settings = settings
         self.folder = folder
-        self.checksums = {key: {str(path): files.checksum(path) for path in own} for key, own in paths.items()}
+        self.checksums = resuming.checksums_of(paths)
         changes.check_keys(settings.values)
 
         self.record = folder.read_record()  # None for a new run
@@ -75,6 +78,8 @@ class CheckedRun:
             folder.check_unused()
         else:
             resuming.check_same_run(folder, self.record, settings, self.checksums)
+            if folder.is_compact and not folder.has_finished:
+                raise UserError(f"{folder} had finished, but has lost its {RESULTS}; its model is in {folder.model}")
 
     def choose(self, chosen: Values) -> None:
         """Give values to keys that the config left unset. The run stores them."""
@@ -148,7 +153,7 @@ class Run:
         return self._source.heads[head].tables if self._source else {}
 
     def source_segmenter(self) -> Attached | None:
-        return huggingface.load_segmenter(self._source.folder) if self._source else None
+        return self._source.carried_segmenter() if self._source else None
 
     @property
     def _grows(self) -> bool:
@@ -168,6 +173,11 @@ class Run:
         else:
             model = new_model(settings.model, self.tokenizer, settings.row_length, key, settings.values["architecture"])
         return self._changes.model(model, self.tokenizer, key) if self._changes else model
+
+    def rank(self, importance: Callable[[Runner], Units]) -> None:
+        """Ranks the encoder's units for the key `prune`. `source_model` is pruned from then on."""
+        assert self._changes
+        self._changes.importance = importance(make_runner(self.source_model(), self.mesh, self.dtype))
 
     def train(
         self,
@@ -238,7 +248,18 @@ class Run:
         files.write_json(self.folder.results, results)
         self.folder.publish()
         hosts.wait()
+        self._tidy()
         return results
+
+    def _tidy(self) -> None:
+        """Deletes what only resuming needs. A run with `train.keep_every` has asked for whole checkpoints."""
+        if self.folder.mirror:
+            return
+        if not self.settings.train.keep_every:
+            self.folder.compact()
+        size = sum(path.stat().st_size for path in self.folder.checkpoints.rglob("*") if path.is_file())
+        if size >= _BYTES_WORTH_DELETING:
+            note(f"{self.folder.checkpoints} has {size / 1e6:,.0f} MB; delete it unless you want {self.folder}@STEP")
 
     def _start(self, heads: Heads, steps_per_epoch: int, pieces: np.ndarray | None) -> None:
         model = self.source_model()
@@ -338,7 +359,7 @@ class Run:
         config = dataclasses.replace(config, dtype=self.dtype, remat=options.remat)
         if not (options.fused_attention and config.layers):
             return config
-        device, head_size = self.mesh.devices.flat[0], config.width // config.heads
+        device, head_size = self.mesh.devices.flat[0], config.head_size
         if kernel := attention.fused_kernel(device, self.dtype, self.settings.row_length, head_size):
             if not config.attention_dropout:
                 note(f"attention: the fused {kernel} kernel")
@@ -351,12 +372,6 @@ def check_mesh(settings: Settings, folder: RunFolder) -> None:
     """Refuse a mesh that the devices cannot give, before any data is downloaded. A finished run needs none."""
     if not folder.has_finished:
         sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
-
-
-def make_runner(model: Model, mesh: Mesh, dtype: str) -> Runner:
-    config = dataclasses.replace(model.config, dtype=dtype)
-    placed = dataclasses.replace(model, config=config, params=sharding.place(model.params, mesh))
-    return Runner(placed, sharding.row_sharding(mesh))
 
 
 def data_paths(values: Values, suffixes: Mapping[str, str | tuple[str, ...]]) -> dict[str, list[Path]]:

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from jax import Array
 
 from glossax.messages import UserError, plural
-from glossax.models.encoder import Batch, EncoderConfig, Params
+from glossax.models.arrays import Array, Batch, Params
+from glossax.models.config import EncoderConfig
 from glossax.models.model import Labels
 from glossax.models.portable import TAGS
 from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
 from glossax.tasks.scorers import Scorer
-from glossax.tasks.taggers import Tagger
-from glossax.tasks.task import Comparison, Request, Scores, softmax, summed_cross_entropy, warn_of_unseen
+from glossax.tasks.tagging.taggers import Tagger
+from glossax.tasks.task import Comparison, Request, Scores, softmax, warn_of_unseen
 from glossax.text.conllu import BLANK
 from glossax.text.formats.words.tagged import Tagged
 from glossax.text.packing import Arrays
@@ -48,7 +48,7 @@ class Tagging(Tagger):
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
         logits = self.logits(config, params, batch)[TAGS]
-        return {"gold_tags": summed_cross_entropy(logits, batch["gold_tags"], self.smoothing)}
+        return {"gold_tags": self.word_loss(TAGS, logits, batch)}
 
     def decode(self, scorer: Scorer, examples: Sequence[Tagged], request: Request) -> list[Tagged]:
         predicted = list(examples)

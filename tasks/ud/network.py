@@ -7,7 +7,9 @@ import numpy as np
 from jax import Array
 
 from glossax.models import encoder
-from glossax.models.encoder import Batch, Dense, EncoderConfig
+from glossax.models.arrays import Batch
+from glossax.models.config import EncoderConfig
+from glossax.models.encoder import Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.lstm import BiLstm
 from glossax.models.layers.products import precision
@@ -36,11 +38,13 @@ class Top(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> dict[str, Array]:
-        """Returns the logits of each column.
+        """Returns the logits of each column, and `parser_states`. Given those, it runs only the parser.
 
         Relations are scored only for the arcs from `batch["heads"]`, which count from the start of each word's segment.
         """
         seeds = batch.get("seeds")
+        if "parser_states" in batch:
+            return self._parsed(batch["parser_states"], batch)
         states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
         states = Dropout(self.dropout, name="drop")(states, seeds)
         logits = {
@@ -56,10 +60,16 @@ class Top(nn.Module):
                 if name != "lemma":
                     logits[EARLY + name] = logits[name]
                     logits[name] += self._linear(count, f"{name}_from_parser", states)
+        return logits | self._parsed(states, batch)
+
+    def _parsed(self, states: Array, batch: Batch) -> dict[str, Array]:
+        seeds = batch.get("seeds")
         parser = Parser(self.relation_count, self.dropout, self.config.dtype, self.lstm_width > 0, name="parser")
-        logits["heads"] = parser.arcs(states, batch["positions"], seeds)
-        logits["relations"] = parser.relations(states, in_row(batch, batch.get("heads", 0)), seeds)
-        return logits
+        return {
+            "heads": parser.arcs(states, batch["positions"], seeds),
+            "relations": parser.relations(states, in_row(batch, batch.get("heads", 0)), seeds),
+            "parser_states": states,
+        }
 
     def _linear(self, count: int, name: str, states: Array) -> Array:
         return encoder.dense(self.config, count, name)(states).astype(jnp.float32)

@@ -6,16 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from etils import epy
 
 from glossax.messages import UserError
-from glossax.models import encoder
-from glossax.models.encoder import Batch, EncoderConfig
-from glossax.models.layers.dropout import Dropout
-from glossax.models.portable import FOR_WORDS, TAGGER, TAGS
+from glossax.models.config import EncoderConfig
+from glossax.models.portable import FOR_WORDS, TAGS
 from glossax.tasks.calibration import Claim
 from glossax.tasks.task import Request, note_unannotated
 from glossax.tasks.words import WordTask
@@ -30,26 +26,8 @@ from glossax.text.formats.words.text_spans import TextSpans
 from glossax.text.packing import IGNORE
 from glossax.text.subwords.tokenizer import Tokenizer
 
-
-class Transitions(nn.Module):
-    @nn.compact
-    def __call__(self, count: int) -> Array:
-        return self.param("transitions", nn.initializers.zeros, (count, count))
-
-
-class Top(nn.Module):
-    config: EncoderConfig
-    tag_count: int
-    has_crf: bool
-    dropout: float
-    transforms: bool
-
-    @nn.compact
-    def __call__(self, batch: Batch) -> dict[str, Array]:
-        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
-        states = Dropout(self.dropout, name="drop")(states, batch.get("seeds"))
-        logits = {TAGS: encoder.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
-        return logits | {"transitions": Transitions(name="crf")(self.tag_count)} if self.has_crf else logits
+with epy.lazy_imports():
+    from glossax.tasks.tagging import network
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -99,8 +77,10 @@ class Tagger(WordTask[Tagged]):
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {"columns": catalogue.column_names(examples)})
 
-    def top(self, config: EncoderConfig) -> Top:
-        return Top(config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config))
+    def top(self, config: EncoderConfig) -> "network.Top":
+        return network.Top(
+            config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config)
+        )
 
     def review(self, examples: Sequence[Tagged], name: str) -> None:
         tags = [tag for sentence in examples for tag in sentence.tags]

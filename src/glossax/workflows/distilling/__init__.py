@@ -1,0 +1,1 @@
+"""`glossax distill`."""

@@ -1,0 +1,170 @@
+"""`glossax distill`: trains a small student on gold data, and on raw text that a teacher has scored (thesis 9.2.1)."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any, cast
+
+from ml_collections import ConfigDict
+
+from glossax.configs import PRESETS
+from glossax.messages import UserError, each_warning_once
+from glossax.models import huggingface
+from glossax.models.model import NO_ENCODER
+from glossax.tasks import calibration
+from glossax.tasks.classify.classifier import Classification
+from glossax.tasks.features.inventories import LETTERS, WORDS
+from glossax.tasks.heads import Heads
+from glossax.tasks.task import Task
+from glossax.tasks.words import WordTask
+from glossax.text.packing import Arrays
+from glossax.train.folder import access
+from glossax.workflows import model_sources
+from glossax.workflows.distilling import teaching
+from glossax.workflows.distilling.teaching import Teacher
+from glossax.workflows.inference import predict
+from glossax.workflows.settings import (
+    LENGTHS,
+    Settings,
+    Values,
+    check_one_length,
+    checked_values,
+    flatten,
+    preset_values,
+)
+from glossax.workflows.training import datasets, finetune, recipes, resuming
+from glossax.workflows.training.changes import TokenizerText
+from glossax.workflows.training.datasets import Dataset, joined
+from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
+
+_OWN_KEYS = ("teacher", "data.raw", "data.max_raw_words", "temperature")
+
+_WORD_STUDENT: Values = {"model": NO_ENCODER, "head.features": "letters+words", "head.members": 1}
+_KEPT_LAYERS = 1 / 4  # of the teacher's encoder, in a student that classifies texts
+
+# An epoch repeats the gold data until it has this many words for each word of raw text, up to a limit.
+_GOLD_SHARE, _MOST_REPEATS = 0.5, 10
+_FEWEST_EPOCHS = 3
+
+
+@each_warning_once()
+def distill(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
+    given = read_config(config)
+    with access.opened(workdir) as folder:
+        if record := folder.read_record():
+            values, chosen = _as_begun(given, record, str(folder))
+            teacher = None if folder.has_finished else _find_teacher(given)
+        else:
+            teacher = _find_teacher(given)
+            values, chosen = _with_defaults(given, teacher)
+        settings = Settings(values=values, given=given)
+        check_mesh(settings, folder)
+        (declared,) = datasets.declare(settings)
+        paths = data_paths(values, {"data": declared.reader.suffixes})
+        checked = CheckedRun(settings, folder, paths)
+        if results := checked.finished_results():
+            return results
+        assert teacher
+        if record is None:
+            checked.choose(chosen)
+        return _train(checked, teacher, datasets.load(declared, paths, settings), paths["data.raw"])
+
+
+def read_config(config: ConfigDict) -> Values:
+    values = checked_values(config, "distill")
+    for key, what in (("teacher", "RUN"), ("data.train", "FILE"), ("data.raw", "FILE")):
+        if not values[key]:
+            raise UserError(f"distill needs {key}: give --config.{key}={what}")
+    check_one_length(values)
+    return values
+
+
+def _find_teacher(given: Values) -> Teacher:
+    source = model_sources.find_model(given["teacher"])
+    head, task = predict.choose_task(source.heads, given["teacher"], given["task"], given["data.columns"])
+    has_student = isinstance(task, WordTask) and task.has_decoder and recipes.KEY in _usual(task)
+    if not (has_student or isinstance(task, Classification)):
+        raise UserError(
+            f"distill serves taggers, parsers and classifiers of texts, but the teacher's task is {task.name}"
+        )
+    return Teacher(source, head, task)
+
+
+def _usual(task: Task[Any]) -> Values:
+    return preset_values(task.name) if task.name in PRESETS else {}
+
+
+def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
+    """Returns the run's values, and those of them that the user left to be chosen."""
+    task = teacher.task
+    usual = _usual(task) | {key: given[key] for key in ("preset", *_OWN_KEYS)}
+    if foreign := [key for key, value in given.items() if value is not None and key not in usual]:
+        raise UserError(f"the task {task.name} has no key {foreign[0]}")
+    if isinstance(task, WordTask):
+        usual |= _WORD_STUDENT if given["model"] in (None, NO_ENCODER) else {"head.members": 1}
+    elif given["model"] is None:
+        layers = huggingface.load_config(teacher.source.folder).layers
+        kept = math.ceil(layers * _KEPT_LAYERS)
+        usual |= {"model": given["teacher"], "vocab.trim": given["data.raw"]}
+        usual["drop_layers"] = f"{kept + 1}-{layers}" if kept < layers else None
+    usual = {key: value for key, value in usual.items() if key in given}
+    if any(given[key] for key in LENGTHS):
+        usual |= dict.fromkeys(LENGTHS)
+    chosen = {key: value for key, value in usual.items() if value is not None and given.get(key) is None}
+    return usual | {key: value for key, value in given.items() if value is not None} | {"task": task.name}, chosen
+
+
+def _as_begun(given: Values, record: dict[str, Any], folder: str) -> tuple[Values, Values]:
+    stored = resuming.stored_values(record)
+    if stored["preset"] != given["preset"]:
+        raise UserError(f"{folder} holds a run of {stored['preset']}; choose another --workdir")
+    chosen = {key: stored[key] for key in record["chosen"] if given.get(key) is None}
+    keys = [*flatten(record["config"]), *(key for key, value in given.items() if value is not None)]
+    return {key: given.get(key) for key in keys} | chosen | {"task": stored["task"]}, chosen
+
+
+def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, raw_paths: list[Path]) -> Results:
+    raw = teaching.read_raw(teacher, raw_paths, gold, checked.settings.values["data.max_raw_words"])
+    gold_words, raw_words = (teaching.count_words(teacher.task, own) for own in (gold.train, raw))
+    repeats = min(max(round(_GOLD_SHARE * raw_words / gold_words), 1), _MOST_REPEATS)
+    if checked.record is None and isinstance(teacher.task, WordTask):
+        checked.choose(_recipe(checked.settings.values, gold, raw, repeats * gold_words + raw_words))
+    (declared,) = datasets.declare(checked.settings)
+    finetune.check_heads([declared], checked.settings.model)
+    gold = dataclasses.replace(gold, declared=declared)
+
+    run = Run(checked, TokenizerText(map(teacher.task.text, [*gold.train, *raw])))
+    if run.is_resuming:
+        stored = run.source_heads()[declared.head]
+        task = declared.reader.but(labels=stored.labels, tables=stored.tables)
+    else:
+        task = _student(declared.reader, teacher.task, gold, raw, run)
+        run.segmenter = teacher.source.segmenter()
+    finetune.review([gold], {declared.head: task})
+    scores = teaching.scores(teacher, raw)
+
+    task = task.but(temperature=run.settings.values["temperature"])
+    task = task.precompute(lambda: run.runner(run.source_model()), [*gold.train, *joined(gold.dev), *raw])
+    taught = task.encode_taught(raw, scores, run.tokenizer, run.settings.row_length)
+    of_gold = finetune.feed(gold, task, run)
+    tasks = {declared.head: task.with_segments(cast(list[Arrays], of_gold.data))}
+    feeds = [of_gold._replace(weight=repeats), Feed(declared.head, taught)]
+    return finetune.train_and_score(run, [gold], tasks, Heads(tasks), feeds)
+
+
+def _recipe(values: Values, gold: Dataset, raw: list[Any], words: int) -> Values:
+    as_task = values | {"preset": values["task"]}
+    facts = recipes.Facts.of(as_task, [dataclasses.replace(gold, train=[*gold.train, *raw])])
+    return recipes.choose(as_task, facts._replace(words=words, earlier=None, is_known=False), _FEWEST_EPOCHS)
+
+
+def _student(reader: Task[Any], teacher: Task[Any], gold: Dataset, raw: list[Any], run: Run) -> Task[Any]:
+    """Returns the task with the teacher's labels and tables, and with embeddings for the words of all its text."""
+    labels = {name: own for name, own in teacher.labels.items() if name not in (WORDS, LETTERS)}
+    task = reader.but(labels=labels).fit(gold.train, run.tokenizer)
+    if isinstance(task, WordTask):
+        labels |= task.states.learn_labels([word for example in (*gold.train, *raw) for word in task.words(example)])
+    own = {name: table for name, table in task.tables.items() if name != "standardised"}
+    tables: dict[str, Any] = own | teacher.tables | ({calibration.TABLE: {}} if task.makes_claims else {})
+    return task.but(labels=labels, tables=tables)
