@@ -20,12 +20,14 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
 )
 
+import glossax  # noqa: E402
 from glossax.cli import main  # noqa: E402
+from glossax.models import huggingface  # noqa: E402
 from glossax.studies.cells import worker  # noqa: E402
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from glossax.train import loop  # noqa: E402
 from glossax.workflows.training import segmenters  # noqa: E402
-from tests import made_up, samples  # noqa: E402
+from tests import made_up, samples, untrained  # noqa: E402
 
 # Property tests are seeded. `--hypothesis-profile=long` searches further, and at random.
 _ALWAYS = {"database": None, "deadline": None, "suppress_health_check": list(hypothesis.HealthCheck)}
@@ -167,3 +169,16 @@ def study(cli, monkeypatch):
         return cli(*samples.study_command(preset, workdir, keys), *flags, status=status)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def untrained_model(tokenizer, data, tmp_path_factory):
+    """A model with a random head for each kind of task."""
+    model = untrained.model_for(["ud", "ner", "classify", "nli", "qa"], tokenizer, data)
+    huggingface.save(model, folder := tmp_path_factory.mktemp("untrained") / "model")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def untrained_export(untrained_model):
+    return glossax.export(untrained_model, untrained_model.with_name("onnx"), format="onnx")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glossax.messages import UserError
+from glossax.messages import LimitError
 
 LINE_BYTES = 64 * 2**20
 JSON_BYTES = 2**30  # a JSON document is read whole
@@ -20,26 +20,26 @@ PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in me
 
 def check_words(count: int, place: str) -> None:
     if count > WORDS:
-        raise UserError(
+        raise LimitError(
             f"{place}: a sentence of more than {WORDS:,} words, which is the limit; add the breaks between sentences"
         )
 
 
 def check_characters(text: str, place: str) -> None:
     if len(text) > CHARACTERS:
-        raise UserError(f"{place}: a text of {len(text):,} characters; the limit is {CHARACTERS:,}, so split it")
+        raise LimitError(f"{place}: a text of {len(text):,} characters; the limit is {CHARACTERS:,}, so split it")
 
 
 def check_expansion(expanded: int, stored: int, place: str) -> None:
     if expanded > max(EXPANDED_BYTES, EXPANSION * stored):
-        raise UserError(
+        raise LimitError(
             f"{place}: it expands to over {EXPANDED_BYTES:,} bytes and {EXPANSION} times its compressed size, "
             "which is the limit; if it really is so repetitive, unpack it and give the plain text"
         )
 
 
 def check_nesting(value: Any, place: str) -> None:
-    """Raises UserError if parsed JSON is nested too deeply. It loops over levels, as recursion could overflow."""
+    """Raises LimitError if parsed JSON is nested too deeply. It loops over levels, as recursion could overflow."""
     level = [value]
     for _ in range(NESTING + 1):
         containers = [item for item in level if isinstance(item, list | dict)]
@@ -49,13 +49,13 @@ def check_nesting(value: Any, place: str) -> None:
     raise too_deep(place)
 
 
-def too_deep(place: str) -> UserError:
-    return UserError(f"{place}: JSON nested more than {NESTING} levels deep, which is the limit; flatten it")
+def too_deep(place: str) -> LimitError:
+    return LimitError(f"{place}: JSON nested more than {NESTING} levels deep, which is the limit; flatten it")
 
 
-def too_long_line(place: str) -> UserError:
-    return UserError(f"{place}: a line of more than {LINE_BYTES:,} bytes, which is the limit; break it into lines")
+def too_long_line(place: str) -> LimitError:
+    return LimitError(f"{place}: a line of more than {LINE_BYTES:,} bytes, which is the limit; break it into lines")
 
 
-def too_large_document(place: str) -> UserError:
-    return UserError(f"{place}: the limit for one JSON document is {JSON_BYTES:,} bytes; use JSON Lines")
+def too_large_document(place: str) -> LimitError:
+    return LimitError(f"{place}: the limit for one JSON document is {JSON_BYTES:,} bytes; use JSON Lines")

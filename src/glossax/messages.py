@@ -14,6 +14,10 @@ class UserError(Exception):
     """A mistake that the user can mend. The message names the cause, with file and line where there is one."""
 
 
+class LimitError(UserError):
+    """An input is larger than a stated limit."""
+
+
 class _StandardErrorHandler(logging.Handler):
     """Prints each message to standard error, above the progress bar if there is one."""
 

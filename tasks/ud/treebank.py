@@ -11,7 +11,7 @@ import numpy as np
 from etils import epy
 
 from glossax import limits
-from glossax.messages import UserError, note, plural, warn
+from glossax.messages import LimitError, UserError, note, plural, warn
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
 from glossax.models.model import HeadInfo, Labels
@@ -352,7 +352,7 @@ class Treebank(WordTask[Sentence]):
 
     def _checked(self, sentence: Sentence, as_gold: bool) -> Sentence:
         if self.parses and len(sentence) > limits.PARSED_WORDS:
-            raise UserError(
+            raise LimitError(
                 f"{sentence.place()}: a sentence of {len(sentence):,} words; "
                 f"the parser's limit is {limits.PARSED_WORDS:,}"
             )

@@ -20,8 +20,8 @@ def at_step(monkeypatch, step, action):
     """Lets `action` change the state just before a step."""
     compile_step = Stepper.compile
 
-    def compile_with_action(self, example):
-        advance, calls = compile_step(self, example), []
+    def compile_with_action(self, *examples):
+        advance, calls = compile_step(self, *examples), []
 
         def wrapped(state, batch):
             calls.append(None)

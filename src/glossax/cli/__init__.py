@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
+from glossax import installation
 from glossax.cli import arguments
 from glossax.devices import out_of_memory
 from glossax.messages import LOGGER, UserError, note
@@ -48,6 +49,11 @@ def _status(command: Callable[[], None], is_training: bool) -> int:
         # The reader, such as `head`, has closed the pipe. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except ModuleNotFoundError as error:
+        if not (advice := installation.advice(error.name or "")):
+            raise
+        LOGGER.error(advice)
+        return 2
     except Exception as error:
         if advice := out_of_memory.explain(error, is_training):
             LOGGER.error(advice)

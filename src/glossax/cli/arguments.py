@@ -1,10 +1,10 @@
 """The commands and their flags."""
 
 import argparse
-import importlib.metadata
 from collections.abc import Callable
 from typing import Any
 
+from glossax import installation
 from glossax.cli import commands
 from glossax.configs import presets_of
 
@@ -19,9 +19,9 @@ def parser() -> Parser:
     top = Parser(
         prog="glossax", description="Pretrain, adapt and fine-tune text encoders for any language.", allow_abbrev=False
     )
-    top.add_argument("--version", action="version", version=f"glossax {importlib.metadata.version('glossax')}")
+    top.add_argument("--version", action="version", version=f"glossax {installation.version()}")
     group = top.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for add in (_training, _prediction, _analysis, _tpu):
+    for add in (_training, _prediction, _serve, _analysis, _tpu):
         add(group)
     return top
 
@@ -180,6 +180,19 @@ def _prediction(group: Any) -> None:
     sub.add_argument("--format", choices=("huggingface", "onnx"), default="huggingface", help=described)
     sub.add_argument("--quantize", choices=("int8",), help="make an ONNX export smaller and faster")
     _options(sub, dev="annotated files on which to score an ONNX export (default: the run's dev data)")
+
+
+def _serve(group: Any) -> None:
+    summary = "serve models over HTTP: a page, a JSON API and UDPipe's protocol"
+    sub = _command(group, "serve", commands.serve, summary)
+    described = f"{_MODEL}; NAME=MODEL names it. Give several with commas, or by repeating the flag"
+    sub.add_argument("--model", required=True, action="append", type=_not_empty, help=described)
+    sub.add_argument("--host", type=_not_empty, default="127.0.0.1", help="the address (default: 127.0.0.1)")
+    sub.add_argument("--port", type=int, default=8001, help="the port (default: 8001)")
+    sub.add_argument("--max_bytes", type=int, default=1_000_000, help="the limit on a request (default: 1000000)")
+    _options(sub, origins="other sites whose pages may call it, with commas between, such as https://example.org")
+    _switches(sub, public="let anyone who can reach the address call it with no token")
+    sub.epilog = "If the environment variable GLOSSAX_TOKEN is set, callers must send its value as a bearer token."
 
 
 def _analysis(group: Any) -> None:

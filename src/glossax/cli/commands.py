@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -86,6 +87,18 @@ def export(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.export import export
 
     export(args.model, args.output, args.adapter, args.segmenter, args.format, args.quantize, args.dev)
+
+
+def serve(args: argparse.Namespace) -> None:
+    from glossax.devices import discovery
+    from glossax.serving import guards, server
+    from glossax.text.sources import locate
+
+    discovery.allocate_on_demand()
+    origins = [origin.strip().rstrip("/").lower() for origin in args.origins.split(",")] if args.origins else []
+    token = os.environ.get(guards.TOKEN_VARIABLE, "").strip() or None
+    access = guards.Access(token=token, is_public=args.public, origins=origins, max_bytes=args.max_bytes)
+    server.serve([model for flag in args.model for model in locate.entries(flag)], args.host, args.port, access)
 
 
 def adapt(args: argparse.Namespace) -> None:

@@ -75,7 +75,7 @@ class Sentence:
     def _repr_html_(self) -> str:
         from glossax.documents import drawing
 
-        return drawing.of_sentences([self])
+        return drawing.of_documents([Document(self.text, sentences=[self])])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Document:
     def _repr_html_(self) -> str:
         from glossax.documents import drawing
 
-        return drawing.of_document(self)
+        return drawing.of_documents([self])
 
 
 def _plain(value: Any) -> Any:

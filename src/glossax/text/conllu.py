@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from glossax import limits
 from glossax.messages import UserError, plural
@@ -161,11 +162,20 @@ def read(path: File) -> list[Sentence]:
     return list(iterate(path))
 
 
+def parse(text: str, name: str) -> list[Sentence]:
+    """As `read`, for a file's contents. `name` stands for the file in messages."""
+    return list(_sentences(enumerate(re.split(r"\r?\n", text.removeprefix("\ufeff")), start=1), Path(name)))
+
+
 def iterate(path: File) -> Iterator[Sentence]:
+    return _sentences(files.read_lines(path), path)
+
+
+def _sentences(lines: Iterable[tuple[int, str]], path: File) -> Iterator[Sentence]:
     sentence = None
     has_text = False
     columns = None
-    for block in _blocks(path):
+    for block in _blocks(lines, path):
         columns = _declared(block, path) or columns or _undeclared(block, path)
         sentence = _parse(
             [(number, line) for number, line in block if not _DECLARATION.match(line)] or block, columns, path
@@ -231,14 +241,14 @@ def check_acyclic(sentence: Sentence) -> None:
             raise UserError(f"{sentence.place(cycle[0] - 1)}: {fault} a cycle")
 
 
-def _blocks(path: File) -> Iterator[list[tuple[int, str]]]:
+def _blocks(lines: Iterable[tuple[int, str]], path: File) -> Iterator[list[tuple[int, str]]]:
     """Yields each sentence as a list of (line number, line).
 
     A block that has only comments is joined to the sentence that follows it.
     """
     block: list[tuple[int, str]] = []
     has_data = False
-    for number, line in files.read_lines(path):
+    for number, line in lines:
         if line.strip():
             block.append((number, line))
             limits.check_words(len(block), f"{path}:{block[0][0]}")

@@ -27,12 +27,12 @@ _FIELDS = {field.name for field in dataclasses.fields(Word)} - {"id", "form", "s
 def annotate(task: Task[Any], predict: Predict, splitter: Splitter, documents: Sequence[Document]) -> list[Document]:
     """Returns the documents with the task's annotation. A word task first splits those that have no sentences."""
     if isinstance(task, Segmentation):
-        return _split(splitter, documents)
+        return split(splitter, documents)
     if not isinstance(task, WordTask):
         inputs = [task.from_python(_input(task, one, n), n, Request()) for n, one in enumerate(documents, start=1)]
         return [_with_result(one, task.to_python(own)) for one, own in zip(documents, predict(inputs), strict=True)]
 
-    documents = _split(splitter, documents)
+    documents = split(splitter, documents)
     sentences = [sentence for document in documents for sentence in document.sentences]
     forms = ([form for form, _ in _units(task, sentence)] for sentence in sentences)
     predicted = predict([task.from_python(own, number, Request()) for number, own in enumerate(forms, start=1)])
@@ -60,16 +60,17 @@ def document_of(task: Task[Any], example: Any) -> Document:
     return _with_result(bare, task.to_python(example))
 
 
-def _split(splitter: Splitter, documents: Sequence[Document]) -> list[Document]:
+def split(splitter: Splitter, documents: Sequence[Document]) -> list[Document]:
+    """Returns the documents, each with sentences if it had none."""
     for number, document in enumerate(documents, start=1):
         cells.checked_text(document.text if not document.sentences else "", "the text", f"document {number}")
     paragraphs = [[] if one.sentences else list(wrapping.paragraphs_of(one.text, splitter.lines)) for one in documents]
     found = iter(splitter.sentences(list(itertools.chain(*paragraphs))))
-    split = []
+    results = []
     for document, own in zip(documents, paragraphs, strict=True):
         sentences = treebanks.located(document.text, list(itertools.chain(*itertools.islice(found, len(own)))))
-        split.append(dataclasses.replace(document, sentences=document.sentences or sentences))
-    return split
+        results.append(dataclasses.replace(document, sentences=document.sentences or sentences))
+    return results
 
 
 def _units(task: WordTask[Any], sentence: Sentence) -> list[tuple[str, list[Word]]]:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from etils import epy
@@ -12,13 +12,11 @@ from glossax.documents.document import Document
 from glossax.messages import UserError
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
-from glossax.models.inference import Runner
-from glossax.tasks.task import Request, Task
+from glossax.tasks.task import Request
 from glossax.text import packing
 from glossax.text.plain import python_words
-from glossax.text.splitter import Splitter
-from glossax.workflows import model_sources
-from glossax.workflows.inference import annotating, embed, predict, splitters
+from glossax.workflows.inference import embed, predict, splitters
+from glossax.workflows.inference.opened import OpenModel
 
 with epy.lazy_imports():
     import jax.numpy as jnp
@@ -29,25 +27,15 @@ Source = str | os.PathLike[str]
 Words = str | Sequence[str]  # a sentence, as a list of words or with spaces between them
 
 
-class _Head(NamedTuple):
-    task: Task[Any]
-    runner: Runner
-    splitter: Splitter
-
-
 class LoadedModel:
     """A model that is ready to use, as `glossax.load` returns it. `docs/python.md` has examples."""
 
     def __init__(self, source: Source, adapter: Source | None = None, segmenter: Source | None = None) -> None:
-        self._name = os.fspath(source)
-        self._source = found = model_sources.find_to_run(self._name, None if adapter is None else os.fspath(adapter))
-        self._borrowed = splitters.find(found, {}, os.fspath(segmenter)) if segmenter else None
-        self._segmenter = splitters.segmenter_of(found)
-        self._runner = predict.load_runner(found)
-        self._heads: dict[str | None, _Head] = {}
+        self._model = OpenModel(os.fspath(source), _name(adapter), _name(segmenter))
+        self._runner = self._model.runner
 
     def __repr__(self) -> str:
-        return f"<glossax model {self._name}: {', '.join(self._runner.model.heads) or 'no head'}>"
+        return f"<glossax model {self._model.name}: {', '.join(self._runner.model.heads) or 'no head'}>"
 
     # Annotation
 
@@ -62,12 +50,11 @@ class LoadedModel:
         self, texts: Iterable[str | Document], *, task: str | None = None, lines: str = "auto"
     ) -> Iterator[Document]:
         """As calling the model on each text, but faster. It takes the texts a chunk at a time."""
-        head, request = self._head(task), Request(confidence=True)
-        splitter = splitters.with_lines(head.splitter, lines)
+        head = self._model.head(task)
+        splitters.with_lines(head.splitter, lines)  # refuses a wrong value now, and not at the first text
         documents = (text if isinstance(text, Document) else Document(text) for _, text in _numbered(texts))
-        run = functools.partial(predict.predict_all, head.task, head.runner, request=request)
         chunks = predict.chunks(documents, lambda document: len(document.text), None)
-        return (document for chunk in chunks for document in annotating.annotate(head.task, run, splitter, chunk))
+        return (document for chunk in chunks for document in head.annotate(chunk, lines))
 
     def predict(
         self, inputs: Iterable[Any], *, task: str | None = None, confidence: bool = False, raw: bool = False
@@ -81,7 +68,7 @@ class LoadedModel:
         `task` chooses the head, if the model has several. `confidence` adds each prediction's probability. With `raw`,
         each string is one sentence that has not yet been split into words.
         """
-        head = self._head(task)
+        head = self._model.head(task)
         request = Request(confidence=confidence, raw=raw, splitter=head.splitter)
         examples = [head.task.from_python(item, number, request) for number, item in _numbered(inputs)]
         return list(map(head.task.to_python, predict.predict_all(head.task, head.runner, examples, request)))
@@ -112,13 +99,13 @@ class LoadedModel:
     @property
     def params(self) -> Params:
         """The parameters, as a pytree of arrays on the devices: `encoder`, and `head` if the model has one."""
-        self._source.check_not_onnx()
+        self._model.source.check_not_onnx()
         return self._runner.model.params
 
     @property
     def forward(self) -> Callable[[Params, Batch], Array]:
         """The encoder as a pure function of `params` and a `batch`. It returns [1 + layers, rows, pieces, width]."""
-        self._source.check_not_onnx()
+        self._model.source.check_not_onnx()
         embed.check_encoder(self._runner.model.config)
         return functools.partial(_forward, self._runner.model.config)
 
@@ -141,12 +128,9 @@ class LoadedModel:
         length = length or max(map(packing.length_of, segments))
         return packing.stack_rows([packing.fill_row([segment], length) for segment in segments], len(segments))
 
-    def _head(self, name: str | None) -> _Head:
-        if name not in self._heads:
-            head, task = predict.choose_task(self._runner.model.heads, self._name, name)
-            runner = predict.with_checked_head(self._runner.with_head(head), task, self._name)
-            self._heads[name] = _Head(task, runner, self._borrowed or splitters.of(self._segmenter, task.tables))
-        return self._heads[name]
+
+def _name(source: Source | None) -> str | None:
+    return None if source is None else os.fspath(source)
 
 
 def _forward(config: EncoderConfig, params: Params, batch: Batch) -> Array:

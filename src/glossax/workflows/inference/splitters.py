@@ -24,11 +24,16 @@ def find(source: Source, tables: Mapping[str, Any], borrowed: str | None = None,
     """`tables` are those of the head that will predict. `borrowed` is the source of another model to split as."""
     if borrowed:
         source = model_sources.find_to_run(borrowed)
-        tables = next((head.tables for head in source.heads.values() if "splitting" in head.tables), {})
+        tables = tables_of(source)
     segmenter = segmenter_of(source)
     if borrowed and not (segmenter or tables):
         raise UserError(f"{borrowed} has not learned to split text; train a model on a treebank, with --config=segment")
     return with_lines(of(segmenter, tables), lines or wrapping.AUTO)
+
+
+def tables_of(source: Source) -> Mapping[str, Any]:
+    """Returns the tables of the model's first head that has rules for splitting."""
+    return next((head.tables for head in source.heads.values() if "splitting" in head.tables), {})
 
 
 def with_lines(splitter: Splitter, lines: str) -> Splitter:

@@ -1,0 +1,1 @@
+"""Models behind other interfaces: a web server, and spaCy."""
