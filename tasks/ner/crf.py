@@ -40,11 +40,27 @@ def best_path(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
     return np.array(path[::-1])
 
 
-def marginals(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """Returns the marginal probability [length, tags] of each tag at each position, by forward-backward."""
-    before, after = np.zeros((2, *emissions.shape))
-    for index in range(1, len(emissions)):
-        before[index] = np.logaddexp.reduce((before[index - 1] + emissions[index - 1])[:, None] + transitions, axis=0)
-        after[-index - 1] = np.logaddexp.reduce(transitions + emissions[-index] + after[-index], axis=1)
-    totals = before + emissions + after
-    return np.exp(totals - np.logaddexp.reduce(totals, axis=1, keepdims=True))
+class Paths:
+    """The distribution over tag paths, by forward-backward."""
+
+    def __init__(self, emissions: np.ndarray, transitions: np.ndarray) -> None:
+        self._emissions, self._transitions = emissions, transitions
+        self._before, self._after = before, after = np.zeros((2, *emissions.shape))
+        for index in range(1, len(emissions)):
+            before[index] = np.logaddexp.reduce(
+                (before[index - 1] + emissions[index - 1])[:, None] + transitions, axis=0
+            )
+            after[-index - 1] = np.logaddexp.reduce(transitions + emissions[-index] + after[-index], axis=1)
+        self._total = np.logaddexp.reduce(emissions[0] + after[0])
+
+    @property
+    def marginals(self) -> np.ndarray:
+        """The probability [length, tags] of each tag at each position."""
+        return np.exp(self._before + self._emissions + self._after - self._total)
+
+    def probability(self, start: int, tags: np.ndarray, may_follow: np.ndarray) -> float:
+        """Returns the probability of these `tags` from position `start`, and then of one in the mask `may_follow`."""
+        end = start + len(tags)
+        within = self._emissions[np.arange(start, end), tags].sum() + self._transitions[tags[:-1], tags[1:]].sum()
+        following = (self._transitions[tags[-1]] + self._emissions[end] + self._after[end])[may_follow]
+        return float(np.exp(self._before[start, tags[0]] + within + np.logaddexp.reduce(following) - self._total))

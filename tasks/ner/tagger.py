@@ -113,7 +113,7 @@ class Entities(Tagger):
 
     def word_logits(self, name: str, scores: Arrays) -> np.ndarray:
         """A tag's probability is its marginal over paths."""
-        return np.log(crf.marginals(*self._chain(scores))[1:-1] + np.finfo(float).tiny)
+        return np.log(crf.Paths(*self._chain(scores)).marginals[1:-1] + np.finfo(float).tiny)
 
     def _chain(self, scores: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Returns a sentence's emissions, with those of its boundaries, and the transitions."""
@@ -144,17 +144,22 @@ class Entities(Tagger):
             tags = [labels[tag] if kept == BLANK else kept for tag, kept in zip(path, given, strict=True)]
             predicted[index] = dataclasses.replace(sentence, tags=iob.to_iob2(tags))
             if request.confidence:
-                probabilities = crf.marginals(emissions, transitions)[1 + np.arange(len(path)), path]
-                predicted[index] = self._with_confidences(predicted[index], probabilities, np.array(given) != BLANK)
+                paths = crf.Paths(emissions, transitions)
+                predicted[index] = self._with_confidences(predicted[index], paths, path, np.array(given) != BLANK)
         return predicted
 
-    def _with_confidences(self, example: Tagged, probabilities: np.ndarray, is_given: np.ndarray) -> Tagged:
-        """An entity's probability, before it is calibrated, is that of its least likely tag."""
+    def _with_confidences(self, example: Tagged, paths: crf.Paths, path: np.ndarray, is_given: np.ndarray) -> Tagged:
+        """An entity's probability, before it is calibrated, is that of all its tags, and of its ending there."""
+
+        def of_entity(start: int, end: int, kind: str) -> float:
+            may_follow = np.array(self.labels[TAGS]) != f"I-{kind}"
+            return float(self.calibrated("entity", paths.probability(1 + start, path[start:end], may_follow)))
+
+        probabilities = paths.marginals[1 + np.arange(len(path)), path]
         is_outside = np.array(example.tags) == OUTSIDE
         of_tags = np.where(is_outside, self.calibrated("outside", probabilities), self.calibrated("tag", probabilities))
         of_entities = [
-            1.0 if is_given[start:end].all() else float(self.calibrated("entity", probabilities[start:end].min()))
-            for start, end, _ in iob.find(example.tags)
+            1.0 if is_given[one.start : one.end].all() else of_entity(*one) for one in iob.find(example.tags)
         ]
         confidences = np.where(is_given, 1, of_tags).tolist()
         return dataclasses.replace(example, confidences=confidences, entity_confidences=of_entities)

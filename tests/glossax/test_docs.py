@@ -1,5 +1,6 @@
 """The manual's commands and programs run, at tiny size, and its links lead somewhere."""
 
+import asyncio
 import configparser
 import fnmatch
 import json
@@ -12,7 +13,9 @@ import tomllib
 from collections import defaultdict
 from pathlib import Path
 
+import httpx2
 import pytest
+import uvicorn
 
 import glossax
 from glossax.cli import arguments
@@ -33,6 +36,7 @@ STAND_INS = """
 glossax() { printf '%s\\0' "$@"; echo; }
 srun() { while [[ $1 == --* ]]; do shift; done; "$@"; }
 make() { :; }; pip() { :; }; python() { :; }; python3.12() { :; }; source() { :; }; which() { :; }; unshare() { :; }
+hf() { :; }
 SLURM_ARRAY_TASK_ID=0
 """
 
@@ -78,7 +82,7 @@ def page_name(page):
 
 
 @pytest.fixture
-def provide(data, pretrained, finetuned, tmp_path, monkeypatch):
+def provide(data, pretrained, finetuned, tmp_path, monkeypatch, request):
     """In a folder where each hub id is a tiny model, it makes up the file that a name stands for."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(worker, "launch", lambda job, lock: worker.execute(job))
@@ -99,8 +103,11 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch):
 
     def provide(flag, value):
         for name in value.split(","):
-            if name == "runs/ud" and flag in ("--model", "--config.model") and not Path(name).exists():
+            name = name.rpartition("=")[2]
+            if name in ("runs/ud", "runs/student") and flag.endswith(("model", "teacher")) and not Path(name).exists():
                 shutil.copytree(finetuned, name)
+            elif name == "student-onnx" and flag == "--model" and not Path(name).exists():
+                shutil.copytree(request.getfixturevalue("untrained_export"), name)
             elif re.fullmatch(r"[\w/-]+(/|\.(conllu|txt|tsv|iob|json|fr|wol))", name) and flag != "--output":
                 make(name)
 
@@ -109,8 +116,8 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch):
 
 def shrunk(command, page):
     name, given = command[0], dict(argument.partition("=")[::2] for argument in command[1:])
-    if name == "adapt":
-        given.setdefault("--config", "adapt")
+    if name in ("adapt", "distill"):
+        given.setdefault("--config", name)
     if "--config" not in given:
         return command
     keys = SHORT | {key: value for key, value in SMALLER.items() if f"--config.{key}" in given}
@@ -124,6 +131,8 @@ def shrunk(command, page):
     if (given.get("--config.task", "ud") if name == "adapt" else given["--config"]) in TREEBANK_TASKS:
         is_shown = (page.stem, name) == ("annotating", "finetune") and "--config.model" not in given
         keys |= {"segmenter.steps": 1} if is_shown else {"segmenter.train": "false"}
+    if name == "distill":
+        keys |= {"head.width": 4, "data.max_raw_words": 200}
     if given["--config"] == "small":
         keys["model"] = "tiny"
     if given["--config"] == "probe":
@@ -143,16 +152,37 @@ def check_only(command):
         parse_config(args.config, overrides)
 
 
+def check_serving(command, monkeypatch, cli):
+    """Runs the server on a free port, until it has answered the manual's request."""
+    answers, start = [], uvicorn.Server.main_loop
+
+    async def answer_once(server):
+        url = f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}/annotate"
+        answers.append(
+            await asyncio.to_thread(httpx2.post, url, json={"documents": ["The boat leaves."]}, trust_env=False)
+        )
+        server.should_exit = True
+        await start(server)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(uvicorn.Server, "main_loop", answer_once)
+        cli(*command, "--port=0")
+    assert [len(one["words"]) for one in answers[0].json()["documents"][0]["sentences"]] == [4]
+
+
 @pytest.mark.parametrize("page", COMMANDS, ids=page_name)
-def test_the_commands_run(page, provide, cli):
+def test_the_commands_run(page, provide, cli, monkeypatch):
     for command in COMMANDS[page]:
-        is_another_adaptation = (page.stem, command[0]) == ("results", "adapt")  # two other pages run theirs
-        if is_another_adaptation or re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
+        runs_elsewhere = (page.stem, command[0]) in (("results", "adapt"), ("results", "distill"))
+        if runs_elsewhere or re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
             check_only(command)
             continue
         for argument in command:
             provide(*argument.partition("=")[::2])
-        cli(*shrunk(command, page))
+        if command[0] == "serve":
+            check_serving(command, monkeypatch, cli)
+        else:
+            cli(*shrunk(command, page))
     if page in GUIDES:
         # A guide's programs go on from what its commands wrote.
         for program in blocks(page, "python"):

@@ -35,3 +35,9 @@ def test_whole_commands_are_timed_beside_both_forms_of_the_peer(pretrained):
     for job, form in itertools.product(("finetune", "mlm", "predict"), ("padded", "tuned")):
         own, peer = (report[job][name]["pieces_per_second"]["median"] for name in ("glossax", form))
         assert report[job][form]["glossax_times_rate"]["median"] == pytest.approx(own / peer, abs=0.01)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_server_is_loaded_beside_predict(untrained_export):
+    report = report_of("serving.py", f"--model={untrained_export}", f"--text={SAMPLE}/raw.txt", "--seconds=1")
+    assert (report["requests"] >= 32, report["differing"]) == (True, 0)

@@ -4,7 +4,6 @@ import dataclasses
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from glossax.report.blocks import Page
 from glossax.report.pages import run_page
@@ -18,14 +17,6 @@ from tests.samples import SAMPLE
 
 HOSTILE = '</td><img src=x onerror="document.title=1">{{7*7}}&amp;'
 UYGHUR = ["Tom", "كىتاب", "ئوقۇدى", "ھەم", "كەتتى", "."]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """The package as it is built. The build fetches setuptools, so this needs the network."""
 
+import os
 import shutil
 import subprocess
 import sys
+import venv
 import zipfile
 
 import pytest
@@ -14,7 +16,7 @@ LINKED = ("configs", "models", "tasks", "tpu", "train")
 
 @pytest.fixture
 def checkout(tmp_path):
-    for name in ("src", *LINKED):
+    for name in ("src", "runtime", *LINKED):
         ignore = shutil.ignore_patterns("__pycache__", "*.egg-info")
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=ignore)
     for name in ("pyproject.toml", "setup.py", "README.md"):
@@ -43,3 +45,24 @@ def test_a_checkout_without_links_fails_to_build(checkout):
     done = build(checkout)
     assert done.returncode != 0
     assert "should be a symbolic link" in done.stdout + done.stderr
+
+
+def test_the_small_distribution_predicts_with_no_jax_installed(checkout, untrained_export):
+    venv.create(place := checkout / "small", with_pip=False)
+    install = ["install", "--no-compile", f"--constraint={ROOT / 'requirements.txt'}", "./runtime[serve]"]
+    subprocess.run([sys.executable, "-m", "pip", f"--python={place}", *install], cwd=checkout, check=True)
+    assert [*place.glob("lib/*/site-packages/jax*"), *place.glob("lib/*/site-packages/flax*")] == []
+
+    def run(*command):
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.run(
+            [place / "bin/glossax", *command], input="We go.", env=environment, capture_output=True, text=True
+        )
+
+    done = run("predict", f"--model={untrained_export}", "--input=-", "--raw")
+    assert (done.returncode, done.stdout.count("\t")) == (0, 27), done.stderr
+    assert (
+        "GLOSSAX_TOKEN" in run("serve", f"--model={untrained_export}", "--host=0.0.0.0").stderr
+    )  # so its imports work
+    done = run("finetune", "--config=ud", "--workdir=unused")
+    assert (done.returncode, "install glossax instead" in done.stderr) == (2, True), done.stderr

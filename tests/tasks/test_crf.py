@@ -22,7 +22,11 @@ def test_the_best_path_and_the_marginals_equal_brute_force(length):
         assert crf.best_path(emissions, transitions).tolist() == paths[scores.argmax()].tolist()
         shares = np.exp(scores) / np.exp(scores).sum()
         expected = [[shares[paths[:, place] == tag].sum() for tag in range(3)] for place in range(length)]
-        np.testing.assert_allclose(crf.marginals(emissions, transitions), expected, atol=1e-9)
+        np.testing.assert_allclose(crf.Paths(emissions, transitions).marginals, expected, atol=1e-9)
+        if length == 5:
+            has_span = (paths[:, 1:3] == [1, 2]).all(axis=1) & (paths[:, 3] != 2)
+            found = crf.Paths(emissions, transitions).probability(1, np.array([1, 2]), np.arange(3) != 2)
+            assert found == pytest.approx(shares[has_span].sum())
 
 
 def test_the_partition_equals_brute_force_over_the_nodes():

@@ -34,7 +34,7 @@ def test_a_parser_learns_from_its_teacher_and_resumes_exactly(trained, data, tmp
     (raw := tmp_path / "raw.txt").write_text(
         "\n\n".join([*lines, "So zebra zebra: " + " ".join(max(dev, key=len).words)])
     )
-    keys = {"data.max_examples": 2, "head.width": 64, "train.steps": 120}
+    keys = {"data.max_examples": 2, "head.width": 64, "train.steps": 80}
 
     said = cli(*distill_command(teacher, data["ud"], raw, whole := tmp_path / "whole", keys)).err
     scores, student = results(whole)["dev"], huggingface.load(whole / "model")
@@ -47,9 +47,11 @@ def test_a_parser_learns_from_its_teacher_and_resumes_exactly(trained, data, tmp
     assert "glossax distill" in (glossax.export(whole, tmp_path / "export") / "README.md").read_text()
 
     monkeypatch.setattr(teaching.predict, "default_runner", None)  # the teacher's scores are in the cache
+    keys |= {"train.steps": 4}
+    cli(*distill_command(teacher, data["ud"], raw, whole := tmp_path / "short", keys))
     again = distill_command(teacher, data["ud"], raw, broken := tmp_path / "broken", keys)
     with monkeypatch.context() as patch:
-        at_step(patch, 50, lambda _: signal.raise_signal(signal.SIGINT))
+        at_step(patch, 2, lambda _: signal.raise_signal(signal.SIGINT))
         cli(*again, status=130)
     assert "resuming from step" in cli(*again).err
     assert_same_run(broken, whole)

@@ -87,7 +87,8 @@ def start() -> None:
 
 
 def are_several() -> bool:
-    return "jax" in sys.modules and jax.distributed.is_initialized() and jax.process_count() > 1
+    """It does not import JAX, which an ONNX model does without."""
+    return sys.modules.get("jax") is not None and jax.distributed.is_initialized() and jax.process_count() > 1
 
 
 def is_leader() -> bool:

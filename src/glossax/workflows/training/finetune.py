@@ -69,7 +69,7 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
         )
         run.segmenter = segmenters.for_run(run.settings.values, str(run.folder), sets[0], rules, earlier, finetune)
         if run.settings.values["prune"]:
-            run.rank(functools.partial(ranking.importance, task=declared[0].reader, examples=sets[0].train))
+            run.rank(functools.partial(ranking.importance, task=sets[0].declared.reader, examples=sets[0].train))
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
     feeds = [feed(data, tasks[data.declared.head], run) for data in sets]
     tasks = {head: task.with_segments(_segments(head, feeds)) for head, task in tasks.items()}
