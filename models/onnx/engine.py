@@ -1,14 +1,13 @@
 """The engine that runs an ONNX export, on the CPU with ONNX Runtime."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import loky
 import numpy as np
-import onnxruntime
-from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from glossax.messages import UserError
 from glossax.models import huggingface
@@ -20,6 +19,12 @@ from glossax.models.onnx import layout
 from glossax.storage import files
 from glossax.text.packing import Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
+
+# By default ONNX Runtime sends events to Microsoft under a lasting device id. It reads this variable when it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 _DTYPES = {"tensor(float)": "float32"}  # the others have NumPy's names
 _UNREADABLE = (

@@ -22,5 +22,5 @@ def running(models, **access):
             with httpx2.Client(base_url=address, trust_env=False, timeout=60) as client:
                 yield client
         finally:
-            service.should_exit = service.force_exit = True
+            service.should_exit = True
             thread.join()

@@ -75,7 +75,10 @@ def test_the_graphs_are_valid_onnx(untrained_export):
         onnx.checker.check_model(path, full_check=True)
 
 
-def test_every_use_works_without_jax(untrained_export, data, tmp_path):
+def test_every_use_works_without_jax_or_telemetry(untrained_export, data, tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
     model, dev = f"--model={untrained_export}", f"--input={data['ud']['dev']}"
     commands = [
         ["predict", model, f"--input={SAMPLE}/raw.txt", "--raw", "--task=ner", f"--output={tmp_path}/a"],
@@ -88,6 +91,7 @@ def test_every_use_works_without_jax(untrained_export, data, tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", WITHOUT_JAX + program], capture_output=True, text=True)
     assert (done.returncode, done.stdout[-2:]) == (0, "3\n"), done.stderr
+    assert list(tmp_path.rglob("deviceid")) == []  # which ONNX Runtime's telemetry would write
 
 
 def test_a_missing_extra_is_named(untrained_model, tmp_path, cli, monkeypatch):

@@ -69,6 +69,7 @@ def make_app(models: Models, access: Access) -> FastAPI:
         title="glossax",
         version=installation.version(),
         redoc_url=None,
+        telemetry={"tracing": False, "logs": False, "auto_configure": False},  # these could export users' text
         lifespan=lifespan,
         dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token else [],  # for the OpenAPI page's sake
         swagger_ui_parameters={"validatorUrl": None},

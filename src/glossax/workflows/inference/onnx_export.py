@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from glossax import messages
+from glossax.configs import keys
+from glossax.configs.keys.key import Kind
 from glossax.devices import sharding
 from glossax.messages import UserError, note, warn
 from glossax.models import huggingface, jax_engine
@@ -44,6 +46,7 @@ def find_dev(source: Source, name: str, given: str | None) -> Dev:
     if record is None or set(source.heads) <= {MLM}:
         return {}
     values = resuming.stored_values(record)
+    values |= dict.fromkeys(keys.of_kind(values, Kind.DATA, Kind.SCHEME))  # the dev data needs none of those files
     settings = Settings(values=values, given=values)
     declared = datasets.declare(settings)
     try:
