@@ -100,7 +100,7 @@ def adapt(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
 
 def distill(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
     """Run or resume `glossax distill`, and return the contents of `results.json`. `data` is as in `adapt`."""
-    from glossax.workflows.distilling import distill
+    from glossax.workflows.shrinking import distill
 
     return distill.distill(_with_data(config, workdir, data), workdir)
 

@@ -5,7 +5,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from glossax.models.layers import lstm
-from glossax.tasks.features import baseline
+from glossax.tasks.features import baseline, baseline_network
 from glossax.text import packing
 
 
@@ -37,5 +37,5 @@ def test_packed_equals_unpacked():
         {"words": rng.integers(0, 9, n), "letters": rng.integers(0, 9, (n, 2, baseline.END_LETTERS))} for n in (3, 5)
     ]
     batch = packing.stack_rows([packing.fill_row(row, 9) for row in (segments, segments[:1], segments[1:])], 3)
-    states = jax.jit(baseline.Network(9, 9, 0.0).init_with_output)(jax.random.key(0), batch)[0]["states"]
+    states = jax.jit(baseline_network.Network(9, 9, 0.0).init_with_output)(jax.random.key(0), batch)[0]["states"]
     np.testing.assert_allclose(states[0, :8], np.concatenate([states[1, :3], states[2, :5]]), atol=1e-5)

@@ -14,9 +14,8 @@ from glossax.tasks.registry import TASKS
 from glossax.text import conllu
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
-from glossax.workflows.distilling import teaching
 from glossax.workflows.inference.predict import default_runner
-from glossax.workflows.training import ranking
+from glossax.workflows.shrinking import ranking, teaching
 from tests import made_up
 from tests.samples import SAMPLE, command, finetune_command, results
 from tests.train.following import assert_same_run, at_step

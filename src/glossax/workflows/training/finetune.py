@@ -19,7 +19,8 @@ from glossax.text import copies
 from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.workflows.settings import Settings
-from glossax.workflows.training import datasets, encoders, ranking, recipes, resuming, scoring, segmenters
+from glossax.workflows.shrinking import ranking
+from glossax.workflows.training import datasets, encoders, recipes, resuming, scoring, segmenters
 from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths

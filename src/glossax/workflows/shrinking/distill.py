@@ -21,8 +21,6 @@ from glossax.tasks.words import WordTask
 from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.workflows import model_sources
-from glossax.workflows.distilling import teaching
-from glossax.workflows.distilling.teaching import Teacher
 from glossax.workflows.inference import predict
 from glossax.workflows.settings import (
     LENGTHS,
@@ -33,6 +31,8 @@ from glossax.workflows.settings import (
     flatten,
     preset_values,
 )
+from glossax.workflows.shrinking import teaching
+from glossax.workflows.shrinking.teaching import Teacher
 from glossax.workflows.training import datasets, finetune, recipes, resuming
 from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import Dataset, joined

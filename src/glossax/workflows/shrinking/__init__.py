@@ -1,0 +1,1 @@
+"""Making a model smaller: `glossax distill`, and the ranking behind the key `prune`."""
