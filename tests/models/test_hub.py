@@ -1,11 +1,14 @@
 """Repositories that have only pickled weights, on a stand-in for the hub's client."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
+from huggingface_hub import utils
 
+import glossax
 from glossax import UserError
 from glossax.workflows import model_sources
 
@@ -68,3 +71,17 @@ def test_a_folder_with_only_pickled_weights_is_refused_when_it_is_found(tmp_path
     (tmp_path / "pytorch_model.bin").touch()
     with pytest.raises(UserError, match=r"never unpickles weights.*install torch"):
         model_sources.find_model(str(tmp_path))
+
+
+@pytest.mark.slow
+def test_an_onnx_export_is_fetched_whole(untrained_export, tmp_path, monkeypatch):
+    def fetch(repo, allow_patterns, **_):
+        for name in utils.filter_repo_objects(
+            [path.name for path in untrained_export.iterdir()], allow_patterns=allow_patterns
+        ):
+            shutil.copy(untrained_export / name, tmp_path)
+        return tmp_path
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", fetch)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda repo, name, **_: fetch(repo, [name]) / name)
+    assert glossax.load("owner/model")("We go.") == glossax.load(untrained_export)("We go.")

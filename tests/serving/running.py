@@ -14,7 +14,9 @@ from glossax.serving.guards import Access
 @contextlib.contextmanager
 def running(models, **access):
     """Yields a client of it."""
-    service = uvicorn.Server(uvicorn.Config(server.make_app(models, Access(**access)), log_level="error"))
+    service = uvicorn.Server(
+        uvicorn.Config(server.make_app(models, Access(**access)), log_config=None, log_level="error")
+    )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         (thread := threading.Thread(target=service.run, args=([listener],))).start()

@@ -17,7 +17,7 @@ from glossax.tasks.registry import TASKS
 from glossax.tasks.task import StepInfo, summed_cross_entropy
 from glossax.tasks.ud import morphology
 from glossax.tasks.ud.biaffine import Parser
-from glossax.tasks.ud.top import Top
+from glossax.tasks.ud.network import Top
 from glossax.text import conllu, packing
 from glossax.workflows.inference.predict import default_runner
 from tests.samples import SAMPLE

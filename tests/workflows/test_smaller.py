@@ -33,7 +33,7 @@ def test_a_parser_learns_from_its_teacher_and_resumes_exactly(trained, data, tmp
     (raw := tmp_path / "raw.txt").write_text(
         "\n\n".join([*lines, "So zebra zebra: " + " ".join(max(dev, key=len).words)])
     )
-    keys = {"data.max_examples": 2, "head.width": 64, "train.steps": 80}
+    keys = {"data.max_examples": 2, "head.width": 64, "train.steps": 120}
 
     said = cli(*distill_command(teacher, data["ud"], raw, whole := tmp_path / "whole", keys)).err
     scores, student = results(whole)["dev"], huggingface.load(whole / "model")

@@ -57,7 +57,7 @@ class Order(NamedTuple):
 
     @property
     def characters(self) -> int:
-        return sum(
+        return len(self.documents) + sum(
             len(one if isinstance(one, str) else one.model_dump_json(exclude_none=True)) for one in self.documents
         )
 

@@ -35,7 +35,11 @@ def serve(models: Sequence[str], host: str, port: int, access: Access) -> None:
         # The access log would show the text of a GET request, and a warning may quote a user's words.
         connections = 2 * batching.MOST_WAITING
         config = uvicorn.Config(
-            make_app(loaded, access), log_level="error", access_log=False, limit_concurrency=connections
+            make_app(loaded, access),
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            limit_concurrency=connections,
         )
         listener.listen(config.backlog)
         note(

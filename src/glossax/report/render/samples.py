@@ -58,15 +58,15 @@ def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
     return _stacked(above), _stacked(below)
 
 
-def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[str, str | None, bool]]:
+def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[range, str | None, bool]]:
     """Splits the words into stretches at the boundaries of the entity spans in `own`.
 
-    Returns, for each segment, its text, its entity type or None, and whether it is an entity that `other` lacks.
+    Returns, for each stretch, its words' indices, its entity type or None, and whether it is an entity that `other` lacks.
     """
     shared = set(map(tuple, other))
     kinds = {(start, end): (kind, (start, end, kind) not in shared) for start, end, kind in own}
     edges = sorted({0, len(words), *(edge for span in kinds for edge in span)})
-    return [(" ".join(words[a:b]), *kinds.get((a, b), (None, False))) for a, b in itertools.pairwise(edges)]
+    return [(range(a, b), *kinds.get((a, b), (None, False))) for a, b in itertools.pairwise(edges)]
 
 
 def _stacked(unplaced: Sequence[Arc]) -> list[Arc]:

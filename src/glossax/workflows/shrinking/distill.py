@@ -62,6 +62,8 @@ def distill(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
         check_mesh(settings, folder)
         (declared,) = datasets.declare(settings)
         paths = data_paths(values, {"data": declared.reader.suffixes})
+        if teacher and not teacher.source.checkpoint:  # so that a run does not resume under a retrained teacher
+            paths["teacher"] = teaching.weight_files(teacher)
         checked = CheckedRun(settings, folder, paths)
         if results := checked.finished_results():
             return results

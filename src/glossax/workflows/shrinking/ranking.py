@@ -29,6 +29,8 @@ _EXAMPLES, _BATCHES, _ROWS, _ROW_LENGTH = 1000, 32, 4, 128
 
 def importance(runner: Runner, task: Task[Any], examples: Sequence[Any]) -> Units:
     """Returns the summed size of each gate's gradient. It depends on neither the seed nor the share to prune."""
+    if not runner.model.config.layers:
+        raise UserError("prune is for an encoder, and this model has none; a lower head.width makes a BiLSTM smaller")
     row_length = min(_ROW_LENGTH, runner.model.max_length)
     head, objective, segments = _objective(runner.model, task, splits.cap(list(examples), _EXAMPLES, 0), row_length)
     note(f"ranking attention heads and MLP units by the loss of the model's {head} head")

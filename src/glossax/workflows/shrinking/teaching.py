@@ -87,10 +87,14 @@ def _examples(teacher: Teacher, paths: Sequence[Path], held_out: HeldOut, left_o
                 yield from map(task.from_sentence, paragraph.sentences(short, str(path)))
 
 
+def weight_files(teacher: Teacher) -> list[Path]:
+    return sorted(teacher.source.folder.glob("*.safetensors"))
+
+
 def scores(teacher: Teacher, examples: Sequence[Any]) -> list[Arrays]:
     """Returns the teacher's scores for each example."""
     source, task = teacher.source, teacher.task
-    weights = [files.checksum(path) for path in sorted(source.folder.glob("*.safetensors"))]
+    weights = [files.checksum(path) for path in weight_files(teacher)]
     step = source.checkpoint and (str(source.checkpoint[0]), source.checkpoint[1])
     name = f"teachers/{cache.key(weights, step, teacher.head, task.labels, list(map(task.text, examples)))}.npz"
     store = cache.at(None)
