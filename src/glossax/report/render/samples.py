@@ -61,7 +61,7 @@ def arcs(view: Mapping[str, Any]) -> tuple[list[Arc], list[Arc]]:
 def stretches(words: Sequence[str], own: Sequence[Any], other: Sequence[Any]) -> list[tuple[range, str | None, bool]]:
     """Splits the words into stretches at the boundaries of the entity spans in `own`.
 
-    Returns, for each stretch, its words' indices, its entity type or None, and whether it is an entity that `other` lacks.
+    Returns, for each stretch, its indices, its entity type or None, and whether it is an entity that `other` lacks.
     """
     shared = set(map(tuple, other))
     kinds = {(start, end): (kind, (start, end, kind) not in shared) for start, end, kind in own}
