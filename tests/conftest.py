@@ -1,5 +1,6 @@
 import atexit
 import functools
+import gc
 import os
 import shutil
 import tempfile
@@ -19,6 +20,8 @@ os.environ.setdefault(
     "XLA_FLAGS",
     "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
 )
+# Tracing makes many small objects, and collecting them at the usual rate takes a tenth of the suite's time.
+gc.set_threshold(100_000, 20, 100)
 
 import glossax  # noqa: E402
 from glossax.cli import main  # noqa: E402

@@ -148,8 +148,10 @@ def check_only(command):
     if args.command == "tpu":
         assert not overrides
         check_only(args.arguments)
-    else:
+    elif "config" in args:
         parse_config(args.config, overrides)
+    else:
+        assert not overrides
 
 
 def check_serving(command, monkeypatch, cli):
@@ -173,7 +175,8 @@ def check_serving(command, monkeypatch, cli):
 @pytest.mark.parametrize("page", COMMANDS, ids=page_name)
 def test_the_commands_run(page, provide, cli, monkeypatch):
     for command in COMMANDS[page]:
-        runs_elsewhere = (page.stem, command[0]) in (("results", "adapt"), ("results", "distill"))
+        # The guides and the pages of reference run the same commands as Results, and a guide runs `adapt`.
+        runs_elsewhere = page.stem == "results" or (page.stem, command[0]) == ("adapting", "adapt")
         if runs_elsewhere or re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
             check_only(command)
             continue

@@ -13,7 +13,7 @@ import numpy as np
 import glossax
 from glossax.devices import sharding
 from glossax.models import encoder, model
-from glossax.models.layers import attention
+from glossax.models.config import SPLASH, XLA
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -28,7 +28,7 @@ def program(preset, platform, layers, rows, fsdp, tensor):
     assert settings.train.attention_dropout == 0
     tokenizer = Tokenizer.from_pieces([f"p{n}" for n in range(settings.vocab.size - 5)])
     config = model.new_config(settings.model, tokenizer, settings.row_length)
-    kernel = attention.SPLASH if platform == "tpu" else attention.XLA
+    kernel = SPLASH if platform == "tpu" else XLA
     config = dataclasses.replace(
         config, layers=layers or config.layers, attention_dropout=0, dtype="bfloat16", kernel=kernel
     )

@@ -1,5 +1,6 @@
 """A missing device, and memory running out."""
 
+import json
 import os
 
 import jax
@@ -9,10 +10,10 @@ import pytest
 
 from glossax import UserError, load
 from glossax.devices import hardware, hosts
-from glossax.models import hub
 from glossax.studies.cells import worker
 from glossax.workflows.inference import predict
 from glossax.workflows.training import pretrain
+from tests.models.test_hub import CONFIG
 from tests.samples import SAMPLE, finetune_command, pretrain_command
 
 PREDICT = ["predict", "--model=owner/model", f"--input={SAMPLE / 'dev.conllu'}"]
@@ -74,13 +75,16 @@ def test_a_cell_that_runs_out_of_memory_leaves_the_same_line(allocate, tmp_path,
         ),
     ],
 )
-def test_a_missing_device_is_one_line_before_any_download(error, cli, tmp_path, monkeypatch):
+def test_a_missing_device_is_one_line_before_any_download(error, cli, tmp_path, tmp_path_factory, monkeypatch):
     def no_devices():
         raise error
 
     monkeypatch.setenv("JAX_PLATFORMS", "cuda")
     monkeypatch.setattr(jax, "devices", no_devices)
-    monkeypatch.setattr(hub, "download", lambda *_: pytest.fail("a model was downloaded"))
+    # Only its config is fetched, which says whether it is an ONNX export and so needs no device.
+    (config := tmp_path_factory.mktemp("hub") / "config.json").write_text(json.dumps(CONFIG))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: config)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: pytest.fail("a model was downloaded"))
     monkeypatch.setattr("glossax.text.sources.treebanks.download", lambda *_: pytest.fail("data was downloaded"))
     hosts.start.cache_clear()
     for command in (PREDICT, finetune_command("owner/model", tmp_path / "run", {"data.train": "ud:wo_wtb/train"})):

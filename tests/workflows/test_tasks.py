@@ -219,12 +219,13 @@ def test_an_unfrozen_encoder_trains(pretrained, trained):
 
 @pytest.mark.parametrize("preset", ["ud_lstm", "ud_frozen"])
 def test_a_run_with_a_bilstm_resumes_exactly(preset, pretrained, trained, data, tmp_path, cli, monkeypatch):
-    unbroken = trained(preset)
-    command = made_up.command(preset, pretrained, data, run := tmp_path / "run")
+    keys = {"train.steps": 12}
+    cli(*made_up.command(preset, pretrained, data, unbroken := tmp_path / "unbroken", keys))
+    command = made_up.command(preset, pretrained, data, run := tmp_path / "run", keys)
     with monkeypatch.context() as patch:
-        at_step(patch, 30, lambda state: signal.raise_signal(signal.SIGINT))
+        at_step(patch, 7, lambda state: signal.raise_signal(signal.SIGINT))
         cli(*command, status=130)
-    assert re.search(r"resuming from step 3\d", cli(*command).err)
+    assert re.search(r"resuming from step [78]", cli(*command).err)
     assert_same_run(run, unbroken)
 
 

@@ -9,7 +9,6 @@ from glossax.models import huggingface
 from glossax.models.encoder import Encoder
 from glossax.models.inference import Runner
 from glossax.text import conllu, packing
-from glossax.workflows.inference import predict
 from tests.samples import AWKWARD, SAMPLE, awkward, is_tree, snapshot
 
 
@@ -87,8 +86,8 @@ def test_the_precision_can_be_chosen(command, finetuned, tmp_path, cli, monkeypa
     def stop(model, mesh, dtype):
         raise glossax.UserError(f"computing in {dtype}")
 
-    monkeypatch.setattr(predict, "default_dtype", lambda: "bfloat16")  # as on an accelerator
-    monkeypatch.setattr(predict, "default_runner", stop)
+    monkeypatch.setattr("glossax.devices.hardware.default_dtype", lambda: "bfloat16")  # as on an accelerator
+    monkeypatch.setattr("glossax.models.jax_engine.make_runner", stop)
     flags = [f"--model={finetuned}", f"--input={SAMPLE / 'dev.conllu'}"]
     if command == "embed":
         flags.append(f"--output={tmp_path / 'out.npz'}")
