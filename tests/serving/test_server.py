@@ -75,6 +75,7 @@ def test_udpipes_protocol_gives_what_predict_writes_however_it_is_called(client,
         ({"data": "New York\tx\r\n.\r\n\r\nGo", "input": "vertical", "output": "horizontal"}, "New\u00a0York .\nGo\n"),
         ({"data": " \n", **ALL_STEPS}, ""),
         ({"data": ""}, ""),
+        ({"data": "# a\r1\tGo" + "\t_" * 8 + "\r\r", "output": "horizontal"}, "Go\n"),
     ],
 )
 def test_udpipes_formats(parameters, expected, client):

@@ -10,6 +10,7 @@ from glossax import limits
 from glossax.messages import UserError
 from glossax.serving import served
 from glossax.serving.served import Heads, Models
+from glossax.storage import files
 from glossax.tasks.ud.treebank import Treebank
 from glossax.text import conllu, plain, splitter, wrapping
 from glossax.text.conllu import Sentence
@@ -135,7 +136,7 @@ def _paragraphs(order: Order) -> Iterator[str]:
 def _read(order: Order) -> list[Sentence]:
     if order.input == "conllu":
         return conllu.parse(order.data, _DATA) if order.data.strip() else []
-    lines = re.split(r"\r?\n", order.data)
+    lines = files.split_lines(order.data)
     if order.input == "horizontal":
         rows = [[word.replace(_NO_BREAK_SPACE, " ") for word in re.findall(r"[^ \t]+", line)] for line in lines]
     else:

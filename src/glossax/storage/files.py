@@ -121,6 +121,11 @@ def read_lines(path: File, limit: int = limits.LINE_BYTES) -> Iterator[tuple[int
         yield from enumerate([last] if number else last.split("\r"), start=number + 1)
 
 
+def split_lines(text: str) -> list[str]:
+    """Returns the lines of a text in memory, as `read_lines` would find them in a file."""
+    return [line.rstrip("\r") for line in text.removeprefix("\ufeff").split("\n" if "\n" in text else "\r")]
+
+
 @contextlib.contextmanager
 def opened(path: File) -> Iterator[io.BufferedReader]:
     """Yields the file's bytes, decompressed if its name says so."""

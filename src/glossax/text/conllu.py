@@ -164,7 +164,7 @@ def read(path: File) -> list[Sentence]:
 
 def parse(text: str, name: str) -> list[Sentence]:
     """As `read`, for a file's contents. `name` stands for the file in messages."""
-    return list(_sentences(enumerate(re.split(r"\r?\n", text.removeprefix("\ufeff")), start=1), Path(name)))
+    return list(_sentences(enumerate(files.split_lines(text), start=1), Path(name)))
 
 
 def iterate(path: File) -> Iterator[Sentence]:
