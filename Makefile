@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
-.PHONY: install demo quick test test-peers lint format bench
+.PHONY: install demo quick test test-peers lint format bench accelerator
 
 install: $(VENV)/.installed
 
@@ -35,6 +35,11 @@ format: $(VENV)/.installed
 # For example: make bench FLAGS="--treebank=train.conllu --jobs finetune predict"
 bench: $(VENV)/.peers
 	$(BIN)/python benchmarks/commands.py $(FLAGS)
+
+# In the active environment if that has glossax, as on a GPU or TPU machine; otherwise in $(VENV).
+accelerator:
+	@if $(PYTHON) -I -c 'import importlib.metadata as m; m.version("glossax")' 2>/dev/null; then python=$(PYTHON); \
+	else $(MAKE) install || exit; python=$(BIN)/python; fi; $$python benchmarks/accelerator.py $(FLAGS)
 
 $(VENV)/.installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "glossax needs Python 3.11 or later: set PYTHON=")'

@@ -62,20 +62,21 @@ class Bench:
     """Each public method runs one round of a job, and returns the figures of each implementation by name."""
 
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
-        self._model, self._folder, self._scale = args.model, folder, args.scale
+        self._model, self._folder, self._scale, self._forms = args.model, folder, args.scale, args.peers
         self._sentences = list(conllu.iterate(locate.one_file(args.treebank)))
         self.machine: dict[str, Any] = self._own("machine", args.model)
         self._rows = 4 if self.machine["device"] == "cpu" else 32
         self._scale *= self._rows / 4
 
     def finetune(self) -> dict[str, Figures]:
-        results = {"glossax": self._finetune(200, 1)} | {form: self._peer_finetune(form, 200, 1) for form in FORMS}
+        results = {"glossax": self._finetune(200, 1)}
+        results |= {form: self._peer_finetune(form, 200, 1) for form in self._forms}
         return self._with_percent_of_product_rate(results, "training", self.machine["flops_a_piece"])
 
     def mlm(self) -> dict[str, Figures]:
         text = self._part(len(self._sentences))
         own = self._train("pretrain", "mlm_tune", {"data.train": text, "data.dev": self._part(10), "train.steps": 12})
-        peers = {form: self._peer("mlm", form, "training", input=text, steps=12) for form in FORMS}
+        peers = {form: self._peer("mlm", form, "training", input=text, steps=12) for form in self._forms}
         return {
             name: {"pieces_per_second": one["pieces_per_second"], "peak_gib": one["peak_gib"]}
             for name, one in ({"glossax": own} | peers).items()
@@ -83,10 +84,10 @@ class Bench:
 
     def predict(self) -> dict[str, Figures]:
         model, text = self._trained(), self._part(300)
-        if not (self._folder / "model.pt").exists():
+        if self._forms and not (self._folder / "model.pt").exists():
             self._peer_finetune("tuned", 60, 1)
         results = {"glossax": {"pieces_per_second": self._own("prediction_rate", model, text)}}
-        for form in FORMS:
+        for form in self._forms:
             results[form] = {
                 "pieces_per_second": self._peer("predict", form, "prediction", input=text)["pieces_per_second"]
             }
@@ -176,6 +177,7 @@ def main() -> None:
     parser.add_argument("--treebank", default="ud:wo_wtb/train", help="a CoNLL-U file")
     parser.add_argument("--model", default=MBERT, help="a hub id or a Hugging Face folder")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
+    parser.add_argument("--peers", nargs="*", choices=FORMS, default=FORMS, help="`command` always has the tuned one")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the numbers of sentences (a GPU multiplies them by 8 more)"

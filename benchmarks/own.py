@@ -27,6 +27,10 @@ def machine(model: str) -> dict[str, object]:
     }
 
 
+def device() -> dict[str, object]:
+    return {"platform": jax.default_backend(), "kind": jax.devices()[0].device_kind, "count": jax.device_count()}
+
+
 def product_rate(precision: str) -> float:
     return float(rates({"": product_turn(precision)}, 2)[""].max())
 
@@ -42,5 +46,5 @@ def prediction_rate(model: str, treebank: str) -> float:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (machine, product_rate, prediction_rate)}
+    jobs = {job.__name__: job for job in (device, machine, product_rate, prediction_rate)}
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

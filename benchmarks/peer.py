@@ -172,7 +172,7 @@ class Peer:
         return [order[first : first + size] for first in range(0, len(order), size)]
 
     def _precision(self) -> torch.autocast:
-        return torch.autocast(DEVICE, torch.bfloat16, enabled=self.args.precision == "bfloat16")
+        return torch.autocast(DEVICE, getattr(torch, self.args.precision), enabled=self.args.precision != "float32")
 
 
 def _padded(examples: Sequence[dict[str, list[int]]]) -> Batch:

@@ -19,6 +19,7 @@ from timing import Turn, rates, spread
 
 from glossax.devices import allocator, hardware, sharding
 from glossax.models import families
+from glossax.models.arrays import Params
 from glossax.models.layers import attention, products
 from glossax.models.model import SIZES, Model, new_model
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
@@ -71,9 +72,12 @@ def glossax_turn(model: Model, objective: Objective, batches: Batches, steps: in
     config.train.learning_rate = config.auto.learning_rate
     options = settings.read_settings(config, "pretrain").train
     params = model.params | {"head": objective.init_head(model.config, jax.random.key(1))}
-    stepper = Stepper(
-        functools.partial(objective.losses, model.config), params, options, steps=10**6, passes=1, mesh=mesh
-    )
+    losses = functools.partial(objective.losses, model.config)
+    stepper = Stepper(losses, params, options, steps=10**6, passes=1, mesh=mesh, dtype=model.config.dtype)
+    return turn_of_steps(stepper, params, batches, steps)
+
+
+def turn_of_steps(stepper: Stepper, params: Params, batches: Batches, steps: int) -> Turn:
     advance = stepper.compile(batches.at(1, batches.batch_size))
     state = stepper.initial_state(params)
 
@@ -122,6 +126,7 @@ def transformers_turn(model: Model, batches: Batches, steps: int) -> Turn | None
     if device == "cuda":
         peer.compile()
     optimizer = torch.optim.AdamW(peer.parameters(), lr=1e-5, fused=True)
+    dtype = model.config.dtype
 
     def turn() -> float:
         pieces = 0
@@ -130,7 +135,7 @@ def transformers_turn(model: Model, batches: Batches, steps: int) -> Turn | None
             labels = np.full(batch["ids"].shape, -100)
             rows, slots = np.nonzero(batch["gold_ids"] != packing.IGNORE)
             labels[rows, batch["picked"][rows, slots]] = batch["gold_ids"][rows, slots]
-            with torch.autocast(device, torch.bfloat16, enabled=model.config.dtype == "bfloat16"):
+            with torch.autocast(device, getattr(torch, dtype), enabled=dtype != "float32"):
                 ids = torch.tensor(batch["ids"], dtype=torch.long, device=device)
                 loss = peer(input_ids=ids, labels=torch.tensor(labels, device=device)).loss
             loss.backward()
@@ -154,7 +159,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="for each device (default: 4 on a CPU, else 64)")
     parser.add_argument("--length", type=int, help="of a row (default: 128 on a CPU, else 512)")
     parser.add_argument("--steps", type=int, help="in a round (default: 2 on a CPU, else 20)")
-    parser.add_argument("--precision", choices=("float32", "bfloat16"), help="default: what a run would choose")
+    parser.add_argument(
+        "--precision", choices=("float32", "bfloat16", "float16"), help="default: what a run would choose"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 

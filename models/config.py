@@ -2,7 +2,7 @@
 
 import dataclasses
 
-XLA, SPLASH, CUDNN = "XLA", "splash", "cuDNN"  # the attention kernels
+XLA, SPLASH, CUDNN, RECOMPUTED = "XLA", "splash", "cuDNN", "recomputed"  # the attention kernels
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import SPLASH, XLA, EncoderConfig
+from glossax.models.config import XLA, EncoderConfig
 from glossax.models.layers import attention
 from glossax.models.layers.activations import ACTIVATIONS
 from glossax.models.layers.dropout import Dropout
@@ -92,8 +92,7 @@ class Attention(nn.Module):
             dropout = Dropout(config.attention_dropout)
             mixed = attention.xla(query, key, value, segments, reach, lambda weights: dropout(weights, seeds))
         else:
-            fused = attention.splash if config.kernel == SPLASH else attention.cudnn
-            mixed = fused(query, key, value, segments, reach)
+            mixed = attention.FUSED[config.kernel](query, key, value, segments, reach)
         return dense(config, config.width, "output", not modern)(mixed.reshape(-1, width))
 
 

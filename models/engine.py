@@ -31,7 +31,7 @@ class Graph(NamedTuple):
 
 
 class Engine(Protocol):
-    """Takes and returns NumPy arrays."""
+    """Takes NumPy arrays. It may return before it has computed its results, which `fetch` then waits for."""
 
     @property
     def devices(self) -> int:
@@ -58,3 +58,6 @@ class Engine(Protocol):
 
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
         """Runs any JAX function on the batch. Only JAX can do this."""
+
+    def fetch(self, results: Any) -> Any:
+        """Returns the results of `run`, `states` or `call` as NumPy arrays."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -96,7 +97,7 @@ class Runner:
         return {name: np.concatenate([own[name] for own in outputs])[:count] for name in graph.outputs}
 
     def run(self, what: Runnable, batch: Arrays) -> Any:
-        return _finite(self._bound(what)(batch))
+        return _finite(self.engine.fetch(self._bound(what)(batch)))
 
     def batch_size(self, rows: int, row_length: int) -> int:
         """Returns how many rows to run at once: enough to keep the devices busy, but not many more than `rows`."""
@@ -113,9 +114,15 @@ class Runner:
         self, run: Callable[[Arrays], Any], segments: Sequence[Arrays], limit: int | None
     ) -> Iterator[tuple[int, Any, slice]]:
         lengths = np.array([packing.length_of(segment) for segment in segments])
-        for rows, (row_count, row_length) in self._batches(lengths, limit):
-            filled = [packing.fill_row([segments[index] for index in row], row_length) for row in rows]
-            outputs = _finite(run(packing.stack_rows(filled, row_count)))
+
+        def started() -> Iterator[tuple[list[list[int]], Any]]:
+            for rows, (row_count, row_length) in self._batches(lengths, limit):
+                filled = [packing.fill_row([segments[index] for index in row], row_length) for row in rows]
+                yield rows, run(packing.stack_rows(filled, row_count))
+
+        # Each batch is started before the last one is read, so the device computes while the caller decodes.
+        for (rows, pending), _ in itertools.pairwise(itertools.chain(started(), [([], None)])):
+            outputs = _finite(self.engine.fetch(pending))
             for number, row in enumerate(rows):
                 row_outputs = _row(outputs, number)
                 for index, end in zip(row, np.cumsum(lengths[row]), strict=True):

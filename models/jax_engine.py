@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from glossax.devices import placement, sharding
+from glossax.devices import hardware, hosts, placement, sharding
 from glossax.models.arrays import Batch, Params
 from glossax.models.config import EncoderConfig
 from glossax.models.encoder import hidden_states
@@ -34,7 +34,7 @@ class JaxEngine:
 
     @property
     def pieces_at_once(self) -> int:
-        return 1024 if jax.default_backend() == "cpu" else 16384
+        return 16384 if hardware.is_accelerator() else 1024
 
     @property
     def compiles(self) -> bool:
@@ -54,7 +54,11 @@ class JaxEngine:
         return self.call(run, batch)
 
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
-        return placement.to_host(function(placement.to_devices(batch, self.row_sharding)))
+        results = function(placement.to_devices(batch, self.row_sharding))
+        return results if hosts.are_several() else jax.copy_to_host_async(results)
+
+    def fetch(self, results: Any) -> Any:
+        return placement.to_host(results)
 
     def _with(self, head: Params) -> "JaxEngine":
         return JaxEngine(self.params | {"head": head}, self.row_sharding)

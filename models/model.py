@@ -103,36 +103,16 @@ def new_config(size: str, tokenizer: Tokenizer, row_length: int) -> EncoderConfi
     )
 
 
-def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array, architecture: str = CAMEMBERT) -> Model:
-    """Returns a model with random weights and no head."""
-    config = new_config(size, tokenizer, row_length)
-    ids = {"pad_token_id": tokenizer.pad_id, "bos_token_id": tokenizer.cls_id, "eos_token_id": tokenizer.sep_id}
-    hf_config: dict[str, Any] = {"model_type": architecture, **ids}
-    if architecture == MODERNBERT:
-        config, params = _modernbert(config, key)
-        hf_config |= {"cls_token_id": tokenizer.cls_id, "sep_token_id": tokenizer.sep_id, "classifier_pooling": "mean"}
-    else:
-        config, params = _camembert(config, tokenizer.pad_id + 1, key)
-    return Model(
-        config=config, tokenizer=tokenizer, params={"encoder": params}, trained_length=row_length, hf_config=hf_config
-    )
+def with_architecture(config: EncoderConfig, architecture: str, pad_id: int) -> EncoderConfig:
+    """Returns the result of `new_config` as that of a CamemBERT, or of a ModernBERT with as many weights.
 
-
-def _camembert(config: EncoderConfig, offset: int, key: Array) -> tuple[EncoderConfig, Params]:
-    count = config.position_count + offset
-    config = dataclasses.replace(config, position_count=count, position_offset=offset, type_count=1)
-    params = encoder.init_encoder(config, key)
-    params["embeddings"]["positions"]["embedding"] = config.init_scale * _sinusoids(count, config.width)
-    params["embeddings"]["types"]["embedding"] = np.zeros((1, config.width), np.float32)
-    return config, params
-
-
-def _modernbert(config: EncoderConfig, key: Array) -> tuple[EncoderConfig, Params]:
-    """Returns the configuration and random weights of a ModernBERT with as many weights as this CamemBERT `config`.
-
-    Every third layer has global attention, and there is no dropout.
+    In the latter, every third layer has global attention, and there is no dropout.
     """
-    config = dataclasses.replace(
+    if architecture != MODERNBERT:
+        offset = pad_id + 1
+        count = config.position_count + offset
+        return dataclasses.replace(config, position_count=count, position_offset=offset, type_count=1)
+    return dataclasses.replace(
         config,
         mlp_width=64 * round(config.mlp_width * 2 / 3 / 64),
         position_count=8192,
@@ -141,12 +121,27 @@ def _modernbert(config: EncoderConfig, key: Array) -> tuple[EncoderConfig, Param
         attention_dropout=0.0,
         modern=Modern(is_local=tuple(index % 3 > 0 for index in range(config.layers))),
     )
+
+
+def new_model(size: str, tokenizer: Tokenizer, row_length: int, key: Array, architecture: str = CAMEMBERT) -> Model:
+    """Returns a model with random weights and no head."""
+    config = with_architecture(new_config(size, tokenizer, row_length), architecture, tokenizer.pad_id)
     params = encoder.init_encoder(config, key)
-    # The residual stream is never normalised, so the layers that write to it start small (Radford et al. 2019).
-    for layer in (params[f"layer_{index + 1}"] for index in range(config.layers)):
-        for module in (layer["attention"]["output"], layer["mlp_out"]):
-            module["kernel"] = module["kernel"] * (2 * config.layers) ** -0.5
-    return config, params
+    ids = {"pad_token_id": tokenizer.pad_id, "bos_token_id": tokenizer.cls_id, "eos_token_id": tokenizer.sep_id}
+    hf_config: dict[str, Any] = {"model_type": architecture, **ids}
+    if config.modern:
+        hf_config |= {"cls_token_id": tokenizer.cls_id, "sep_token_id": tokenizer.sep_id, "classifier_pooling": "mean"}
+        # The residual stream is never normalised, so the layers that write to it start small (Radford et al. 2019).
+        for layer in (params[f"layer_{index + 1}"] for index in range(config.layers)):
+            for module in (layer["attention"]["output"], layer["mlp_out"]):
+                module["kernel"] = module["kernel"] * (2 * config.layers) ** -0.5
+    else:
+        tables = params["embeddings"]
+        tables["positions"]["embedding"] = config.init_scale * _sinusoids(config.position_count, config.width)
+        tables["types"]["embedding"] = np.zeros((1, config.width), np.float32)
+    return Model(
+        config=config, tokenizer=tokenizer, params={"encoder": params}, trained_length=row_length, hf_config=hf_config
+    )
 
 
 def _sinusoids(count: int, width: int) -> np.ndarray:

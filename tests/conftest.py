@@ -23,12 +23,15 @@ os.environ.setdefault(
 # Tracing makes many small objects, and collecting them at the usual rate takes a tenth of the suite's time.
 gc.set_threshold(100_000, 20, 100)
 
+import jax  # noqa: E402
+
 import glossax  # noqa: E402
 from glossax.cli import main  # noqa: E402
 from glossax.models import huggingface  # noqa: E402
 from glossax.studies.cells import worker  # noqa: E402
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from glossax.train import loop  # noqa: E402
+from glossax.train.step import Stepper  # noqa: E402
 from glossax.workflows.training import segmenters  # noqa: E402
 from tests import made_up, samples, untrained  # noqa: E402
 
@@ -150,14 +153,23 @@ def data(tmp_path_factory):
     return made_up.write_all(tmp_path_factory.mktemp("data"))
 
 
+def _lower_for_accelerators_too(stepper, example):
+    traced = stepper.trace(example)
+    with jax.set_mesh(stepper._mesh):
+        traced.lower(lowering_platforms=("tpu", "cuda"))
+        return traced.lower()
+
+
 @pytest.fixture(scope="session")
 def trained(pretrained, data):
-    """Gives the finished run of a preset, which is made the first time."""
+    """Gives the finished run of a preset, which is made the first time. Its step must also lower for TPU and CUDA."""
 
     @functools.cache
     def run(preset):
         folder = pretrained.parent / preset
-        assert main(made_up.command(preset, pretrained, data, folder)) == 0
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Stepper, "lower", _lower_for_accelerators_too)
+            assert main(made_up.command(preset, pretrained, data, folder)) == 0
         return folder
 
     return run

@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 
 from glossax.configs import keys
 from glossax.configs.keys.key import Kind
-from glossax.messages import UserError
+from glossax.messages import UserError, note, warn
 from glossax.storage import buckets
 from glossax.text.sources import locate
 
 HOME = "glossax-launch"  # the bundle's folder on a worker, relative to the home directory
 SCRIPT = f"{HOME}/worker.sh"
+
+_MISTAKE = 2  # the exit status of a UserError
 
 _PROJECT = """[project]
 name = "glossax"
@@ -111,15 +113,33 @@ def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _config_values(arguments: Sequence[str]) -> dict[str, Any]:
-    """Returns the validated config values, from a `--dry_run` of the command.
-
-    The dry run is a subprocess because validation imports JAX, which would enlarge this process.
-    """
-    command = [sys.executable, "-P", "-m", "glossax", *arguments, "--dry_run"]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    """Returns the validated config values."""
+    done = _dry_run(arguments)
     if done.returncode:
-        raise UserError(done.stderr.strip().rpartition("error: ")[2])
+        raise UserError(_error_of(done))
     return json.loads(done.stdout)
+
+
+def check_fit(arguments: Sequence[str], accelerator: str) -> None:
+    """Prints the run's plan for a slice, or raises UserError if the run cannot fit on it."""
+    note(f"planning the run for a {accelerator}, which may take a minute")
+    done = _dry_run([*arguments, f"--device={accelerator}"])
+    if done.returncode == _MISTAKE:
+        raise UserError(_error_of(done))
+    if done.returncode:  # as when only the workers may read the model's bucket
+        warn(f"the run could not be planned, so it may not fit: {_error_of(done)}")
+    else:
+        note(done.stdout.strip())
+
+
+def _dry_run(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    """It is a subprocess because it imports JAX, which would enlarge this process."""
+    command = [sys.executable, "-P", "-m", "glossax", *arguments, "--dry_run"]
+    return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
+
+def _error_of(done: subprocess.CompletedProcess[str]) -> str:
+    return done.stderr.strip().rpartition("error: ")[2]
 
 
 def _source_files() -> Iterator[tuple[str, Path]]:

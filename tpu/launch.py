@@ -61,7 +61,10 @@ def launch(target: Slice, request: Request, arguments: Sequence[str]) -> None:
         request = dataclasses.replace(request, runtime=request.runtime or known[0])
     elif request.spot or request.queued or request.runtime:
         raise UserError("--spot, --queued and --runtime are for a new slice, which needs a --type")
-    _Launch(target, request, bundle.check(arguments, is_new_machine=bool(request.accelerator))).run()
+    command = bundle.check(arguments, is_new_machine=bool(request.accelerator))
+    if request.accelerator and known:
+        bundle.check_fit(arguments, request.accelerator)
+    _Launch(target, request, command).run()
 
 
 class _Launch:

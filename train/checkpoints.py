@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -23,6 +24,18 @@ PARTS = (_COMMITTED, "_CHECKPOINT_METADATA", *State._fields)  # all that orbax p
 _STEP = re.compile("[1-9][0-9]*")  # the name of a checkpoint's folder
 
 
+class _Handler(ocp.PyTreeCheckpointHandler):
+    """Holds a checkpoint back from being committed until `before_commit` has returned."""
+
+    def __init__(self) -> None:
+        super().__init__(use_compression=False)  # floats barely compress, and trying takes longer than writing them
+        self.before_commit: Callable[[], object] = lambda: None
+
+    def finalize(self, directory: epath.Path) -> None:
+        self.before_commit()
+        super().finalize(directory)
+
+
 class Checkpoints:
     """Keeps the latest two checkpoints, and those at multiples of `keep_every`. Each is written atomically."""
 
@@ -30,16 +43,28 @@ class Checkpoints:
         self._folder, self._keep_every = _absolute(folder), keep_every
         # In a bucket, orbax's own cleaning would delete every folder that is not a whole checkpoint, such as `initial`.
         in_bucket = buckets.is_remote(folder)
-        options = ocp.CheckpointManagerOptions(enable_async_checkpointing=False, cleanup_tmp_directories=not in_bucket)
-        # Floats barely compress, and trying takes longer than writing them.
-        handlers = {name: ocp.PyTreeCheckpointHandler(use_compression=False) for name in State._fields}
-        self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
+        options = ocp.CheckpointManagerOptions(cleanup_tmp_directories=not in_bucket)
+        self._handler, registry = _Handler(), ocp.handlers.DefaultCheckpointHandlerRegistry()
+        for name in State._fields:
+            registry.add(name, ocp.args.PyTreeSave, self._handler)
+        self._manager = ocp.CheckpointManager(self._folder, options=options, handler_registry=registry)
+        self._is_saving = False
         self._delete(self._unfinished_steps() if in_bucket and hosts.is_leader() else [])
 
-    def save(self, step: int, state: State) -> None:
+    def save(self, step: int, state: State, before_commit: Callable[[], object] = lambda: None) -> None:
+        """Copies the state to the host, and returns while a thread writes it. That thread calls `before_commit`."""
+        self.wait()
+        self._handler.before_commit = before_commit
         items = {name: ocp.args.PyTreeSave(value) for name, value in state._asdict().items()}
         self._manager.save(step, args=ocp.args.Composite(**items), force=True)
-        self.prune(keep_latest=2)
+        self._is_saving = True
+
+    def wait(self) -> None:
+        """Returns once the last checkpoint is committed, or raises its error. All hosts must call this."""
+        if self._is_saving:
+            self._is_saving = False
+            self._manager.wait_until_finished()
+            self.prune(keep_latest=2)
 
     def restore_latest(self, abstract: State) -> tuple[int, State] | None:
         """Returns (step, state) of the latest checkpoint that can be read, and deletes any later ones.

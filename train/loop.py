@@ -12,24 +12,23 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
-import jax
-from jax import Array
 from jax.sharding import Mesh
 
 from glossax.configs.keys.training import TrainOptions
-from glossax.devices import allocator, hardware, hosts, sharding
+from glossax.devices import allocator, hardware, hosts, out_of_memory, sharding
 from glossax.messages import format_scores, note, plural
 from glossax.models.arrays import Params
 from glossax.models.model import Model
 from glossax.tasks.task import Metric
 from glossax.text import packing
+from glossax.train import ahead, passes
 from glossax.train.batches import Mixture
-from glossax.train.checkpoints import Checkpoints
 from glossax.train.folder.run_folder import Best, RunFolder
 from glossax.train.log import Log
-from glossax.train.step import Losses, Schedule, State, Stepper
+from glossax.train.meter import Meter
+from glossax.train.saving import Saver
+from glossax.train.step import Advance, Losses, Schedule, State, Stepper
 
 # An evaluation is followed by a checkpoint only if the last one is this old. At base size a checkpoint takes seconds,
 # which on an accelerator is as long as an epoch of a small data set.
@@ -48,7 +47,9 @@ class Job:
     evaluate: Callable[[Model], dict[str, float]] | None  # returns dev scores
     metric: Metric
     flops_per_piece: float
-    rows_per_pass: int  # how many rows fit on one device at once
+    dtype: str  # of the products in `losses`
+    rows_per_pass: int  # an estimate of how many rows fit on one device at once
+    has_corpus: bool = False  # whether its batches come from a corpus, and so may be built in other processes
     on_best: Callable[[], None] = lambda: None
     may_keep_start: bool = False  # whether the initial model competes to be the best
     later_wins_ties: bool = False  # a small dev set is often perfect long before the model has finished learning
@@ -58,23 +59,13 @@ class Job:
 class Plan:
     steps: int
     eval_every: int
-    passes: int  # how many micro-batches are accumulated into a step
-    row_count: int  # rows in a step, including empty ones added so that they divide among passes and devices
 
 
-def make_plan(job: Job, options: TrainOptions, mesh: Mesh) -> Plan:
+def make_plan(job: Job, options: TrainOptions) -> Plan:
     per_epoch = job.batches.steps_per_epoch
     steps = options.steps or max(round((options.epochs or 0) * per_epoch), 1)
     # By default, evaluate after the fewest whole epochs that make 10 steps, and at least every 2,000 steps.
-    eval_every = options.eval_every or min(packing.round_up(10, per_epoch), 2000)
-    shards = sharding.row_shards(mesh)
-    passes = options.accumulation or math.ceil(options.batch_size / (job.rows_per_pass * shards))
-    return Plan(
-        steps=steps,
-        eval_every=eval_every,
-        passes=passes,
-        row_count=packing.round_up(options.batch_size, passes * shards),
-    )
+    return Plan(steps=steps, eval_every=options.eval_every or min(packing.round_up(10, per_epoch), 2000))
 
 
 def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
@@ -82,76 +73,101 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
 
     Raises KeyboardInterrupt after saving if it is interrupted, and FloatingPointError if the training diverges.
     """
-    plan = make_plan(job, options, mesh)
+    plan = make_plan(job, options)
     _announce(job, plan, options)
 
-    with contextlib.closing(Checkpoints(run.steps, options.keep_every)) as checkpoints:
+    with contextlib.ExitStack() as stack:
+        saver = stack.enter_context(contextlib.closing(Saver(run, job.to_model, options.keep_every)))
         params = job.take_params()
         stepper = Stepper(
-            job.losses, params, options, steps=plan.steps, passes=plan.passes, mesh=mesh, frozen=job.frozen
+            job.losses, params, options, steps=plan.steps, passes=1, mesh=mesh, frozen=job.frozen, dtype=job.dtype
         )
-        step, state = checkpoints.restore_latest(stepper.abstract_state) or (0, stepper.initial_state(params))
-        saved = step
-        if step:
-            note(f"resuming from step {step}")
+        state = saver.restore(stepper.abstract_state) or stepper.initial_state(params)
         del params
-        own_rows = stepper.own_rows(plan.row_count)
-        advance = stepper.compile(*(part.at(1, plan.row_count) for part in job.batches.parts))
-        best = run.read_best()
-        if best is None and job.evaluate and job.may_keep_start:
-            at_start: dict[str, float] = {}
-            best = _keep_if_best(job, run, state, 0, None, at_start)
-            note(f"step 0, dev: {format_scores(at_start)}")
+        if step := saver.last_checkpoint:
+            note(f"resuming from step {step}")
+        advance, row_count, own_rows = _compile(job, options, stepper, mesh)
+        if saver.best is None and job.evaluate and job.may_keep_start:
+            note(f"step 0, dev: {format_scores(_evaluate(job, saver, state, 0))}")
         memory = allocator.Watcher()
         memory.check()
 
-        with contextlib.closing(Log(run, done=step, steps=plan.steps)) as log, _deferred_interrupt() as interrupt:
-            state_bytes = sharding.bytes_per_device((state, stepper.frozen))
-            meter = _Meter(job, plan, options, hardware.peak_flops(mesh), state_bytes, log)
-            timer = _CheckpointTimer(interrupt, options.checkpoint_minutes, mesh)
-            try:
-                while step < plan.steps and not _out_of_patience(step, best, plan, options):
-                    step += 1
-                    batch = job.batches.at(step, plan.row_count, (step - 1) / plan.steps, own_rows)
-                    state, metrics = advance(state, batch)
-                    meter.submit(step, metrics)
-                    memory.check()
+        pieces = len(own_rows) * job.batches.parts[0].rows.row_length
+        workers = ahead.worker_count(pieces) if job.has_corpus else 0
+        batches = ahead.batches(job.batches, step, plan.steps, row_count, own_rows, workers)
+        stack.callback(batches.close)
+        log = stack.enter_context(contextlib.closing(Log(run, done=step, steps=plan.steps)))
+        interrupt = stack.enter_context(_deferred_interrupt())
+        timer = _CheckpointTimer(interrupt, options.checkpoint_minutes, mesh)
+        meter = Meter(
+            log=log,
+            log_every=options.log_every,
+            schedule=Schedule.of(options, plan.steps),
+            steps_per_epoch=job.batches.steps_per_epoch,
+            state_bytes=sharding.bytes_per_device((state, stepper.frozen)),
+            peak_speed=peak / job.flops_per_piece if (peak := hardware.peak_flops(mesh)) else None,
+        )
+        try:
+            while step < plan.steps and not _out_of_patience(step, saver.best, plan, options):
+                step += 1
+                state, metrics = advance(state, next(batches))
+                meter.submit(step, metrics)
+                memory.check()
 
-                    is_urgent = timer.wants_checkpoint()
-                    evaluating = step == plan.steps or _every(plan.eval_every, step)
-                    intervals = (plan.steps, options.checkpoint_every, options.keep_every)
-                    saving = any(_every(interval, step) for interval in intervals)
-                    if not (is_urgent or evaluating or saving):
-                        continue
+                is_urgent = timer.wants_checkpoint()
+                evaluating = step == plan.steps or _every(plan.eval_every, step)
+                intervals = (plan.steps, options.checkpoint_every, options.keep_every)
+                saving = any(_every(interval, step) for interval in intervals)
+                if not (is_urgent or evaluating or saving):
+                    continue
 
-                    # Wait for this step's metrics, so that nothing is saved from a step that has diverged.
-                    with meter.paused() as dev:
-                        allocator.release()
-                        if evaluating:
-                            best = _keep_if_best(job, run, state, step, best, dev)
-                    if evaluating and not options.checkpoint_every:
-                        saving = timer.wants_checkpoint_after_evaluation() or saving
-                    if saving or is_urgent or _out_of_patience(step, best, plan, options):
-                        log.flush()
-                        run.publish()
-                        checkpoints.save(step, state)
-                        saved = step
-                        timer.restart_clock()
-                        if hosts.highest(interrupt.is_set()):
-                            raise KeyboardInterrupt(f"saved step {step}; the same command resumes the run")
+                # Wait for this step's metrics, so that nothing is saved from a step that has diverged.
+                with meter.paused() as dev:
                     allocator.release()
-                    meter.restart_clock()
-            except FloatingPointError as error:
-                raise FloatingPointError(
-                    f"training diverged: {error}. {run}@{saved} is the last checkpoint, and was left as it is. "
-                    "Try a lower train.learning_rate in a new --workdir"
-                ) from None
+                    if evaluating:
+                        dev.update(_evaluate(job, saver, state, step))
+                if evaluating and not options.checkpoint_every:
+                    saving = timer.wants_checkpoint_after_evaluation() or saving
+                if saving or is_urgent or _out_of_patience(step, saver.best, plan, options):
+                    log.flush()
+                    saver.save(step, state)
+                    timer.restart_clock()
+                    if hosts.highest(interrupt.is_set()):
+                        saver.wait()
+                        raise KeyboardInterrupt(f"saved step {step}; the same command resumes the run")
+                allocator.release()
+                meter.restart_clock()
+        except FloatingPointError as error:
+            saver.save_best()
+            remedy = "train.precision=float32 or a lower" if job.dtype == "float16" else "a lower"
+            raise FloatingPointError(
+                f"training diverged: {error}. {run}@{saver.last_checkpoint} is the last checkpoint, and was left as "
+                f"it is. Try {remedy} train.learning_rate in a new --workdir"
+            ) from None
+        saver.finish()
 
-        if best and best.step == 0:
-            note("no step improved on the initial model's dev score, so that model is kept")
-        if best and step < plan.steps:
-            note(f"stopped early at step {step}: dev {job.metric.name} has not improved since step {best.step}")
-        checkpoints.prune(keep_latest=1)
+    if (best := saver.best) and best.step == 0:
+        note("no step improved on the initial model's dev score, so that model is kept")
+    if best and step < plan.steps:
+        note(f"stopped early at step {step}: dev {job.metric.name} has not improved since step {best.step}")
+
+
+def _compile(job: Job, options: TrainOptions, stepper: Stepper, mesh: Mesh) -> tuple[Advance, int, set[int]]:
+    """Compiles the step with the largest passes that fit. Also returns a batch's size, and this host's rows of it."""
+    splits = list(passes.splits(options, job.rows_per_pass, sharding.row_shards(mesh)))
+    for split in splits:
+        stepper = stepper.with_passes(split.passes)
+        try:
+            advance = stepper.compile(*(part.at(1, split.row_count, own=()) for part in job.batches.parts))
+            break
+        except Exception as error:  # a TPU's compiler has its own error for a step that does not fit
+            if split == splits[-1] or not out_of_memory.shortage(error):
+                raise
+    if split.passes > 1:
+        note(f"each step is accumulated over {split.passes} passes")
+    if empty := split.row_count - options.batch_size:
+        note(f"each step has {plural(empty, 'empty row')}; train.batch_size={split.row_count} would cost no more")
+    return advance, split.row_count, stepper.own_rows(split.row_count)
 
 
 def _every(interval: int | None, step: int) -> bool:
@@ -164,22 +180,18 @@ def _out_of_patience(step: int, best: Best | None, plan: Plan, options: TrainOpt
     return (step - best.step) // plan.eval_every >= options.patience
 
 
-def _keep_if_best(
-    job: Job, run: RunFolder, state: State, step: int, best: Best | None, dev: dict[str, float]
-) -> Best | None:
-    """Puts the dev scores in `dev`, and saves the model if it is the best so far, or if there is no dev data."""
-    model = job.to_model(state.params)
-    if job.evaluate:
-        dev.update(job.evaluate(model))
-    score = dev.get(job.metric.name)
+def _evaluate(job: Job, saver: Saver, state: State, step: int) -> dict[str, float]:
+    """Returns the dev scores. Keeps the parameters if they are the best so far, or if there is no dev data."""
+    dev = job.evaluate(job.to_model(state.params)) if job.evaluate else {}
+    best, score = saver.best, dev.get(job.metric.name)
     # When a resumed run repeats the best step, the new model replaces the old whatever its score, to match the log.
     if best is not None and best.step != step and best.score is not None and score is not None:
         gain = job.metric.gain(score, best.score)
         if gain < 0 or (gain == 0 and not job.later_wins_ties):
-            return best
-    run.save_best(model, Best(step, score))
+            return dev
+    saver.keep(state.params, Best(step, score))
     job.on_best()
-    return Best(step, score)
+    return dev
 
 
 def _announce(job: Job, plan: Plan, options: TrainOptions) -> None:
@@ -195,79 +207,6 @@ def _announce(job: Job, plan: Plan, options: TrainOptions) -> None:
         f"({plural(plan.steps, 'step')} of {plural(options.batch_size, 'row')}; "
         f"a row holds {row_length} pieces and is {pieces / (round(row_count) * row_length):.0%} full)"
     )
-    if plan.passes > 1:
-        note(f"each step is accumulated over {plan.passes} passes")
-    empty = plan.row_count - options.batch_size
-    if empty:
-        note(f"each step has {plural(empty, 'empty row')}; train.batch_size={plan.row_count} would cost no more")
-
-
-class _Pending(NamedTuple):
-    step: int
-    metrics: dict[str, Array]
-
-
-@dataclasses.dataclass
-class _Meter:
-    """Reads each step's metrics while the next one runs, so that the devices never wait for the host."""
-
-    job: Job
-    plan: Plan
-    options: TrainOptions
-    peak_flops: float | None
-    state_bytes: int
-    log: Log
-
-    def __post_init__(self) -> None:
-        self._schedule = Schedule.of(self.options, self.plan.steps)
-        self._pending: _Pending | None = None
-        self._pieces, self._seconds = 0, 0.0  # since the last logged step
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
-        self._clock = time.perf_counter()
-
-    def submit(self, step: int, metrics: dict[str, Array]) -> None:
-        if self._pending:
-            self._record(self._pending.step, self._read(self._pending), {})
-        self._pending = _Pending(step, metrics)
-
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[dict[str, float]]:
-        """Wait for the latest step, and log it with whatever dev scores are put in the yielded dict."""
-        assert self._pending
-        pending, self._pending = self._pending, None
-        values = self._read(pending)
-        dev: dict[str, float] = {}
-        yield dev
-        self._record(pending.step, values, dev)
-
-    def _read(self, pending: _Pending) -> dict[str, float]:
-        values = {name: value.item() for name, value in jax.device_get(pending.metrics).items()}
-        for name, value in reversed(values.items()):
-            if not math.isfinite(value):
-                raise FloatingPointError(f"non-finite {name.replace('_', ' ')} ({value}) at step {pending.step}")
-        self._pieces += values.pop("pieces")
-        self._seconds += time.perf_counter() - self._clock
-        self.restart_clock()
-
-        speed = self._pieces / self._seconds
-        peak = self._schedule.encoder_peak or self._schedule.head_peak
-        values |= {
-            "learning_rate": peak * self._schedule.share(pending.step - 1),
-            "epoch": pending.step / self.job.batches.steps_per_epoch,
-            "tokens_per_second": speed,
-            "state_bytes_per_device": self.state_bytes,
-        }
-        if self.peak_flops:
-            values["mfu"] = 100 * speed * self.job.flops_per_piece / self.peak_flops
-        self.log.advance(pending.step, values)
-        return values
-
-    def _record(self, step: int, values: dict[str, float], dev: dict[str, float]) -> None:
-        if dev or step == self.plan.steps or _every(self.options.log_every, step):
-            self.log.write(step, values, dev or None)
-            self._pieces, self._seconds = 0, 0.0
 
 
 class _CheckpointTimer:

@@ -1,29 +1,57 @@
-"""Estimates how many rows a device can take in one pass (micro-batch) of a training step."""
+"""Splits a training step into passes (micro-batches) that fit in a device's memory."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 
+from glossax.configs.keys.training import TrainOptions
+from glossax.devices import hardware
 from glossax.models.config import XLA, EncoderConfig
 from glossax.models.encoder import encoder_shapes
+from glossax.text.packing import round_up
 
-# Each weight has five float32 values: itself, Adam's two moments, its gradient, and its accumulated gradient. It also
-# has a copy in bfloat16.
-_BYTES_PER_WEIGHT = 22
+# Each weight has six float32 values: itself, Adam's two moments, its gradient, its accumulated gradient, and its value
+# in the best model. It also has a copy in half precision.
+_BYTES_PER_WEIGHT = 26
+
+
+class Split(NamedTuple):
+    passes: int
+    row_count: int  # rows in a step, including empty ones added so that they divide among passes and devices
+
+
+def splits(options: TrainOptions, rows_per_pass: int, shards: int) -> Iterator[Split]:
+    """Yields the splits to try in turn, until one fits: the estimate, and then ever smaller passes.
+
+    `shards` is the number of devices among which the rows of a pass are divided.
+    """
+    rows = math.ceil(options.batch_size / shards)
+    passes = options.accumulation or math.ceil(rows / rows_per_pass)
+    while True:
+        yield Split(passes, round_up(options.batch_size, passes * shards))
+        if options.accumulation or passes >= rows:
+            return
+        passes = min(2 * passes, rows)
 
 
 def rows_per_pass(config: EncoderConfig, row_length: int, state_shards: int = 1) -> int:
-    """Returns how many rows one device takes in a pass, for a run that does not set `train.accumulation`.
+    """Estimates how many rows one of this machine's devices takes in a pass. The state is split `state_shards` ways."""
+    if hardware.is_accelerator():
+        return rows_on_accelerator(config, row_length, state_shards, hardware.memory_limit())
+    return rows_on_cpu(config, row_length)
 
-    A CPU takes 1,024 pieces of a base-size model, and more of a smaller one. An accelerator takes the largest power of
-    two of rows that fits in memory beside its share of the training state, which is split `state_shards` ways. That is
-    an estimate from the sizes of arrays, and has not been measured.
-    """
-    if jax.default_backend() == "cpu":
-        return max(1024 * 12 * 768 // (config.layers * config.width * row_length), 1)
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 11e9)
+
+def rows_on_cpu(config: EncoderConfig, row_length: int) -> int:
+    """1,024 pieces of a base-size model, and more of a smaller one. Larger passes are no faster."""
+    return max(1024 * 12 * 768 // (config.layers * config.width * row_length), 1)
+
+
+def rows_on_accelerator(config: EncoderConfig, row_length: int, state_shards: int, memory: float) -> int:
+    """The largest power of two that fits in `memory` bytes beside the device's share of the training state."""
     weights = sum(leaf.size for leaf in jax.tree.leaves(encoder_shapes(config)))
-    free = limit - _BYTES_PER_WEIGHT * weights / state_shards
+    free = memory - _BYTES_PER_WEIGHT * weights / state_shards
     rows = free / (row_length * _activation_bytes(config, row_length))
     return 2 ** int(math.log2(max(rows, 1)))
 
@@ -33,7 +61,7 @@ def _activation_bytes(config: EncoderConfig, row_length: int) -> float:
 
     The constant factors come from counting the arrays that JAX saves.
     """
-    layer = (84 if config.dtype == "bfloat16" else 128) * config.width * (1.4 if config.modern else 1)
+    layer = (128 if config.dtype == "float32" else 84) * config.width * (1.4 if config.modern else 1)
     if config.kernel == XLA:
         layer += 18 * config.heads * row_length
     if config.remat:

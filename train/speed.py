@@ -41,7 +41,7 @@ def measure(config: EncoderConfig, options: TrainOptions, row_length: int, mesh:
 
     params = {"encoder": encoder.init_encoder(layer, jax.random.key(0))}
     options = dataclasses.replace(options, learning_rate=1e-4)  # the run's own rate may not be chosen yet
-    stepper = Stepper(losses, params, options, steps=10**6, passes=1, mesh=mesh)
+    stepper = Stepper(losses, params, options, steps=10**6, passes=1, mesh=mesh, dtype=dtype)
     started = time.perf_counter()
     advance = stepper.compile(batch)
     compile_seconds = time.perf_counter() - started

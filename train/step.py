@@ -1,5 +1,6 @@
 """One optimiser step as a pure function, and its compilation for a mesh."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,16 +14,23 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from glossax.configs.keys.training import TrainOptions
-from glossax.devices import hardware, placement, sharding
+from glossax.devices import hardware, hosts, placement, sharding
 from glossax.models.arrays import Batch, Params
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays, is_target
 
 Losses = Callable[[Params, Batch], dict[str, Array]]
 
+# In float16 the loss is scaled by the larger of these two, so that small gradients do not round to zero.
+_LEAST_LOSS_SCALE, _LOSS_SCALE_PER_TARGET = 2.0**13, 8.0
+_BACK_OFF = 32  # the factor by which the scale falls after an overflow
+
 
 class State(NamedTuple):
     params: Params
     optimizer: Any
+
+
+Advance = Callable[[State, Arrays], tuple[State, dict[str, Array]]]  # takes a step, and returns its metrics too
 
 
 class Schedule(NamedTuple):
@@ -97,7 +105,7 @@ def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Ar
     Each summed loss is divided by its number of targets in the whole batch, so the result does not depend on the
     passes.
     """
-    counts = {name: jnp.maximum(jnp.sum(batch[name] != IGNORE), 1) for name in batch if is_target(name)}
+    counts = _target_counts(batch)
 
     @jax.value_and_grad
     def one_pass(params: Params, rows: Batch) -> Array:
@@ -110,6 +118,41 @@ def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Ar
         return jax.tree.map(jnp.add, totals, one_pass(params, rows)), None
 
     return jax.lax.scan(accumulate, (jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)), batch)[0]
+
+
+def with_loss_scaling(losses: Losses, params: Params, batch: Batch) -> tuple[Array, Params, Array]:
+    """As `loss_and_gradients`, for float16 (Micikevicius et al. 2018). Also returns the scale that it used.
+
+    A batch whose gradients overflow is computed again at a lower scale. So no batch is skipped, and the scale is not
+    part of the state: a step stays a pure function, and a checkpoint can be resumed in any precision.
+    """
+    Attempt = tuple[Array, Params, Array]
+
+    def attempt(last: Attempt) -> Attempt:
+        scale = last[2] / _BACK_OFF
+
+        def scaled(params: Params, rows: Batch) -> dict[str, Array]:
+            return {name: scale * total for name, total in losses(params, rows).items()}
+
+        loss, gradients = jax.tree.map(lambda value: value / scale, loss_and_gradients(scaled, params, batch))
+        return loss, gradients, scale
+
+    def has_overflowed(last: Attempt) -> Array:
+        loss, gradients, scale = last
+        return jnp.isfinite(loss) & ~jnp.isfinite(_norm(gradients)) & (scale > 1)
+
+    targets = jnp.max(jnp.stack(list(_target_counts(batch).values())))
+    first_scale = jnp.maximum(_LEAST_LOSS_SCALE, _LOSS_SCALE_PER_TARGET * targets)
+    unknown = jax.tree.map(lambda value: jnp.full_like(value, jnp.nan), params)
+    return jax.lax.while_loop(has_overflowed, attempt, (jnp.zeros(()), unknown, first_scale * _BACK_OFF))
+
+
+def _target_counts(batch: Batch) -> dict[str, Array]:
+    return {name: jnp.maximum(jnp.sum(batch[name] != IGNORE), 1) for name in batch if is_target(name)}
+
+
+def _norm(gradients: Params) -> Array:
+    return jnp.sqrt(sum(jnp.vdot(gradient, gradient) for gradient in jax.tree.leaves(gradients)))
 
 
 class Stepper:
@@ -129,7 +172,9 @@ class Stepper:
         passes: int,
         mesh: Mesh,
         frozen: Params | None = None,
+        dtype: str = "float32",
     ) -> None:
+        self._scales_loss = dtype == "float16"
         self.frozen = sharding.place(frozen or {}, mesh)
         self._losses, self._options, self._passes, self._mesh = losses, options, passes, mesh
         schedule = Schedule.of(options, steps)
@@ -147,18 +192,35 @@ class Stepper:
         params = placement.to_devices(params, self._shardings.params)
         return State(params, jax.jit(self._init_optimizer, out_shardings=self._shardings.optimizer)(params))
 
-    def compile(self, *examples: Arrays) -> Callable[[State, Arrays], tuple[State, dict[str, Array]]]:
-        """Compiles the step for batches shaped like any of `examples`. The step donates the state that it is given."""
+    def with_passes(self, passes: int) -> "Stepper":
+        stepper = copy.copy(self)
+        stepper._passes = passes
+        return stepper
+
+    def compile(self, *examples: Arrays) -> Advance:
+        """Compiles the step for batches shaped like any of `examples`. The step donates the state that it is given.
+
+        Raises MemoryError if it would not fit. Linux would grant the memory, and later kill the process silently.
+        """
         kinds = {frozenset(example): example for example in examples}
         compiled = {kind: self.lower(example).compile() for kind, example in kinds.items()}
-        for program in compiled.values():
-            hardware.check_fits(program)
+        needed, limit = max(map(self.bytes_needed, compiled.values())), hardware.memory_limit()
+        if hosts.highest(needed > limit):
+            raise MemoryError(f"a step needs {needed / 1e9:.1f} GB, and a device has {limit / 1e9:.1f}")
         return lambda state, batch: compiled[frozenset(batch)](state, self.frozen, self._schedule, self._place(batch))
 
-    def lower(self, example: Arrays, platform: str | None = None) -> jax.stages.Lowered:
+    def bytes_needed(self, step: jax.stages.Compiled) -> int:
+        """Returns one device's memory in training: that of the compiled step, and a copy of the best parameters."""
+        return hardware.program_bytes(step) + sharding.bytes_per_device(self.abstract_state.params)
+
+    def trace(self, example: Arrays) -> jax.stages.Traced:
         step, batch = jax.jit(self._step, donate_argnums=0, out_shardings=(self._shardings, None)), self._place(example)
         with jax.set_mesh(self._mesh):
-            traced = step.trace(self.abstract_state, self.frozen, self._schedule, batch)
+            return step.trace(self.abstract_state, self.frozen, self._schedule, batch)
+
+    def lower(self, example: Arrays, platform: str | None = None) -> jax.stages.Lowered:
+        traced = self.trace(example)
+        with jax.set_mesh(self._mesh):
             return traced.lower(lowering_platforms=(platform,) if platform else None)
 
     def own_rows(self, count: int) -> set[int]:
@@ -182,15 +244,19 @@ class Stepper:
             merged = unflatten_dict(flatten_dict(frozen) | flatten_dict(params))
             return self._losses(sharding.gathered(merged, self._mesh), rows)
 
-        loss, gradients = loss_and_gradients(losses, state.params, batch)
-        norm = jnp.sqrt(sum(jnp.vdot(gradient, gradient) for gradient in jax.tree.leaves(gradients)))
+        metrics: dict[str, Array] = {}
+        if self._scales_loss:
+            loss, gradients, metrics["loss_scale"] = with_loss_scaling(losses, state.params, batch)
+        else:
+            loss, gradients = loss_and_gradients(losses, state.params, batch)
+        norm = _norm(gradients)
         clip_norm = self._options.clip_norm
         if clip_norm is not None:
             # XLA fuses this factor into the update. `optax.clip_by_global_norm` would take an extra pass over memory.
             factor = clip_norm / jnp.maximum(norm, clip_norm)
             gradients = jax.tree.map(functools.partial(jnp.multiply, factor), gradients)
         updates, optimizer = make_optimizer(self._options, schedule).update(gradients, state.optimizer, state.params)
-        metrics = {"loss": loss, "gradient_norm": norm}
+        metrics |= {"loss": loss, "gradient_norm": norm}
         segments = batch.get("segments")
         if segments is not None:
             metrics |= {"pieces": jnp.sum(segments > 0), "sequences": jnp.sum(segments.max(axis=-1))}

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
@@ -79,11 +80,11 @@ class TrainableWeights:
     def join(self, trained: Params, rest: Params) -> Params:
         """Returns the model's full parameters from the two results of `split`, with LoRA merged into the kernels.
 
-        The trained embedding rows are written into the arrays of `rest`, in place.
+        If both are on the devices, so is the result.
         """
         flat = flatten_dict(trained, sep="/")
         for path in filter(self._is_narrowed, list(flat)):
-            rest[path][self.rows] = flat.pop(path)
+            flat[path] = _with_rows(rest[path], self.rows, flat[path])
         return unflatten_dict(adapters.merge_lora(rest | flat), sep="/")
 
     def _is_narrowed(self, path: str) -> bool:
@@ -91,6 +92,19 @@ class TrainableWeights:
 
     def _narrowed(self, flat: dict[str, Any]) -> Params:
         return unflatten_dict({p: x[self.rows] if self._is_narrowed(p) else x for p, x in flat.items()}, sep="/")
+
+
+def _with_rows(table: Any, rows: np.ndarray | None, values: Any) -> Any:
+    if isinstance(table, jax.Array):
+        return _with_rows_on_device(table, rows, values)
+    table = table.copy()
+    table[rows] = values
+    return table
+
+
+@jax.jit
+def _with_rows_on_device(table: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
+    return table.at[rows].set(values, indices_are_sorted=True, unique_indices=True)
 
 
 def rows_in(segments: Iterable[Arrays], piece_arrays: Sequence[str] = ("ids",)) -> np.ndarray:

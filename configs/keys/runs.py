@@ -57,6 +57,7 @@ RUN = (
     Key("data.test", str, None, "Scored once, with the best model.", kind=Kind.SPLIT),
     Key("data.group_copies", bool, True, "Keep copies of a text on one side when data is held out or cut into folds."),
     Key("data.max_length", int, 128, "Pieces in a row, or words if the encoder is frozen.", check=between(8, 8192)),
+    Key("auto.batch_size", int, 4, f"The fewest rows in a step of a run that {_CHOOSING} them.", check=POSITIVE),
     Key("auto.epochs", float, 10.0, f"The epochs of a run that {_CHOOSING} its length.", check=POSITIVE),
     Key("auto.min_steps", int, 100, f"The fewest steps of a run that {_CHOOSING} its length.", check=NOT_NEGATIVE),
     Key(

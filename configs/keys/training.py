@@ -16,7 +16,9 @@ def _key(default: Any, doc: str, **traits: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    batch_size: int = _key(4, "Rows in a step, over all devices. A row holds several sentences.", check=POSITIVE)
+    batch_size: int = _key(
+        None, "Rows in a step, over all devices. A row holds several sentences.", check=POSITIVE, if_unset=_CHOSEN
+    )
     steps: int | None = _key(
         None,
         "The length of the run. Give this or `train.epochs`; either wins over the preset's.",
@@ -72,10 +74,9 @@ class TrainOptions:
     fused_attention: bool = _key(True, "False always uses XLA's attention.", affects=Affects.NOTHING)
     precision: str = _key(
         "auto",
-        "`float32` or `bfloat16` products; parameters are always float32. `auto` is `bfloat16` on an accelerator. "
-        "On a CPU it is `float32`, except that models of width 512 or more train in `bfloat16` if the CPU has "
-        "`avx512_bf16`.",
-        check=one_of("auto", "float32", "bfloat16"),
+        "`float32`, `bfloat16` or `float16` products; parameters are always float32. "
+        "`auto` [suits the device](scaling.md#precision).",
+        check=one_of("auto", "float32", "bfloat16", "float16"),
         shared_with_tuning=True,
     )
     eval_every: int | None = _key(
@@ -92,7 +93,7 @@ class TrainOptions:
         "The number of micro-batches that a step is split into. Raise it if memory runs out.",
         check=POSITIVE,
         affects=Affects.NOTHING,
-        if_unset="from the model's size",
+        if_unset="as few as [fit](scaling.md#memory)",
     )
     remat: bool = _key(
         False,

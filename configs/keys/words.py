@@ -8,10 +8,10 @@ TREEBANK_TASKS = ("ud", "pos", "parse")
 
 # Such a preset leaves these keys unset, and each recipe has its own values for them.
 BY_RECIPE = (
+    "auto.batch_size",
     "auto.epochs",
     "auto.min_steps",
     "data.max_length",
-    "train.batch_size",
     "train.head_dropout",
     "train.head_learning_rate",
 )

@@ -82,10 +82,15 @@ def new_lora(kernels: Flat, rank: int, seed: int) -> Flat:
     return factors
 
 
+@jax.jit
+def _with_product(kernel: Array, down: Array, up: Array) -> Array:
+    return kernel + jnp.matmul(down, up, precision="highest")
+
+
 def merge_lora(flat: Flat) -> Flat:
     """Returns the parameters with each pair of LoRA factors multiplied and added into its kernel."""
     merged = dict(flat)
     for module in (path.removesuffix(f"/{LORA}/up") for path in flat if path.endswith(f"/{LORA}/up")):
-        down, up = (np.asarray(merged.pop(f"{module}/{LORA}/{factor}")) for factor in ("down", "up"))
-        merged[f"{module}/kernel"] = flat[f"{module}/kernel"] + down @ up
+        down, up = (merged.pop(f"{module}/{LORA}/{factor}") for factor in ("down", "up"))
+        merged[f"{module}/kernel"] = _with_product(flat[f"{module}/kernel"], down, up)
     return merged

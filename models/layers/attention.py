@@ -12,16 +12,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import PartitionSpec
 
-from glossax.devices.hardware import AMPERE, cuda_capability
+from glossax.devices.hardware import AMPERE, Device, cuda_capability
 from glossax.devices.placement import ROW_AXES, TENSOR_AXIS
-from glossax.models.config import CUDNN, SPLASH
+from glossax.models.config import CUDNN, RECOMPUTED, SPLASH
 from glossax.models.layers.products import precision
 
 # Used in place of minus infinity, with which a softmax over only masked positions would give NaN.
 MASKED_LOGIT = -1e9
 
 
-def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int) -> str | None:
+def fused_kernel(device: Device, dtype: str, row_length: int, head_size: int) -> str | None:
     """Returns the name of the fused attention kernel that suits the device and these shapes, or None if none does.
 
     The fused kernels do not support attention dropout.
@@ -29,7 +29,7 @@ def fused_kernel(device: jax.Device, dtype: str, row_length: int, head_size: int
     if device.platform == "tpu" and row_length % 128 == 0 and head_size % 64 == 0:
         return SPLASH
     is_ampere = (cuda_capability(device) or 0) >= AMPERE
-    if is_ampere and dtype == "bfloat16" and row_length % 2 == 0 and head_size % 8 == 0 and head_size <= 128:
+    if is_ampere and dtype != "float32" and row_length % 2 == 0 and head_size % 8 == 0 and head_size <= 128:
         return CUDNN
     return None
 
@@ -66,6 +66,14 @@ def splash(
         return jax.vmap(kernel)(*by_head, kernels.SegmentIds(segments, segments)).swapaxes(1, 2)
 
     return _on_each_device(on_device, query, key, value, segments)
+
+
+def recomputed(query: Array, key: Array, value: Array, segments: Array, reach: int | None) -> Array:
+    """Like a fused kernel, it stores no scores for the backward pass. It stands in for one in a plan of memory."""
+    return jax.checkpoint(xla, static_argnums=(4, 5))(query, key, value, segments, reach, lambda weights: weights)
+
+
+FUSED: dict[str, Callable[..., Array]] = {SPLASH: splash, CUDNN: cudnn, RECOMPUTED: recomputed}
 
 
 def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, value: Array, segments: Array) -> Array:

@@ -87,6 +87,9 @@ class OnnxEngine:
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
         raise layout.needs_jax(self.sessions.folder)
 
+    def fetch(self, results: Any) -> Any:
+        return results
+
     def _run(self, file: str, outputs: tuple[str, ...], batch: Arrays) -> list[np.ndarray]:
         session = self.sessions[file]
         inputs = {

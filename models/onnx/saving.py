@@ -60,6 +60,9 @@ class Recorder:
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
         raise UserError(f"the head {self.head} predicts with a bare JAX function; to be exported, it must run a Graph")
 
+    def fetch(self, results: Any) -> Any:
+        return self.engine.fetch(results)
+
 
 def encoder_call(config: EncoderConfig, params: Params) -> Call:
     def states(params: Params, batch: Batch) -> dict[str, Array]:

@@ -1,4 +1,3 @@
-import itertools
 import json
 import subprocess
 import sys
@@ -18,23 +17,24 @@ def report_of(script, *flags):
     return json.loads(output_of(script, *flags))
 
 
-@pytest.mark.parametrize(("task", "figure"), [("mlm", "times_transformers"), ("ud", "percent_of_product_rate")])
-def test_the_benchmark_runs_and_reports_its_ratio(task, figure):
-    flags = [f"--task={task}", "--size=tiny", "--vocab_size=200", "--steps=8", "--rounds=1"]
-    assert report_of("throughput.py", *flags)[figure].keys() == {"median", "min", "max"}
+def test_the_accelerators_checks_pass_here_and_each_benchmark_has_its_peer(tmp_path):
+    output_of("accelerator.py", f"--output={tmp_path / 'results.json'}", "--minutes=20")
+    found = json.loads((tmp_path / "results.json").read_text())
+    assert found["resuming"]["largest_difference_of_losses"] == 0
+    assert found["memory"]["planned_gb"] == pytest.approx(found["memory"]["measured_gb"], rel=0.5)
+    assert found["pretraining steps"]["times_transformers"].keys() == {"median", "min", "max"}
+    assert "times_pytorch" in found["default recipe"]
+    assert {"times_tokenizers", "times_collator", "workers_pieces_per_second"} <= found["batches"].keys()
+    for job in map(found["fine-tuning and prediction"].get, ("finetune", "predict")):
+        own, peer = (job[name]["pieces_per_second"]["median"] for name in ("glossax", "tuned"))
+        assert job["tuned"]["glossax_times_rate"]["median"] == pytest.approx(own / peer, abs=0.01)
 
 
-def test_the_pipeline_is_timed_beside_its_two_peers():
-    assert {"times_tokenizers", "times_collator"} <= report_of("pipeline.py", f"--text={SAMPLE}/raw.txt").keys()
-
-
-def test_whole_commands_are_timed_beside_both_forms_of_the_peer(pretrained):
-    flags = [f"--treebank={SAMPLE}/train.conllu", f"--model={pretrained}/model", "--rounds=1", "--scale=0.3"]
-    lines = output_of("commands.py", *flags, "--jobs", "finetune", "mlm", "predict").splitlines()
-    report = {job: figures for line in lines for job, figures in json.loads(line).items()}
-    for job, form in itertools.product(("finetune", "mlm", "predict"), ("padded", "tuned")):
-        own, peer = (report[job][name]["pieces_per_second"]["median"] for name in ("glossax", form))
-        assert report[job][form]["glossax_times_rate"]["median"] == pytest.approx(own / peer, abs=0.01)
+def test_a_check_that_fails_is_recorded_and_the_next_still_runs(tmp_path):
+    flags = [f"--output={tmp_path / 'results.json'}", "--minutes=0", "--only", "memory", "batches"]
+    assert subprocess.run([sys.executable, ROOT / "benchmarks" / "accelerator.py", *flags]).returncode == 1
+    found = json.loads((tmp_path / "results.json").read_text())
+    assert [found[name]["error"] for name in ("memory", "batches")] == ["there was no time left"] * 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -142,9 +142,9 @@ def test_an_epoch_has_each_row_once_and_any_row_is_found_directly(many, tokenize
         assert collections.Counter(ids.tolist()) == {id_: n for id_, n in enumerate(part.counts) if n}
 
     rows = tokenized.Shuffled(train, seed=0)
-    first, second = ([rows.row(epoch, index) for index in range(rows.row_count)] for epoch in (0, 1))
+    first, second = (list(rows.take(epoch, range(rows.row_count))) for epoch in (0, 1))
     for epoch in (first, second):
         assert sorted(sequences([*epoch, *held_out], tokenizer)) == many[1]
     assert sequences(first[:5], tokenizer) != sequences(second[:5], tokenizer)
     assert len(list(train.cache.path(rows._window.shards[0].name).parent.iterdir())) <= 20
-    np.testing.assert_equal(tokenized.Shuffled(train, seed=0).row(1, 300), second[300])
+    np.testing.assert_equal(list(tokenized.Shuffled(train, seed=0).take(1, [300])), [second[300]])

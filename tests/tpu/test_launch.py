@@ -53,6 +53,7 @@ def cloud(programs, tmp_path, monkeypatch):
         return json.loads(out.getvalue())
 
     monkeypatch.setattr(bundle, "_config_values", config_values)  # the same, without importing JAX again
+    monkeypatch.setattr(bundle, "check_fit", lambda *_: None)  # it compiles, so only its own test has it
     yield Cloud(tmp_path)
     (tmp_path / "go").touch()
 

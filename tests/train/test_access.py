@@ -127,6 +127,7 @@ def test_opening_the_checkpoints_deletes_unfinished_ones_and_nothing_else(in_buc
     with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
         for step in (10, 20, 30):
             kept.save(step, small_state(step))
+        kept.wait()
     unfinished = "40" if in_bucket else "40.orbax-checkpoint-tmp"
     for name in ("initial", "my-notes", "deleted-by-me", unfinished):
         (folder / name / "params").mkdir(parents=True)
@@ -145,9 +146,11 @@ def test_pruning_a_checkpoint_spares_a_users_file_in_its_folder(in_bucket, tmp_p
     place = buckets.for_orbax("bucket://b/checkpoints") if in_bucket else folder
     with contextlib.closing(checkpoints.Checkpoints(place, None)) as kept:
         kept.save(10, small_state(10))
+        kept.wait()
         (folder / "10" / "notes.txt").write_text("mine")
         for step in (20, 30, 40):
             kept.save(step, small_state(step))
+        kept.wait()
     (own,) = folder.rglob("notes.txt")
     assert [path.read_text() for path in own.parent.iterdir()] == ["mine"]
     assert checkpoints.kept_steps(place) == [30, 40]
@@ -164,6 +167,7 @@ def test_a_checkpoint_is_not_given_up_because_memory_ran_out_in_reading_it(tmp_p
     with contextlib.closing(checkpoints.Checkpoints(tmp_path, None)) as kept:
         for step in (10, 20):
             kept.save(step, small_state(step))
+        kept.wait()
         monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "restore", failing)
         with pytest.raises(jax.errors.JaxRuntimeError):
             kept.restore_latest(small_state(0))
@@ -193,10 +197,10 @@ def test_a_torn_checkpoint_falls_back_and_never_to_zero(pretrained, finetuned, c
 def test_a_full_disk_is_named_and_timed_checkpoints_let_the_run_go_on(pretrained, cli, tmp_path, monkeypatch):
     command, save = pretrain_command(tmp_path), checkpoints.Checkpoints.save
 
-    def filling(self, step, state):
+    def filling(self, step, state, **options):
         if step == 3:
             raise ValueError("RESOURCE_EXHAUSTED: Error writing local file [OS error 28: No space left on device]")
-        save(self, step, state)
+        save(self, step, state, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints.Checkpoints, "save", filling)

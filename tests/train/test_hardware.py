@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from glossax.devices import hardware
+from glossax.devices import allocator, hardware
 from glossax.models import encoder
 from glossax.models.config import EncoderConfig, Modern
 from glossax.train import passes
+from glossax.workflows.settings import preset_values
+from glossax.workflows.training import automatic
 
 LARGE = EncoderConfig(vocab_size=250_002, width=1024, layers=24, heads=16, mlp_width=4096, position_count=8192)
 BASE = EncoderConfig(vocab_size=32_000, width=768, layers=12, heads=12, mlp_width=3072, position_count=8192)
@@ -28,19 +30,53 @@ def accelerator(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("device", "dtype"),
+    ("device", "training", "prediction"),
     [
-        ({"device_kind": "Tesla T4", "compute_capability": "7.5"}, "float32"),
-        ({"device_kind": "Tesla V100-SXM2-16GB", "compute_capability": "7.0"}, "float32"),
-        ({"device_kind": "NVIDIA A100-SXM4-40GB", "compute_capability": "8.0"}, "bfloat16"),
-        ({"device_kind": "NVIDIA B200", "compute_capability": "10.0"}, "bfloat16"),
-        ({"device_kind": "TPU v4", "platform": "tpu"}, "bfloat16"),
+        ({"device_kind": "Tesla P100-PCIE-16GB", "compute_capability": "6.0"}, "float32", "float32"),
+        ({"device_kind": "Tesla T4", "compute_capability": "7.5"}, "float16", "float32"),
+        ({"device_kind": "Tesla V100-SXM2-16GB", "compute_capability": "7.0"}, "float16", "float32"),
+        ({"device_kind": "NVIDIA A100-SXM4-40GB", "compute_capability": "8.0"}, "bfloat16", "bfloat16"),
+        ({"device_kind": "NVIDIA B200", "compute_capability": "10.0"}, "bfloat16", "bfloat16"),
+        ({"device_kind": "TPU v4", "platform": "tpu"}, "bfloat16", "bfloat16"),
     ],
 )
-def test_bfloat16_is_chosen_only_on_an_accelerator_that_has_it(device, dtype, accelerator, monkeypatch):
+def test_an_accelerator_gets_the_half_precision_that_it_has(device, training, prediction, accelerator, monkeypatch):
     accelerator(**device)
     monkeypatch.setattr(hardware, "instructions", lambda: ["avx512_bf16"])  # the host's processor is beside the point
-    assert hardware.default_dtype() == hardware.training_dtype(768) == dtype
+    assert (hardware.training_dtype(768), hardware.default_dtype()) == (training, prediction)
+
+
+@pytest.mark.parametrize(
+    ("changes", "rows_in_epoch", "rows"),
+    [
+        ({}, 400, 4),  # a treebank: 1,000 steps
+        ({}, 8000, 16),  # 5,000 steps
+        ({}, 1_000_000, 64),
+        ({"data.max_length": 512}, 1_000_000, 16),
+        ({"train.steps": 10**6}, 1_000_000, 4),
+        ({"train.learning_rate": 1e-4}, 1_000_000, 4),
+    ],
+)
+def test_a_batch_grows_on_an_accelerator_only_while_enough_steps_remain(changes, rows_in_epoch, rows, accelerator):
+    values, mesh = preset_values("ud_plain") | changes, types.SimpleNamespace(shape={"data": 1, "fsdp": 1})
+    accelerator("cpu")
+    assert automatic.batch_size(values, rows_in_epoch, mesh) == {"train.batch_size": 4}
+    accelerator()
+    assert automatic.batch_size(values, rows_in_epoch, mesh) == {"train.batch_size": rows}
+
+
+def test_four_times_the_batch_gets_twice_the_rate():
+    assert automatic.learning_rate(preset_values("ud_plain"), BASE, growth=4) == {"train.learning_rate": 2.4e-4}
+
+
+@pytest.mark.parametrize(("installed", "platforms", "is_steered"), [(0, "", 1), (1, "", 0), (1, "cpu", 1)])
+def test_the_allocator_is_left_alone_beside_an_accelerator(installed, platforms, is_steered, monkeypatch):
+    calls = []
+    monkeypatch.setattr(allocator, "_LIBC", types.SimpleNamespace(mallopt=lambda *_: calls.append(None)))
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: installed and name == "libtpu")
+    monkeypatch.setenv("JAX_PLATFORMS", platforms)
+    allocator.keep_freed_memory()
+    assert bool(calls) == is_steered
 
 
 def bytes_of(tree):
@@ -87,17 +123,14 @@ def test_remat_and_a_shared_state_make_room_for_more_rows(accelerator):
     assert passes.rows_per_pass(LARGE, 128, state_shards=8) >= 2 * rows
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator refuses a step by itself")
-def test_a_step_beyond_the_limit_of_a_job_is_refused_before_the_kernel_would_kill_it(tmp_path, monkeypatch):
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator has its own memory")
+def test_the_memory_of_a_cpu_is_that_of_its_job(tmp_path, monkeypatch):
     (tmp_path / "meminfo").write_text("MemTotal:       64000000 kB\nSwapTotal:             0 kB\n")
     (tmp_path / "cgroup").write_text("0::/job/step\n")
     (tmp_path / "job" / "step").mkdir(parents=True)
     (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
     for name, path in (("_MEMINFO", "meminfo"), ("_OWN_CGROUP", "cgroup"), ("_CGROUPS", "")):
         monkeypatch.setattr(hardware, name, tmp_path / path)
-    program = jax.jit(lambda x: x[0]).lower(jax.ShapeDtypeStruct((10**9,), jnp.float32)).compile()
-
-    hardware.check_fits(program)
+    assert hardware.memory_limit() * jax.local_device_count() == 64000000 * 1024
     (tmp_path / "job" / "memory.max").write_text("2000000000\n")
-    with pytest.raises(MemoryError, match=r"needs 4\.0 GB, and this machine allows 2\.0"):
-        hardware.check_fits(program)
+    assert hardware.memory_limit() * jax.local_device_count() == 2e9

@@ -8,7 +8,7 @@ import pytest
 import glossax
 from glossax.devices import sharding
 from glossax.tasks.registry import find_task
-from glossax.train.step import Schedule, Stepper, loss_and_gradients, make_optimizer
+from glossax.train.step import Schedule, Stepper, loss_and_gradients, make_optimizer, with_loss_scaling
 from glossax.train.trainable import TrainableWeights, rows_in
 from glossax.workflows.settings import read_settings
 
@@ -51,6 +51,18 @@ def test_accumulation_averages_over_targets_and_not_over_passes():
     gold = np.array([[[1, 2, 3]], [[10, -1, -1]], [[-1, -1, -1]]])
     loss, gradients = loss_and_gradients(losses, {"w": jnp.array(2.0)}, {"ids": gold, "gold_x": gold})
     assert (float(loss), float(gradients["w"])) == pytest.approx((8, 4))
+
+
+@pytest.mark.parametrize(("size", "is_lowered"), [(1e-8, False), (1e3, True)])
+def test_loss_scaling_keeps_gradients_that_float16_would_lose(size, is_lowered):
+    def losses(params, rows):
+        return {"gold_x": size * jnp.sum(params["w"].astype(jnp.float16).astype(jnp.float32))}
+
+    params, batch = {"w": jnp.ones(3)}, {"gold_x": np.zeros((1, 1), np.int32)}
+    loss, gradients, scale = with_loss_scaling(losses, params, batch)
+    np.testing.assert_allclose([loss / 3, *gradients["w"]], size, rtol=2e-3)
+    assert (scale < 2**13) == is_lowered
+    assert is_lowered or not loss_and_gradients(losses, params, batch)[1]["w"].any()
 
 
 def test_training_only_the_rows_in_use_equals_training_all():

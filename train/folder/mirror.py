@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glossax.storage import buckets
 from glossax.storage.buckets import Store
-from glossax.storage.run_layout import BEST, CHECKPOINTS, CONFIG, INITIAL, METRICS, MODEL, RESULTS, TRAINED
+from glossax.storage.run_layout import BEST, CHECKPOINTS, CONFIG, INITIAL, METRICS, MODEL, RESULTS, TENSORBOARD, TRAINED
 
 # A bucket cannot rename a folder, so each of these folders counts as complete once its last file is there.
 _LAST_FILES = {f"{MODEL}/": f"{MODEL}/{BEST}", f"{INITIAL}/": f"{INITIAL}/{TRAINED}"}
@@ -56,7 +56,10 @@ class Mirror:
         changed = [name for name, stamp in stamps.items() if self._stamps.get(name) != stamp]
         order = {CONFIG: -1, **dict.fromkeys(_LAST_FILES.values(), 1), RESULTS: 2}
         for name in sorted(changed, key=lambda name: order.get(name, 0)):
-            self._store.upload(self.path / name, name)
+            if name == METRICS or name.startswith(f"{TENSORBOARD}/"):  # training may append to it meanwhile
+                self._store.write(name, (self.path / name).read_bytes())
+            else:
+                self._store.upload(self.path / name, name)
         self._stamps = stamps
 
     def close(self) -> None:

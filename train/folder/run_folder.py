@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.metadata
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from glossax.text.subwords import tokenizer
 from glossax.train.folder.mirror import Mirror
 
 with epy.lazy_imports():
+    import jax
     from flax import traverse_util
     from safetensors import numpy as safetensors_numpy
 
@@ -113,10 +114,10 @@ class RunFolder(RunLayout):
                 files.remove_from(step, checkpoints.PARTS)
         files.remove_from(self.checkpoints, [])
 
-    def save_fingerprints(self, by_head: Mapping[str, Collection[int]]) -> None:
+    def save_fingerprints(self, compute: Callable[[], Mapping[str, Collection[int]]]) -> None:
         """Saves the hashes of each head's training examples, unless already saved: a run's data never changes."""
         path = self.path / FINGERPRINTS
-        if by_head and not path.exists():
+        if not path.exists() and (by_head := compute()):
             files.write_json(path, {head: sorted(own) for head, own in by_head.items()}, compact=True)
 
     def read_best(self) -> Best | None:
@@ -159,7 +160,7 @@ class RunFolder(RunLayout):
             params = traverse_util.unflatten_dict(safetensors_numpy.load_file(self.initial / STEP_ZERO), sep="/")
         else:
             params = checkpoints.read_params(self.steps, step, like)
-        return dataclasses.replace(model, params=trained.join(params, rest))
+        return dataclasses.replace(model, params=jax.device_get(trained.join(params, rest)))
 
     def compact(self) -> None:
         """Deletes the optimiser's state, and the initial weights that training left as they are in `model/`."""

@@ -77,6 +77,8 @@ def _training(group: Any) -> None:
         training("finetune", commands.train, "train a model for a task, on annotated data"),
     ):
         _switches(sub, dry_run="check the config, print it as JSON, and stop")
+        machines = "cpu, t4, a100, h100, 8xh100 or a TPU slice such as v6e-16"
+        _options(sub, device=f"with --dry_run, print the memory and hours that the run needs on {machines}")
 
     summary = "find and train the best model for a new language: script, vocabulary and MLM-tuning"
     more_keys = "adapt also has the keys task, data.raw, hours and compare, and model may list several models."

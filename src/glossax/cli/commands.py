@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import glossax
-from glossax.messages import format_scores
+from glossax.messages import UserError, format_scores
 
 
 def demo(args: argparse.Namespace) -> None:
@@ -21,7 +21,13 @@ def train(args: argparse.Namespace) -> None:
     from glossax.cli.config_flags import parse_config
 
     config = parse_config(args.config, args.overrides)
-    if args.dry_run:
+    if args.device:
+        if not args.dry_run:
+            raise UserError("--device is for --dry_run; a run uses the devices that JAX finds")
+        from glossax.workflows import planning
+
+        print(planning.describe(config, args.command, args.device))
+    elif args.dry_run:
         from glossax.workflows.training.changes import checked_settings
 
         print(json.dumps(checked_settings(config, args.command).values, indent=2))

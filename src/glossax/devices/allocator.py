@@ -1,6 +1,8 @@
 """Tunes glibc's allocator, from which XLA takes a step's scratch memory on a CPU. Does nothing without glibc."""
 
 import ctypes
+import importlib.util
+import os
 import platform
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -12,10 +14,19 @@ def keep_freed_memory() -> None:
 
     Call this before a second thread allocates memory, and so before JAX first uses a device. Such a thread leaves a
     malloc arena behind, and XLA threads that are assigned to it map their large buffers again at every step.
+
+    An accelerator's host keeps the usual settings. Its many threads would otherwise wait for one lock.
     """
-    if _LIBC:
+    if _LIBC and not _may_use_accelerator():
         for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             _LIBC.mallopt(option, value)
+
+
+def _may_use_accelerator() -> bool:
+    """Judges by what is installed, since asking JAX would start its threads. GPU support comes as a JAX plugin."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu":
+        return False
+    return any(importlib.util.find_spec(name) for name in ("libtpu", "jax_plugins"))
 
 
 def release() -> None:

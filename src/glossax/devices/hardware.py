@@ -4,32 +4,22 @@ import math
 import platform
 import re
 from pathlib import Path
+from typing import TypeAlias
 
 import jax
 from jax.sharding import Mesh
 
-AMPERE = 8.0  # the first compute capability that has bfloat16
+from glossax.devices import catalogue
+
+VOLTA, AMPERE = 7.0, 8.0  # the first compute capabilities with fast float16, and with bfloat16
+
+Device: TypeAlias = "jax.Device | catalogue.Chip"  # one that this machine has, or one that a plan is made for
 
 _MEMINFO, _OWN_CGROUP, _CGROUPS = Path("/proc/meminfo"), Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
-# Dense bf16 TFLOP/s of one JAX device, by `device_kind`. A TPU v3 device is half a chip.
-_PEAK_TFLOPS = {
-    "TPU v3": 61.5,
-    "TPU v4": 275,
-    "TPU v5 lite": 197,
-    "TPU v5e": 197,
-    "TPU v5": 459,
-    "TPU v5p": 459,
-    "TPU v6 lite": 918,
-    "TPU v6e": 918,
-    "NVIDIA A100-SXM4-40GB": 312,
-    "NVIDIA A100-SXM4-80GB": 312,
-    "NVIDIA A100 80GB PCIe": 312,
-    "NVIDIA H100 80GB HBM3": 989,
-    "NVIDIA H100 PCIe": 756,
-    "NVIDIA H200": 989,
-}
+def is_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def describe(mesh: Mesh) -> str:
@@ -40,8 +30,8 @@ def describe(mesh: Mesh) -> str:
 
 def peak_flops(mesh: Mesh) -> float | None:
     """Returns the peak FLOP/s of all the mesh's devices together, or None for an unknown kind of device."""
-    tflops = _PEAK_TFLOPS.get(mesh.devices.flat[0].device_kind)
-    return None if tflops is None else tflops * 1e12 * mesh.size
+    chip = catalogue.of_kind(mesh.devices.flat[0].device_kind)
+    return chip.teraflops * 1e12 * mesh.size if chip else None
 
 
 def instructions() -> list[str]:
@@ -52,7 +42,7 @@ def instructions() -> list[str]:
     return [platform.machine(), *(listed[1].split() if listed else ())]
 
 
-def cuda_capability(device: jax.Device) -> float | None:
+def cuda_capability(device: Device) -> float | None:
     """Returns the compute capability of an NVIDIA GPU, or None for any other device.
 
     The device's name need not contain NVIDIA, so this checks that the capability is a number. AMD's GPUs report a word.
@@ -62,14 +52,11 @@ def cuda_capability(device: jax.Device) -> float | None:
 
 
 def default_dtype() -> str:
-    """Returns bfloat16 on an accelerator that supports it, and otherwise float32.
+    """Returns the dtype in which to predict: bfloat16 on an accelerator that supports it, and otherwise float32.
 
-    An older GPU would round its inputs to bfloat16, and then compute in float32 anyway.
+    It is never float16, in which a model that was not trained in it may overflow.
     """
-    if jax.default_backend() == "cpu":
-        return "float32"
-    capability = cuda_capability(jax.local_devices()[0])
-    return "float32" if capability and capability < AMPERE else "bfloat16"
+    return "bfloat16" if is_accelerator() and fastest_dtype(jax.local_devices()[0]) == "bfloat16" else "float32"
 
 
 def training_dtype(width: int) -> str:
@@ -77,22 +64,31 @@ def training_dtype(width: int) -> str:
 
     On a CPU, bfloat16 is faster only if the processor has instructions for it and the matrix products are large.
     """
-    if jax.default_backend() == "cpu" and width >= 512 and "avx512_bf16" in instructions():
+    if not is_accelerator():
+        return "bfloat16" if width >= 512 and "avx512_bf16" in instructions() else "float32"
+    return fastest_dtype(jax.local_devices()[0])
+
+
+def fastest_dtype(accelerator: Device) -> str:
+    capability = cuda_capability(accelerator)
+    if capability is None or capability >= AMPERE:
         return "bfloat16"
-    return default_dtype()
+    return "float16" if capability >= VOLTA else "float32"
 
 
-def check_fits(program: jax.stages.Compiled) -> None:
-    """Raises MemoryError if the compiled step needs more memory than this process may use.
+def memory_limit() -> float:
+    """Returns the bytes that each of this machine's devices may use."""
+    if not is_accelerator():
+        return _host_memory() / jax.local_device_count()
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 11e9)
 
-    Only a CPU needs the check. An accelerator refuses such a step by itself, whereas Linux grants the memory and later
-    kills the process with no message.
-    """
-    if jax.default_backend() != "cpu" or not (sizes := program.memory_analysis()):
-        return
-    needed = (sizes.argument_size_in_bytes + sizes.temp_size_in_bytes) * jax.local_device_count()
-    if needed > (limit := _host_memory()):
-        raise MemoryError(f"a step needs {needed / 1e9:.1f} GB, and this machine allows {limit / 1e9:.1f}")
+
+def program_bytes(program: jax.stages.Compiled) -> int:
+    """Returns the memory that a compiled program needs on each device: its arguments, results and scratch space."""
+    if not (sizes := program.memory_analysis()):
+        return 0
+    new_results = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return sizes.argument_size_in_bytes + new_results + sizes.temp_size_in_bytes
 
 
 def _host_memory() -> float:

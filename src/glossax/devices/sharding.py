@@ -28,7 +28,11 @@ _RULES = (
 def make_mesh(fsdp: int = 1, tensor: int = 1) -> Mesh:
     hosts.start()
     compilation_cache.keep()
-    return Mesh(_arranged(jax.devices(), fsdp, tensor), (*ROW_AXES, TENSOR_AXIS), axis_types=(AxisType.Auto,) * 3)
+    return mesh_of(jax.devices(), fsdp, tensor)
+
+
+def mesh_of(devices: Sequence[jax.Device], fsdp: int, tensor: int) -> Mesh:
+    return Mesh(_arranged(devices, fsdp, tensor), (*ROW_AXES, TENSOR_AXIS), axis_types=(AxisType.Auto,) * 3)
 
 
 def _arranged(devices: Sequence[jax.Device], fsdp: int, tensor: int) -> np.ndarray:
@@ -50,6 +54,17 @@ def _arranged(devices: Sequence[jax.Device], fsdp: int, tensor: int) -> np.ndarr
     if slices > 1:
         return mesh_utils.create_hybrid_device_mesh(shape, (slices, 1, 1), devices, allow_split_physical_axes=True)
     return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+
+
+def narrowed(mesh: Mesh, rows: int) -> Mesh:
+    """Returns the mesh without the data-parallel replicas to which a batch of so many rows would give only padding.
+
+    Every replica slows the step's all-reduce. With several hosts the mesh stays whole, since each must take part.
+    """
+    replicas = math.ceil(rows / mesh.shape["fsdp"])
+    if hosts.are_several() or replicas >= mesh.shape["data"]:
+        return mesh
+    return Mesh(mesh.devices[:replicas], mesh.axis_names, axis_types=mesh.axis_types)
 
 
 def row_shards(mesh: Mesh) -> int:

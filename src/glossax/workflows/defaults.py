@@ -14,7 +14,7 @@ _PLAIN: Values = {
     "auto.epochs": 10.0,
     "auto.min_steps": 100,
     "data.max_length": 128,
-    "train.batch_size": 4,
+    "auto.batch_size": 4,
     "train.head_dropout": 0.2,
     "train.head_learning_rate": 1.5e-3,
 }
@@ -26,11 +26,12 @@ _FIRST_RELEASE: dict[str, Values] = {
     "pretrain": {"architecture": "camembert", "data.group_copies": False, "masking.rate": 0.15},
     "tiny": {"train.steps": 8000},
     "tiny_modern": {"architecture": "modernbert", "masking.rate": 0.3},
-    "mlm_tune": {"train.epochs": 20.0, "train.learning_rate": 5e-5},
+    "mlm_tune": {"train.batch_size": 4, "train.epochs": 20.0, "train.learning_rate": 5e-5},
     "finetune": {
         "data.dev_share": 0.1,
         "data.group_copies": False,
         "grow_head": False,
+        "train.batch_size": 4,
         "train.epochs": 10.0,
         "train.learning_rate": 1.2e-4,
         "model": MBERT,
@@ -40,12 +41,12 @@ _FIRST_RELEASE: dict[str, Values] = {
     "ner": _PLAIN | {"auto.epochs": 5.0, "train.epochs": 5.0, "train.learning_rate": 6e-5},
     "classify": {"train.epochs": 3.0, "train.learning_rate": 5e-5},
     "nli": {"train.epochs": 3.0, "train.learning_rate": 5e-5},
-    "qa": {"train.epochs": 2.0, "train.learning_rate": 7e-5},
+    "qa": {"train.batch_size": 3, "train.epochs": 2.0, "train.learning_rate": 7e-5},
     "normalize": {"train.epochs": 3.0, "train.learning_rate": 3e-5},
     "normalize_thesis": {"train.learning_rate": 7e-5},
-    "pos_probe": {"train.epochs": 30.0},
-    "ud_lstm": {"train.epochs": 40.0},
-    "ner_lstm": {"train.epochs": 40.0},
+    "pos_probe": {"train.batch_size": 8, "train.epochs": 30.0},
+    "ud_lstm": {"train.batch_size": 8, "train.epochs": 40.0},
+    "ner_lstm": {"train.batch_size": 8, "train.epochs": 40.0},
 }
 
 

@@ -9,6 +9,7 @@ from etils import epy
 from glossax.devices import hosts
 from glossax.messages import UserError, warn
 from glossax.models import huggingface
+from glossax.models.config import EncoderConfig
 from glossax.models.model import SIZES, Attached, HeadInfo, Model
 from glossax.models.onnx import layout
 from glossax.storage import buckets, files, run_layout
@@ -95,8 +96,17 @@ def _find(name: str, adapter: str | None, before_download: Callable[[], None]) -
 
 
 def find_tokenizer(name: str) -> Tokenizer:
+    return Tokenizer.load(_without_weights(name))
+
+
+def find_config(name: str) -> EncoderConfig:
+    return huggingface.load_config(_without_weights(name))
+
+
+def _without_weights(name: str) -> Path:
+    """Returns a model's folder. From the hub, the weights are not fetched."""
     source = find_folder(name)
-    return Tokenizer.load(source.folder if source else hub.download(name, weights=False))
+    return source.folder if source else hub.download(name, weights=False)
 
 
 def _find_remote(name: str) -> Source:

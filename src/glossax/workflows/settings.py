@@ -57,7 +57,9 @@ class Settings:
 
     @property
     def train(self) -> TrainOptions:
-        return TrainOptions(**self._fields("train", TrainOptions))
+        """Until a run has chosen its batch size, this has the usual one."""
+        batch_size = self.values["train.batch_size"] or self.values["auto.batch_size"]
+        return TrainOptions(**self._fields("train", TrainOptions) | {"batch_size": batch_size})
 
     def _fields(self, section: str, kind: type) -> dict[str, Any]:
         return {field.name: self.values[f"{section}.{field.name}"] for field in dataclasses.fields(kind)}

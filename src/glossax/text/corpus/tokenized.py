@@ -85,6 +85,16 @@ class Corpus:
         return rows if shard.chosen is None else rows[shard.chosen]
 
 
+@dataclasses.dataclass(frozen=True)
+class StoredRows:
+    """Rows in the compact form of their files. They are unpacked as they are used."""
+
+    records: np.ndarray
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return map(shards.unpack, self.records)
+
+
 class _Window(NamedTuple):
     epoch: int
     first: int  # the index in the epoch of its first row
@@ -105,16 +115,19 @@ class Shuffled:
         self.row_length, self.row_count, self.piece_count = corpus.row_length, corpus.row_count, corpus.piece_count
         self._window: _Window | None = None
 
-    def row(self, epoch: int, index: int) -> Arrays:
+    def take(self, epoch: int, indices: Sequence[int]) -> "StoredRows":
+        content = b"".join(self._read(epoch, index) for index in indices)
+        return StoredRows(np.frombuffer(content, self._corpus.layout))
+
+    def _read(self, epoch: int, index: int) -> bytes:
         window = self._window
         if not window or window.epoch != epoch or not 0 <= index - window.first < len(window.owners):
             window = self._window = self._open_window(epoch, index)
         shard = window.shards[window.owners[index - window.first]]
-        place = int(window.places[index - window.first])
-        layout = self._corpus.layout
+        size = self._corpus.layout.itemsize
         with self._corpus.cache.path(shard.name).open("rb", buffering=0) as file:
-            file.seek(place * layout.itemsize)
-            return shards.unpack(np.frombuffer(file.read(layout.itemsize), layout)[0])
+            file.seek(int(window.places[index - window.first]) * size)
+            return file.read(size)
 
     def _group_shards(self, epoch: int) -> list[list[Shard]]:
         """Returns the shards in this epoch's random order, in groups of at most `SHARDS_AT_ONCE`."""

@@ -93,6 +93,9 @@ class Tokenizer:
         self.pair_gap: int = max(len(empty_pair.ids) - 2, 1)
         self.second_type: int = max(empty_pair.type_ids, default=0)
 
+    def __reduce__(self) -> tuple[type, tuple[dict[str, bytes]]]:
+        return type(self), (self.contents,)
+
     @classmethod
     def from_pieces(cls, pieces: Sequence[str]) -> "Tokenizer":
         """Returns a WordPiece tokenizer whose vocabulary is the five special pieces followed by `pieces`."""

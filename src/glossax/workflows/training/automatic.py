@@ -2,7 +2,10 @@
 
 import math
 
+from jax.sharding import Mesh
+
 from glossax.configs.keys.words import FROZEN
+from glossax.devices import hardware, sharding
 from glossax.models.config import EncoderConfig
 from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES
 from glossax.workflows.settings import Values
@@ -13,6 +16,12 @@ _MODERN_SIZES = ("tiny", "small")
 # The presets' rates are for 12 layers of width 768.
 _BASE_SIZE = 12 * 768
 _HIGHEST_RATE = 1e-3
+
+# On an accelerator, a batch grows only while the run keeps enough steps to learn as well. A shorter run takes a minute
+# or two anyway. It stops growing when each device is busy, or at so many times the size that the recipe was tuned at.
+_ENOUGH_STEPS = 5000
+_BUSY_PIECES = 8192
+_MOST_GROWTH = 16
 
 # The evaluations of a run that `auto.min_steps` has lengthened, or of the frozen recipe. Both have short epochs.
 EVALUATIONS = 5
@@ -27,11 +36,25 @@ def architecture(values: Values) -> Values:
     return {"architecture": MODERNBERT if values["model"] in _MODERN_SIZES else CAMEMBERT}
 
 
-def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0) -> Values:
+def batch_size(values: Values, rows_in_epoch: float, mesh: Mesh) -> Values:
+    """`auto.batch_size`, doubled on an accelerator while that saves time. Steps or a rate that are given keep it."""
+    if values["train.batch_size"]:
+        return {}
+    size = usual = values["auto.batch_size"]
+    if hardware.is_accelerator() and not (values["train.steps"] or values["train.learning_rate"]):
+        rows = (values["train.epochs"] or values["auto.epochs"]) * rows_in_epoch
+        busy = _BUSY_PIECES * sharding.row_shards(mesh) / values["data.max_length"]
+        while 2 * size <= min(rows / _ENOUGH_STEPS, busy, _MOST_GROWTH * usual):
+            size *= 2
+    return {"train.batch_size": size}
+
+
+def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0, growth: float = 1.0) -> Values:
     """A rate in inverse proportion to layers times width. Adapters and LoRA always get a small model's rate.
 
     `stretch` is the factor by which `auto.min_steps` has lengthened the run. It lowers the rate, since at the full rate
-    a large model would only memorise so few examples.
+    a large model would only memorise so few examples. `growth` is the factor by which the run has enlarged its batch.
+    The rate rises with its square root, as suits Adam (Malladi et al. 2022).
     """
     if values["train.learning_rate"] is not None:
         return {}
@@ -39,7 +62,7 @@ def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0) 
     highest = max(_HIGHEST_RATE, base_rate)
     if values["adapter.width"] or values["lora.rank"] or not encoder.layers:
         return {"train.learning_rate": highest}
-    rate = base_rate * _BASE_SIZE / (encoder.layers * encoder.width) / math.sqrt(stretch)
+    rate = base_rate * _BASE_SIZE / (encoder.layers * encoder.width) * math.sqrt(growth / stretch)
     return {"train.learning_rate": float(f"{min(rate, highest):.3g}")}
 
 

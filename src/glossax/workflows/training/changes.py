@@ -17,6 +17,7 @@ from glossax.analysis import random_init
 from glossax.configs import keys
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
+from glossax.models.config import EncoderConfig
 from glossax.models.editing import adapters, pruning, surgery
 from glossax.models.editing.pruning import Units
 from glossax.models.model import CAMEMBERT, NO_ENCODER, SIZES, Model
@@ -72,6 +73,11 @@ def check_keys(values: Values, layers: int | None = None) -> None:
     for key in given:
         if key.picks_hidden_state:
             layer_numbers(str(values[key.name]), key.name, 0, remaining)
+
+
+def check_row_length(row_length: int, config: EncoderConfig) -> None:
+    if row_length > config.max_length:
+        raise UserError(f"data.max_length is {row_length}, but the model has only {config.max_length} positions")
 
 
 def _freezes_encoder(values: Values) -> bool:
@@ -184,6 +190,21 @@ class Changes:
         if self.importance:
             model = pruning.pruned(model, self.importance, values["prune"])
         return dataclasses.replace(model, tokenizer=tokenizer)
+
+
+def for_training(config: EncoderConfig, settings: Settings, dtype: str) -> EncoderConfig:
+    """Returns the configuration with the run's dropout, precision and rematerialisation."""
+    options = settings.train
+    if settings.values.get("fast"):
+        options = fast.without_attention_dropout(options)
+    if options.dropout is not None:
+        config = dataclasses.replace(config, dropout=options.dropout, attention_dropout=options.dropout)
+        if config.modern:
+            modern = dataclasses.replace(config.modern, embedding_dropout=options.dropout)
+            config = dataclasses.replace(config, modern=modern)
+    if options.attention_dropout is not None:
+        config = dataclasses.replace(config, attention_dropout=options.attention_dropout)
+    return dataclasses.replace(config, dtype=dtype, remat=options.remat)
 
 
 def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.ndarray | None) -> TrainableWeights:

@@ -91,17 +91,19 @@ def train_and_score(run: Run, sets: Sequence[Dataset], tasks: Tasks, heads: Head
         note("with no dev data, the last model will be kept")
     main = tasks[sets[0].declared.head]
     metric = Metric(scoring.MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
-    trained_on = {head: scoring.fingerprints(head, task, sets) for head, task in tasks.items()}
 
-    def on_best() -> None:
-        of_best.update(latest)
-        run.folder.save_fingerprints(trained_on)  # as soon as there is a model to evaluate
+    def fingerprints() -> dict[str, set[int]]:
+        return {head: scoring.fingerprints(head, task, sets) for head, task in tasks.items()}
 
-    run.train(heads, feeds, evaluate if has_dev else None, metric, on_best=on_best)
+    run.train(heads, feeds, evaluate if has_dev else None, metric, fingerprints, on_best=lambda: of_best.update(latest))
 
-    runner = run.runner(huggingface.load(run.folder.model))
-    predictions = {"dev": of_best or scoring.predict("dev", sets, tasks, runner)}
-    predictions["test"] = scoring.predict("test", sets, tasks, runner)
+    @functools.cache
+    def best() -> Runner:
+        return run.runner(huggingface.load(run.folder.model))
+
+    predictions = {"dev": of_best or (scoring.predict("dev", sets, tasks, best()) if has_dev else {})}
+    if any(data.test for data in sets):
+        predictions["test"] = scoring.predict("test", sets, tasks, best())
     calibrations = scoring.fit_calibrations(sets, tasks, predictions["dev"])
     huggingface.amend_tables(run.folder.model, {head: {calibration.TABLE: own} for head, own in calibrations.items()})
     results: Results = {}

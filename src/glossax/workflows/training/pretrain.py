@@ -78,13 +78,12 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
         keeps_last = True
     metric = Metric("" if keeps_last else "loss", higher_is_better=False)
 
-    @functools.cache
-    def save_fingerprints() -> None:
-        if sum(corpus.piece_count for corpus in loaded.train.values()) <= _MOST_FINGERPRINTED:
-            run.folder.save_fingerprints({MLM: loaded.fingerprints()})
+    def fingerprints() -> dict[str, set[int]]:
+        is_small = sum(corpus.piece_count for corpus in loaded.train.values()) <= _MOST_FINGERPRINTED
+        return {MLM: loaded.fingerprints()} if is_small else {}
 
     heads = Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment()})
-    run.train(heads, feeds, dev, metric, pieces, on_best=save_fingerprints)
+    run.train(heads, feeds, dev, metric, fingerprints, pieces)
 
     results: Results = {}
     if dev:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
-
 from glossax.configs import keys
 from glossax.configs.keys.words import FROZEN, PLAIN, UNFROZEN
 from glossax.devices import hardware
@@ -21,11 +19,11 @@ from glossax.workflows.training.datasets import Dataset, joined
 
 KEY = "head.recipe"
 
-_VALUES: dict[str, Values] = {
+VALUES: dict[str, Values] = {
     PLAIN: {
         "auto.min_steps": 100,
         "data.max_length": 128,
-        "train.batch_size": 4,
+        "auto.batch_size": 4,
         "train.head_dropout": 0.2,
         "train.head_learning_rate": 1.5e-3,
     },
@@ -33,7 +31,7 @@ _VALUES: dict[str, Values] = {
         "auto.epochs": 100.0,
         "auto.min_steps": 400,
         "data.max_length": 64,
-        "train.batch_size": 8,
+        "auto.batch_size": 8,
         "train.head_dropout": 0.36,
         "train.head_learning_rate": 3e-3,
         "train.learning_rate": 0.0,
@@ -42,14 +40,14 @@ _VALUES: dict[str, Values] = {
         "auto.epochs": 20.0,
         "auto.min_steps": 400,
         "data.max_length": 128,
-        "train.batch_size": 4,
+        "auto.batch_size": 4,
         "train.head_dropout": 0.33,
         "train.head_learning_rate": 2e-3,
     },
 }
 
 # What `frozen` and `unfrozen` put between the encoder and the task's own layers.
-_NETWORK: Values = {
+NETWORK: Values = {
     "head.features": "layers+letters+words",
     "head.pooling": "mean",
     "head.width": 512,
@@ -111,14 +109,14 @@ def choose(values: Values, facts: Facts, fewest_epochs: int = _FEWEST_EPOCHS) ->
     """Returns the recipe, and its values for the keys that are unset. Says what it chose."""
     recipe, reason = (values[KEY], "") if values[KEY] else _recipe(values, facts)
     _check(values, recipe, facts)
-    chosen = {KEY: recipe, **_VALUES[recipe]}
+    chosen = {KEY: recipe, **VALUES[recipe]}
     if recipe == PLAIN:
         chosen["auto.epochs"] = values["auto.plain_epochs"]
         if reason:
             note(f"recipe: {PLAIN}, since {reason}")
     else:
-        chosen |= _NETWORK | _earlier_network(facts)
-        network = chosen | {key: values[key] for key in _NETWORK if values[key] is not None}
+        chosen |= NETWORK | _earlier_network(facts)
+        network = chosen | {key: values[key] for key in NETWORK if values[key] is not None}
         features = ", ".join(feature_names(network["head.features"]))
         if recipe == FROZEN:
             chosen |= _ensemble(network["head.width"], facts, fewest_epochs) | _earlier_network(facts)
@@ -174,13 +172,12 @@ def _earlier_network(facts: Facts) -> Values:
     options = facts.earlier.options if facts.earlier else {}
     if options.get("recipe") not in (FROZEN, UNFROZEN):
         return {}
-    return {key: options[key.removeprefix("head.")] for key in _NETWORK}
+    return {key: options[key.removeprefix("head.")] for key in NETWORK}
 
 
 def _ensemble(width: int, facts: Facts, fewest_epochs: int) -> Values:
     """Spends the device's budget on the usual epochs first, and what is left on more members."""
-    on_cpu = jax.default_backend() == "cpu"
-    budget = _CPU_WORDS[hardware.training_dtype(width)] if on_cpu else _ACCELERATOR_WORDS
-    epochs = min(_VALUES[FROZEN]["auto.epochs"], max(math.floor(budget / facts.words), fewest_epochs))
+    budget = _ACCELERATOR_WORDS if hardware.is_accelerator() else _CPU_WORDS[hardware.training_dtype(width)]
+    epochs = min(VALUES[FROZEN]["auto.epochs"], max(math.floor(budget / facts.words), fewest_epochs))
     members = min(max(round(budget / (epochs * facts.words)), 1), _MOST_MEMBERS)
     return {"auto.epochs": float(epochs), "head.members": members if facts.has_decoder else 1}

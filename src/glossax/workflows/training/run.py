@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -13,9 +13,9 @@ from flax import traverse_util
 from glossax.configs import keys
 from glossax.configs.keys.key import Kind
 from glossax.configs.keys.words import FROZEN
-from glossax.devices import allocator, hardware, hosts, placement, sharding
+from glossax.devices import allocator, hardware, hosts, sharding
 from glossax.devices.hardware import default_dtype
-from glossax.messages import UserError, note, warn
+from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.config import EncoderConfig
 from glossax.models.editing.pruning import Units
@@ -119,8 +119,7 @@ class Run:
             self._source, tokenizer = model_sources.Source(self.folder.initial), Tokenizer.load(self.folder.initial)
         if self._source:
             config = huggingface.load_config(self._source.folder)
-            if settings.row_length > (limit := config.max_length):
-                raise UserError(f"data.max_length is {settings.row_length}, but the model has only {limit} positions")
+            changes.check_row_length(settings.row_length, config)
             layers, width = config.layers, config.width
         else:
             layers, width, _ = SIZES.get(settings.model, (0, 0, 0))
@@ -185,11 +184,13 @@ class Run:
         feeds: Sequence[Feed],
         evaluate: Callable[[Runner], Scores] | None,
         metric: Metric,
+        fingerprints: Callable[[], Mapping[str, Collection[int]]],
         pieces: np.ndarray | None = None,
         on_best: Callable[[], None] = lambda: None,
     ) -> None:
         """Train, or resume training. `metric` says which of `evaluate`'s scores chooses the best model.
 
+        `fingerprints` returns those of each head's training examples.
         If `pieces` is given, only those rows of the word table train.
         `on_best` is called whenever the model that was last evaluated is the best so far.
         """
@@ -199,14 +200,16 @@ class Run:
             return trained.renumber(heads.finish_row(head, row, rng, step_info), heads.piece_arrays(head))
 
         seeds = [settings.seed + (index << 32) for index in range(len(feeds))]
+        rows = [feed.rows(settings.row_length, seed) for feed, seed in zip(feeds, seeds, strict=True)]
+        rows_in_epoch = sum(feed.weight * own.row_count for feed, own in zip(feeds, rows, strict=True))
+        self._choose(automatic.batch_size(settings.values, rows_in_epoch, self.mesh))
+        batch_size = self.settings.train.batch_size
+        if (mesh := sharding.narrowed(self.mesh, batch_size)).size < self.mesh.size:
+            note(f"training on {plural(mesh.size, 'device')}, since a batch has only {plural(batch_size, 'row')}")
+            self.mesh = mesh
         parts = [
-            Batches(
-                feed.rows(settings.row_length, seed),
-                functools.partial(finish_row, feed.head),
-                batch_size=settings.train.batch_size,
-                seed=seed,
-            )
-            for feed, seed in zip(feeds, seeds, strict=True)
+            Batches(own, functools.partial(finish_row, feed.head), batch_size=batch_size, seed=seed)
+            for feed, own, seed in zip(feeds, rows, seeds, strict=True)
         ]
         batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
         if not self.folder.initial.exists():
@@ -215,12 +218,14 @@ class Run:
             self._start(heads, batches.steps_per_epoch, pieces)
         trained = TrainableWeights.load(self.folder.initial)
         self.folder.remove_drafts()
+        self.folder.save_fingerprints(fingerprints)
 
         dev = None if evaluate is None else lambda model: evaluate(self.runner(model))
         job, options = self._job(heads, batches, trained, dev, metric), self.settings.train
         if settings.values.get("fast"):
-            options = fast.with_fast_schedule(options, loop.make_plan(job, options, self.mesh))
+            options = fast.with_fast_schedule(options, loop.make_plan(job, options))
         job = dataclasses.replace(job, on_best=on_best, may_keep_start=self._trains_on)
+        job = dataclasses.replace(job, has_corpus=isinstance(feeds[0].data, Corpus))
         if self._later_wins_ties and not options.patience:
             job = dataclasses.replace(job, later_wins_ties=True)
         loop.train(job, options, self.folder, self.mesh)
@@ -267,7 +272,8 @@ class Run:
         encoder = huggingface.load_config(self._source.folder) if self._source else model.config
         self._choose(automatic.length(self.settings.values, steps_per_epoch, heads.trains_on))
         self._choose(automatic.warmup(self.settings.values, heads.trains_on))
-        self._choose(automatic.learning_rate(self.settings.values, encoder, self._stretch(steps_per_epoch)))
+        stretch, growth = self._stretch(steps_per_epoch), self._growth()
+        self._choose(automatic.learning_rate(self.settings.values, encoder, stretch, growth))
         self._choose(automatic.evaluations(self.settings.values, steps_per_epoch))
         if chosen := {key: self.settings.values[key] for key in self._chosen[self._announced :]}:
             note(f"chosen for this model and data: {resuming.listed(chosen)}")
@@ -279,6 +285,11 @@ class Run:
         """The factor by which `auto.min_steps` has made the run longer than `auto.epochs`."""
         values = self.settings.values
         return values["train.steps"] / (values["auto.epochs"] * steps_per_epoch) if "train.steps" in self._chosen else 1
+
+    def _growth(self) -> float:
+        """The factor by which the run has made its batch larger than `auto.batch_size`."""
+        values = self.settings.values
+        return values["train.batch_size"] / values["auto.batch_size"] if "train.batch_size" in self._chosen else 1
 
     def _choose(self, chosen: Values) -> None:
         self.settings = self.settings.but(chosen)
@@ -320,7 +331,7 @@ class Run:
         metric: Metric,
     ) -> loop.Job:
         model, row_length = huggingface.load(self.folder.initial), self.settings.row_length
-        config = self._training_config(model.config)
+        config = self._with_kernel(changes.for_training(model.config, self.settings, self.dtype))
         if trained.rows is not None:
             config = dataclasses.replace(config, vocab_size=len(trained.rows))
         flops = float(np.mean([objective.head_flops(config, row_length) for objective in heads.objectives.values()]))
@@ -332,32 +343,22 @@ class Run:
         # The loop takes the parameters out of this list, so that the host does not keep a second copy of them.
         *initial, rest = trained.split(model.params, self.settings.seed)
         model = dataclasses.replace(model, params={})
-        whole = placement.to_host if hosts.are_several() else lambda params: params
+        rest = sharding.place(rest, self.mesh)  # once, and not for each evaluation
         return loop.Job(
             losses=functools.partial(heads.losses, config),
             batches=batches,
             take_params=initial.pop,
             frozen=trained.frozen_part(rest) if has_encoder else {},
-            to_model=lambda params: dataclasses.replace(model, params=trained.join(whole(params), rest)),
+            to_model=lambda params: dataclasses.replace(model, params=trained.join(params, rest)),
             evaluate=dev,
             metric=metric,
             flops_per_piece=flops,
+            dtype=self.dtype,
             rows_per_pass=passes.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
         )
 
-    def _training_config(self, config: EncoderConfig) -> EncoderConfig:
-        options = self.settings.train
-        if self.settings.values.get("fast"):
-            options = fast.without_attention_dropout(options)
-        if options.dropout is not None:
-            config = dataclasses.replace(config, dropout=options.dropout, attention_dropout=options.dropout)
-            if config.modern:
-                modern = dataclasses.replace(config.modern, embedding_dropout=options.dropout)
-                config = dataclasses.replace(config, modern=modern)
-        if options.attention_dropout is not None:
-            config = dataclasses.replace(config, attention_dropout=options.attention_dropout)
-        config = dataclasses.replace(config, dtype=self.dtype, remat=options.remat)
-        if not (options.fused_attention and config.layers):
+    def _with_kernel(self, config: EncoderConfig) -> EncoderConfig:
+        if not (self.settings.train.fused_attention and config.layers):
             return config
         device, head_size = self.mesh.devices.flat[0], config.head_size
         if kernel := attention.fused_kernel(device, self.dtype, self.settings.row_length, head_size):
