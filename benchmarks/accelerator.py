@@ -34,7 +34,7 @@ def plan(folder: Path, is_cpu: bool) -> tuple[Commands, Commands]:
 
     def pretraining(model: str, rows: int, length: int) -> list[str]:
         keys = {"model": model, "data.train": text, "data.max_length": length, "train.batch_size": rows}
-        keys |= {"vocab.size": 500 if is_cpu else 8000, "train.eval_every": 1000}
+        keys |= {"architecture": "camembert", "vocab.size": 500 if is_cpu else 8000, "train.eval_every": 1000}
         return ["--config=camembert_base", *(f"--config.{key}={value}" for key, value in keys.items())]
 
     small = pretraining("tiny", 4, 128) if is_cpu else pretraining("small", 64, 512)

@@ -19,21 +19,21 @@ class Lstm(nn.Module):
     kernel_init: nn.initializers.Initializer = nn.initializers.glorot_uniform()
 
     @nn.compact
-    def __call__(self, inputs: Array, carries: Array) -> Array:
-        """Returns states [time, rows, width] for `inputs` [time, rows, ...]. The state resets where `carries` is 0."""
+    def __call__(self, inputs: Array, carries: Array, direction: int = 1) -> Array:
+        """Returns states [time, rows, width] for `inputs` [time, rows, ...]. The state resets where `carries` is 0.
+
+        A `direction` of -1 reads from the end.
+        """
         gates = Dense(4 * self.width, self.dtype, nn.initializers.glorot_uniform(), name="input")(inputs)
         kernel = self.param("kernel", self.kernel_init, (self.width, 4 * self.width))
-        return _recur(self.dtype, gates.astype(jnp.float32), kernel, carries.astype(jnp.float32)[..., None])
+        gates, carries = (own[::direction].astype(jnp.float32) for own in (gates, carries))
+        return _recur(self.dtype, gates, kernel, carries[..., None])[::direction]
 
 
 def both_ways(forward: Lstm, backward: Lstm, x: Array, segments: Array) -> Array:
     """Runs the LSTMs in opposite directions along the rows of `x` [rows, length, ...], and joins their states."""
-
-    def along(lstm: Lstm, x: Array, segments: Array) -> Array:
-        return lstm(x, segments == jnp.roll(segments, 1, axis=0))
-
     x, segments = x.swapaxes(0, 1), segments.T
-    states = [along(forward, x, segments), along(backward, x[::-1], segments[::-1])[::-1]]
+    states = [lstm(x, segments == jnp.roll(segments, way, axis=0), way) for lstm, way in ((forward, 1), (backward, -1))]
     return jnp.concatenate(states, axis=-1).swapaxes(0, 1)
 
 

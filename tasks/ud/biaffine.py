@@ -69,7 +69,9 @@ class Parser(nn.Module):
         chosen = jnp.concatenate([chosen, jnp.ones_like(chosen[..., :1])], axis=-1)
         dependents = self.relation_product(self.relation_dependent(states, seeds))
         dependents = dependents.reshape(*heads.shape, self.relation_count, RELATION_WIDTH + 1)
-        return jnp.sum(dependents * chosen[:, :, None], axis=-1, dtype=jnp.float32)
+        return jnp.einsum(
+            "rdcw,rdw->rdc", dependents, chosen, precision=precision(self.dtype), preferred_element_type=jnp.float32
+        )
 
 
 def _distance_buckets(length: int) -> Array:

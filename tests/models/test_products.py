@@ -23,6 +23,22 @@ def test_bfloat16_products_and_gradients_are_within_rounding_of_float32(function
         assert 1e-4 < np.abs(low - full).max() < 0.1
 
 
+def test_a_large_float32_product_has_the_derivatives_of_calculus(monkeypatch):
+    monkeypatch.setattr(products, "_WORTH_TRANSPOSING", 0)
+    rng = np.random.default_rng(0)
+    x, kernel, direction = (rng.normal(size=size).astype(np.float32) for size in ((2, 8, 24), (24, 40), (2, 8, 40)))
+
+    @jax.jit
+    def derivatives():
+        by_x, by_kernel = jax.vjp(lambda *both: products.product(*both, "float32"), x, kernel)[1](direction)
+        forward = jax.jvp(lambda x: products.product(x, kernel, "float32"), (x,), (2 * x,))[1]
+        return by_x, by_kernel, products.kernel_gradient(x, direction, "float32"), forward
+
+    by_kernel = np.einsum("rli,rlo->io", x, direction)
+    for found, right in zip(derivatives(), (direction @ kernel.T, by_kernel, by_kernel, 2 * x @ kernel), strict=True):
+        np.testing.assert_allclose(found, right, atol=1e-4)
+
+
 def test_bfloat16_gradients_on_eight_devices_equal_those_on_one():
     program = """
 import jax, numpy as np

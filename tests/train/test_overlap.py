@@ -58,14 +58,14 @@ def test_a_checkpoint_is_not_committed_if_its_best_model_fails(in_background, pr
     command, save_best = pretrain_command(tmp_path, {"train.checkpoint_every": 20}), RunFolder.save_best
 
     def failing(run, model, best):
-        if best.step == 40:
+        if best.step == 60:
             raise OSError("No space left on device")
         save_best(run, model, best)
 
     with monkeypatch.context() as patch:
         patch.setattr(RunFolder, "save_best", failing)
         assert "the disk filled up" in cli(*command, status=1).err
-    assert "resuming from step 20" in cli(*command).err
+    assert "resuming from step 40" in cli(*command).err
     assert_same_run(tmp_path, pretrained)
 
 
