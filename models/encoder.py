@@ -1,5 +1,6 @@
 """The Transformer encoder. BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT and ModernBERT are configurations of it."""
 
+import dataclasses
 import functools
 from typing import Any, cast
 
@@ -155,6 +156,19 @@ class Layer(nn.Module):
         return x
 
 
+def _first_alike(config: EncoderConfig, number: int) -> int:
+    """Returns the number of the first layer that differs from this one only in its weights and its dropout."""
+    if not config.modern or number == 1:
+        return 1
+    return 1 + config.modern.is_local.index(config.modern.is_local[number - 1], 1)
+
+
+# JAX traces this once for all the layers that are alike, which saves seconds at the start of a prediction.
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _without_dropout(config: EncoderConfig, number: int, params: Params, *inputs: Array) -> Array:
+    return cast(Array, Layer(config, number, parent=None).apply({"params": params}, *inputs, None))
+
+
 class Encoder(nn.Module):
     config: EncoderConfig
 
@@ -172,8 +186,14 @@ class Encoder(nn.Module):
         # The dense layers run faster on a CPU when rows and length are one axis.
         embeddings = Embeddings(config, name="embeddings")
         states = [embeddings(batch["ids"].ravel(), positions.ravel(), batch.get("types"), seeds)]
+        only_predicts = seeds is None and not self.scope.mutable  # type: ignore[union-attr]
         for number in range(1, config.layers + 1):
-            states.append(layer(config, number, name=f"layer_{number}")(states[-1], segments, positions, seeds))
+            name, inputs = f"layer_{number}", (states[-1], segments, positions)
+            if only_predicts:
+                own = self.get_variable("params", name)
+                states.append(_without_dropout(config, _first_alike(config, number), own, *inputs))
+            else:
+                states.append(layer(config, number, name=name)(*inputs, seeds))
         if config.modern:
             states[-1] = layer_norm(config, "final_norm")(states[-1])
         return [state.reshape(*segments.shape, -1) for state in states]
@@ -194,7 +214,11 @@ def init_encoder(config: EncoderConfig, key: Array) -> Params:
 
 @functools.lru_cache(8)
 def encoder_shapes(config: EncoderConfig) -> Params:
-    return jax.eval_shape(lambda: _init(config, jax.random.key(0)))
+    # Only two layers are traced. Every later one has the shapes of the second.
+    short = dataclasses.replace(config, layers=min(config.layers, 2))
+    shapes = jax.eval_shape(lambda: _init(short, jax.random.key(0)))
+    later = {f"layer_{number}": shapes["layer_2"] for number in range(3, config.layers + 1)}
+    return jax.tree.map(lambda leaf: leaf, shapes | later)
 
 
 def word_table(encoder_params: Params) -> Any:

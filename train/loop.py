@@ -89,8 +89,7 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
         advance, row_count, own_rows = _compile(job, options, stepper, mesh)
         if saver.best is None and job.evaluate and job.may_keep_start:
             note(f"step 0, dev: {format_scores(_evaluate(job, saver, state, 0))}")
-        memory = allocator.Watcher()
-        memory.check()
+        stack.enter_context(allocator.watching())
 
         pieces = len(own_rows) * job.batches.parts[0].rows.row_length
         workers = ahead.worker_count(pieces) if job.has_corpus else 0
@@ -112,7 +111,6 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
                 step += 1
                 state, metrics = advance(state, next(batches))
                 meter.submit(step, metrics)
-                memory.check()
 
                 is_urgent = timer.wants_checkpoint()
                 evaluating = step == plan.steps or _every(plan.eval_every, step)

@@ -1,6 +1,8 @@
 """The command line's entry point: it runs a command and returns its exit status."""
 
+import atexit
 import functools
+import gc
 import io
 import logging
 import os
@@ -22,6 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     The status is 0 for success, 1 for divergence or a system error, 2 for a user's mistake, and 130 if interrupted.
     """
+    # Importing and tracing make many objects that last. Collecting as often as usual would take a tenth of a short run.
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
     parser = arguments.parser()
     words = list(sys.argv[1:] if argv is None else argv)
     args, rest = parser.parse_known_args(words or ["--help"])

@@ -1,12 +1,16 @@
 """Tunes glibc's allocator, from which XLA takes a step's scratch memory on a CPU. Does nothing without glibc."""
 
+import contextlib
 import ctypes
 import importlib.util
 import os
 import platform
+import threading
+from collections.abc import Iterator
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_WATCH_SECONDS = 0.05
 
 
 def keep_freed_memory() -> None:
@@ -35,19 +39,29 @@ def release() -> None:
         _LIBC.malloc_trim(0)
 
 
-class Watcher:
-    """Returns free memory to the kernel whenever the heap has grown.
+@contextlib.contextmanager
+def watching() -> Iterator[None]:
+    """Returns free memory to the kernel whenever the heap grows.
 
     glibc often cannot fit an aligned block into the hole that the same block left, and extends the heap instead. Each
-    extension would waste one step's scratch memory, which is 600 MB for a base-size model.
+    extension would waste one step's scratch memory, which is 600 MB for a base-size model. A thread watches for it, so
+    that the hole is returned before the step has filled its new block.
     """
+    if not _LIBC or _may_use_accelerator():
+        yield
+        return
+    libc, is_over = _LIBC, threading.Event()
+    libc.sbrk.restype = ctypes.c_void_p
 
-    def __init__(self) -> None:
-        self._end = 0
-
-    def check(self) -> None:
-        if _LIBC:
-            _LIBC.sbrk.restype = ctypes.c_void_p
-            if _LIBC.sbrk(ctypes.c_ssize_t(0)) > self._end:
+    def watch() -> None:
+        end = 0
+        while not is_over.wait(_WATCH_SECONDS):
+            if libc.sbrk(ctypes.c_ssize_t(0)) > end:
                 release()
-            self._end = _LIBC.sbrk(ctypes.c_ssize_t(0))
+            end = libc.sbrk(ctypes.c_ssize_t(0))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()

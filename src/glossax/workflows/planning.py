@@ -42,7 +42,7 @@ UTILISATION = 0.4  # the share of an accelerator's peak FLOP/s that the hours as
 
 _USED_PIECES = 10_000  # the rows of the embedding table that a run is taken to train, where only its data's do
 _CLASSES = 64  # of the head that stands in for a task's own
-_PROCESS_BYTES = 0.75e9  # what Python, JAX and the compiler take of the host's memory
+_PROCESS_BYTES = 0.5e9  # what Python, JAX and the compiler take of the host's memory
 
 _NO_PIECES = Tokenizer.from_pieces(["a"])
 
