@@ -16,10 +16,10 @@ os.environ["GLOSSAX_CACHE"] = f"{_SCRATCH}/cache"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SCRATCH}/jax")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 # Tiny models spend far longer compiling than running, and these flags compile them several times as fast.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+QUICK_COMPILING = (
+    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 )
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 # Tracing makes many small objects, and collecting them at the usual rate takes a tenth of the suite's time.
 gc.set_threshold(100_000, 20, 100)
 

@@ -127,7 +127,7 @@ def shrunk(command, page):
         map(TRAINS_ENCODER.search, given)
     ):
         is_about_recipe = page in RECIPE_PAGES or any(flag.startswith("--config.head.") for flag in given)
-        keys |= SMALL_NETWORK if is_about_recipe else {"head.recipe": "plain"}
+        keys |= SMALL_NETWORK if is_about_recipe and name != "adapt" else {"head.recipe": "plain"}
     if (given.get("--config.task", "ud") if name == "adapt" else given["--config"]) in TREEBANK_TASKS:
         is_shown = (page.stem, name) == ("annotating", "finetune") and "--config.model" not in given
         keys |= {"segmenter.steps": 1} if is_shown else {"segmenter.train": "false"}

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.conftest import QUICK_COMPILING
 from tests.samples import ROOT, SAMPLE
 
 
@@ -17,7 +18,8 @@ def report_of(script, *flags):
     return json.loads(output_of(script, *flags))
 
 
-def test_the_accelerators_checks_pass_here_and_each_benchmark_has_its_peer(tmp_path):
+def test_the_accelerators_checks_pass_here_and_each_benchmark_has_its_peer(tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", QUICK_COMPILING)
     output_of("accelerator.py", f"--output={tmp_path / 'results.json'}", "--minutes=20")
     found = json.loads((tmp_path / "results.json").read_text())
     assert found["resuming"]["largest_difference_of_losses"] == 0
