@@ -190,7 +190,7 @@ class Encoder(nn.Module):
         for number in range(1, config.layers + 1):
             name, inputs = f"layer_{number}", (states[-1], segments, positions)
             if only_predicts:
-                own = self.get_variable("params", name)
+                own: Params = self.get_variable("params", name)
                 states.append(_without_dropout(config, _first_alike(config, number), own, *inputs))
             else:
                 states.append(layer(config, number, name=name)(*inputs, seeds))
