@@ -33,6 +33,7 @@ __all__ = [
     "UserError",
     "Word",
     "adapt",
+    "align",
     "config",
     "distill",
     "embed",
@@ -43,6 +44,7 @@ __all__ = [
     "load",
     "predict",
     "pretrain",
+    "project",
     "quiet",
     "score",
     "select",
@@ -218,6 +220,40 @@ def export(
     with _sources(dev=dev) as data:
         places = os.fspath(model), os.fspath(output), _path(adapter), _path(segmenter)
         return export.export(*places, format, quantize, data.get("dev"))
+
+
+# Translations
+
+
+def align(source: Data, target: Data, **flags: Any) -> list[list[tuple[int, int]]]:
+    """Return the links (source word, target word) of each pair of sentences, counting from 0.
+
+    Here and in `project`, `flags` are `model`, `method`, `layer` and `join`.
+    """
+    from glossax.workflows.translations import align, aligners
+
+    with _sources(source=source, target=target) as data:
+        found = align.align(data["source"], data["target"], None, aligners.Aligner.of(flags), prints=False)
+    return list(map(sorted, found))
+
+
+def project(
+    source: Data,
+    target: Data,
+    output: Source,
+    *,
+    links: Source | None = None,
+    task: str | None = None,
+    columns: str | None = None,
+    segmenter: Source | None = None,
+    **flags: Any,
+) -> None:
+    """Write `target` to `output`, with the tags, trees or entities of `source` carried over."""
+    from glossax.workflows.translations import aligners, project
+
+    options = project.Options(links=_path(links), task=task, columns=columns, segmenter=_path(segmenter))
+    with _sources(source=source, target=target) as data:
+        project.project(data["source"], data["target"], os.fspath(output), aligners.Aligner.of(flags), options)
 
 
 # Analysis and data

@@ -16,6 +16,8 @@ SHEET_CELLS = 20_000_000  # from A1 to the last cell of a spreadsheet, which is 
 SELECTED = 10_000  # examples that `select` chooses at once, each of which it compares with the others
 PARALLEL_SENTENCES = 10_000  # for similarity, which compares every sentence with every other
 PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in memory
+ALIGNED_PAIRS, ALIGNED_WORDS = 100_000, 1000  # of sentences to align; in one of them
+ALIGNED_CELLS = 100_000_000  # the sum, over the pairs, of the product of their lengths
 
 
 def check_words(count: int, place: str) -> None:

@@ -21,7 +21,7 @@ def parser() -> Parser:
     )
     top.add_argument("--version", action="version", version=f"glossax {installation.version()}")
     group = top.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for add in (_training, _prediction, _serve, _analysis, _tpu):
+    for add in (_training, _prediction, _translations, _serve, _analysis, _tpu):
         add(group)
     return top
 
@@ -182,6 +182,40 @@ def _prediction(group: Any) -> None:
     sub.add_argument("--format", choices=("huggingface", "onnx"), default="huggingface", help=described)
     sub.add_argument("--quantize", choices=("int8",), help="make an ONNX export smaller and faster")
     _options(sub, dev="annotated files on which to score an ONNX export (default: the run's dev data)")
+
+
+def _translations(group: Any) -> None:
+    target = "its translation, with the same sentences in the same order"
+
+    def aligner(sub: Parser) -> None:
+        described = "auto, the default, is neural if the encoder knows both languages"
+        sub.add_argument("--method", choices=("auto", "neural", "statistical"), default="auto", help=described)
+        _options(sub, model="the encoder to align with (default: multilingual BERT, or else XLM-R)")
+        sub.add_argument("--layer", type=int, help="its hidden state to use (default: two thirds of the way up)")
+        described = "how the statistical aligner joins its two directions (default: grow-diag-final-and)"
+        sub.add_argument("--join", choices=("grow-diag-final-and", "intersection"), help=described)
+
+    summary = "link the words of sentences to those of their translations"
+    sub = _command(group, "align", commands.align, summary, source=_SENTENCES, target=target)
+    _options(
+        sub,
+        output="a file with a line of i-j links for each pair, counting from 0 (default: standard output)",
+        lexicon="also write the usual translations of each word to this file",
+        gold="score against the links in this file",
+    )
+    aligner(sub)
+
+    summary = "carry tags, trees or entities over to a translation"
+    sub = _command(group, "project", commands.project, summary, source="an annotated file", target=target)
+    _options(
+        sub,
+        output="CoNLL-U for trees, or else a word and its tag on each line (default: standard output)",
+        links="use the links in this file, and align nothing",
+        segmenter="split the translation into words as this model does",
+        task="ud, ner or tag (default: detected)",
+        columns="the source's word and tag columns, by name or number: A,B",
+    )
+    aligner(sub)
 
 
 def _serve(group: Any) -> None:

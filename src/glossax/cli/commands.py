@@ -95,6 +95,19 @@ def export(args: argparse.Namespace) -> None:
     export(args.model, args.output, args.adapter, args.segmenter, args.format, args.quantize, args.dev)
 
 
+def align(args: argparse.Namespace) -> None:
+    from glossax.workflows.translations.align import align
+
+    align(args.source, args.target, args.output, _aligner(args), args.gold, args.lexicon)
+
+
+def project(args: argparse.Namespace) -> None:
+    from glossax.workflows.translations.project import Options, project
+
+    options = Options(links=args.links, task=args.task, columns=args.columns, segmenter=args.segmenter)
+    project(args.source, args.target, args.output, _aligner(args), options)
+
+
 def serve(args: argparse.Namespace) -> None:
     from glossax.devices import discovery
     from glossax.serving import guards, server
@@ -174,6 +187,14 @@ def _options(args: argparse.Namespace) -> Any:
     from glossax.workflows.inference.predict import Options
 
     return Options.of({one.name: getattr(args, one.name) for one in dataclasses.fields(Options) if one.name in args})
+
+
+def _aligner(args: argparse.Namespace) -> Any:
+    from glossax.devices import discovery
+    from glossax.workflows.translations.aligners import Aligner
+
+    discovery.allocate_on_demand()
+    return Aligner(model=args.model, method=args.method, layer=args.layer, join=args.join)
 
 
 def _print_scores(by_name: Mapping[str, Any]) -> None:

@@ -17,6 +17,8 @@ from glossax.text.corpus import documents
 # a low correlation may be chance, so it is not checked.
 _MIN_SENTENCES_TO_CORRELATE = 30
 
+_SENT_ID = re.compile(r"#\s*sent_id\s*=\s*(\S+)")
+
 
 class Side(NamedTuple):
     """One file of a parallel text."""
@@ -38,26 +40,34 @@ def read(path: Path, limit: int | None) -> Side:
 
 
 def _side(path: Path, limit: int | None) -> Side:
-    side = Side(path, [], [], [], [])
-    numbers = []
+    side, numbers = Side(path, [], [], [], []), []
     for sentence in plain.read_running_text(path):
-        words = sentence.words
         if limit is None or len(side.sentences) < limit:
-            side.sentences.append(words)
+            side.sentences.append(sentence.words)
             if len(side.sentences) > limits.PARALLEL_SENTENCES:
                 raise UserError(
                     f"{path}: similarity compares at most {limits.PARALLEL_SENTENCES:,} sentences; "
                     "take the first 1,000 with --limit=1000, or in a study with similarity.limit"
                 )
-        side.lengths.append(sum(map(len, words)))
-        for line in sentence.lines:
-            if match := re.match(r"#\s*sent_id\s*=\s*(\S+)", line):
-                side.ids.append(match[1])
-                break
+        _measure(sentence, side)
         numbers.append(sentence.line_numbers[0])
     if not conllu.is_conllu(path):
         side.gaps.extend(index for index, (a, b) in enumerate(itertools.pairwise(numbers), start=1) if b > a + 1)
     return side if len(side.ids) == len(numbers) else side._replace(ids=[])
+
+
+def side_of(path: Path, sentences: Sequence[conllu.Sentence]) -> Side:
+    """Returns what `check` needs of sentences that have been read already."""
+    side = Side(path, [], [], [], [])
+    for sentence in sentences:
+        _measure(sentence, side)
+    return side if conllu.is_conllu(path) and len(side.ids) == len(sentences) else side._replace(ids=[])
+
+
+def _measure(sentence: conllu.Sentence, side: Side) -> None:
+    side.lengths.append(sum(map(len, sentence.words)))
+    if match := next(filter(None, map(_SENT_ID.match, sentence.lines)), None):
+        side.ids.append(match[1])
 
 
 def read_pairs(sources: Sequence[Path], targets: Sequence[Path]) -> list[tuple[str, str]]:

@@ -31,7 +31,7 @@ def embed(
         sentences = [sentence.words for sentence in plain.read_sentences(path)]
     source = model_sources.find_to_run(model)
     outputs.check_not_model(source, *filter(None, [target]))
-    _choose_layers(huggingface.load_config(source.folder), layers)
+    choose_layers(huggingface.load_config(source.folder), layers)
 
     found = vectors(load_runner(source, precision), sentences, layers, pooling, unit)
     if target:
@@ -46,9 +46,7 @@ def vectors(
     """Returns an array [words, width] for each sentence, or for the unit `sentence` its mean [width]."""
     if unit not in ("word", "sentence"):
         raise UserError(f"unit must be word or sentence, not {unit!r}")
-    by_word = (
-        own[:, 0] for own in _by_group(runner, sentences, [_choose_layers(runner.model.config, layers)], pooling)
-    )
+    by_word = (own[:, 0] for own in _by_group(runner, sentences, [choose_layers(runner.model.config, layers)], pooling))
     return [own if unit == "word" else own.mean(axis=0) for own in by_word]
 
 
@@ -73,7 +71,7 @@ def _by_group(
     return (own[1:] for chunk in in_chunks for own in runner.word_vectors_by_group(chunk, groups, pooling))
 
 
-def _choose_layers(config: EncoderConfig, layers: Sequence[int] | None) -> Sequence[int]:
+def choose_layers(config: EncoderConfig, layers: Sequence[int] | None) -> Sequence[int]:
     check_encoder(config)
     if layers is None:
         return range(1, config.layers + 1)[-4:]

@@ -121,10 +121,14 @@ def predict(model: str, input: str, output: str | None, options: Options) -> Non
 def _count_and_check(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
     """Counts the examples, which finds a bad line before any work is done. Warns if they are not split into words."""
     expects_words = isinstance(task, WordTask) and not request.raw
-    is_unsplit = Counter(expects_words and bool(_UNSPLIT_END.search(task.text(example))) for example in examples)
+    is_unsplit = Counter(expects_words and ends_unsplit(task.text(example)) for example in examples)
     if is_unsplit[True] > is_unsplit[False]:
         warn("most sentences end in a word with its punctuation attached; for running text, add --raw")
     return is_unsplit.total()
+
+
+def ends_unsplit(sentence: str) -> bool:
+    return bool(_UNSPLIT_END.search(sentence))
 
 
 def default_runner(model: Model, precision: str = "auto") -> Runner:
