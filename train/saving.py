@@ -37,7 +37,8 @@ class Saver:
     def keep(self, params: Params, best: Best) -> None:
         """Takes these parameters as the best so far. It copies them, because the next step overwrites them."""
         self._unwritten = None
-        self._unwritten, self.best = jax.device_put(params, may_alias=False), best
+        shardings = jax.tree.map(lambda leaf: leaf.sharding, params)
+        self._unwritten, self.best = jax.device_put(params, shardings, may_alias=False), best
 
     def save(self, step: int, state: State) -> None:
         """Writes a checkpoint. On a CPU it also waits, since writing would only compete with training for memory."""

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def expected(tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).with_name("format-1-defaults.tar.xz")) as file:
-        file.extractall(tmp_path, filter="data")
+        file.extractall(tmp_path)
     for path in (*tmp_path.rglob("*.json"), *tmp_path.rglob("*.py")):
         path.write_text(path.read_text().replace(FOLDER, str(tmp_path)))
     monkeypatch.chdir(tmp_path)

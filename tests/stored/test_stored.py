@@ -17,7 +17,7 @@ from tests.samples import losses, results
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def expected(request, tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as file:
-        file.extractall(tmp_path, filter="data")
+        file.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("expected.json").read_text())
 

@@ -32,7 +32,7 @@ def test_a_model_of_posts_is_exported_without_their_addresses_sentences_or_folde
 
 def test_the_tables_of_an_older_model_are_filtered(tmp_path, cli):
     with tarfile.open(ROOT / "tests/stored/format-1.tar.xz") as file:
-        file.extractall(tmp_path, [one for one in file if one.name.startswith("./exported")], filter="data")
+        file.extractall(tmp_path, [one for one in file if one.name.startswith("./exported")])
     stored = json.loads((path := tmp_path / "exported/glossax.json").read_text())
     (head,) = (head for head in stored["heads"].values() if head["task"] == "normalize")
     head["tables"]["seen"] |= {secret: {secret: 1} for secret in SECRETS}

@@ -57,7 +57,7 @@ def refused(cli, here):
 def earlier(request, here, cli):
     """An export with several heads and a transliteration."""
     with tarfile.open(ROOT / "tests/stored/format-1.tar.xz") as file:
-        file.extractall(here, [one for one in file if one.name.startswith("./exported")], filter="data")
+        file.extractall(here, [one for one in file if one.name.startswith("./exported")])
     if request.param == "0.1.0":
         return here / "exported"
     cli("export", "--model=exported", "--output=again")
