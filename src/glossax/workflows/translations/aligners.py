@@ -40,7 +40,8 @@ class Aligner:
         names = [field.name for field in dataclasses.fields(cls)]
         if unknown := flags.keys() - set(names):
             raise UserError(f"{min(unknown)} is no flag of an aligner; they are {', '.join(names)}")
-        return cls(**{name: str(own) if isinstance(own, Path) else own for name, own in flags.items()})
+        given: dict[str, Any] = {name: str(own) if isinstance(own, Path) else own for name, own in flags.items()}
+        return cls(**given)
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
