@@ -108,6 +108,8 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch, request):
                 shutil.copytree(finetuned, name)
             elif name == "student-onnx" and flag == "--model" and not Path(name).exists():
                 shutil.copytree(request.getfixturevalue("untrained_export"), name)
+            elif flag == "--source" and Path(name).is_file():
+                continue  # an earlier command may have written it
             elif re.fullmatch(r"[\w/-]+(/|\.(conllu|txt|tsv|iob|json|fr|wol))", name) and flag != "--output":
                 make(name)
 
