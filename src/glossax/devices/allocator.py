@@ -5,6 +5,7 @@ import ctypes
 import importlib.util
 import os
 import platform
+import resource
 import threading
 from collections.abc import Iterator
 
@@ -41,24 +42,23 @@ def release() -> None:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    """Returns free memory to the kernel whenever the heap grows.
+    """Returns free memory to the kernel whenever the process reaches a new peak.
 
-    glibc often cannot fit an aligned block into the hole that the same block left, and extends the heap instead. Each
-    extension would waste one step's scratch memory, which is 600 MB for a base-size model. A thread watches for it, so
-    that the hole is returned before the step has filled its new block.
+    glibc often cannot fit an aligned block into the hole that the same block left, and puts it elsewhere. That would
+    waste one step's scratch memory, which is 600 MB for a base-size model. A thread watches for it, so that the hole is
+    returned before the step has filled its new block.
     """
     if not _LIBC or _may_use_accelerator():
         yield
         return
-    libc, is_over = _LIBC, threading.Event()
-    libc.sbrk.restype = ctypes.c_void_p
+    is_over = threading.Event()
 
     def watch() -> None:
-        end = 0
+        peak = 0
         while not is_over.wait(_WATCH_SECONDS):
-            if libc.sbrk(ctypes.c_ssize_t(0)) > end:
+            earlier, peak = peak, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            if peak > earlier:
                 release()
-            end = libc.sbrk(ctypes.c_ssize_t(0))
 
     threading.Thread(target=watch, daemon=True).start()
     try:
