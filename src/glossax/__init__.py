@@ -34,6 +34,7 @@ __all__ = [
     "Word",
     "adapt",
     "align",
+    "clean",
     "config",
     "distill",
     "embed",
@@ -220,6 +221,33 @@ def export(
     with _sources(dev=dev) as data:
         places = os.fspath(model), os.fspath(output), _path(adapter), _path(segmenter)
         return export.export(*places, format, quantize, data.get("dev"))
+
+
+# Corpora
+
+
+def clean(
+    input: Data,
+    sample: Data,
+    output: Source,
+    *,
+    min_length: int = 1,
+    best: float = 1.0,
+    identifier: Source | None = None,
+    columns: str | None = None,
+    executor: Literal["local", "ray"] = "local",
+    workers: int = 1,
+) -> dict[str, Any]:
+    """Write the paragraphs of `input` that are worth keeping to `output`, and return what was dropped.
+
+    Several local `workers` import the calling script, which then needs `if __name__ == "__main__"`.
+    """
+    from glossax.workflows.cleaning import clean
+
+    filters = clean.Filters(min_length=min_length, best=best, identifier=_path(identifier), columns=columns)
+    with _sources(input=input, sample=sample) as data:
+        where = clean.Executor(name=executor, workers=workers)
+        return clean.clean(data["input"], data["sample"], os.fspath(output), filters, where) or {}
 
 
 # Translations

@@ -5,6 +5,9 @@ import importlib.metadata
 _FULL, _RUNTIME = "glossax", "glossax-runtime"
 
 _EXTRAS = {
+    "corpus": ("datatrove", "fasttext", "fastwarc", "mwparserfromhell", "resiliparse"),
+    "ray": ("ray",),
+    "vectors": ("gensim", "pycrfsuite", "sklearn"),
     "onnx": ("onnx", "onnxruntime"),
     "serve": ("fastapi", "fastapi_offline", "pydantic", "python_multipart", "starlette", "uvicorn"),
 }

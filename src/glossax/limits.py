@@ -17,6 +17,8 @@ SELECTED = 10_000  # examples that `select` chooses at once, each of which it co
 PARALLEL_SENTENCES = 10_000  # for similarity, which compares every sentence with every other
 PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in memory
 ALIGNED_PAIRS, ALIGNED_WORDS = 100_000, 1000  # of sentences to align; in one of them
+PAGE_BYTES = 8 * 2**20  # a larger page of a scrape is skipped
+CLEANED_PARAGRAPHS = 50_000_000  # among which copies are sought, at about 100 bytes each
 ALIGNED_CELLS = 100_000_000  # the sum, over the pairs, of the product of their lengths
 
 

@@ -32,7 +32,7 @@ def test_a_living_process_keeps_others_out_and_a_dead_one_does_not(cli, tmp_path
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", HOLDER, tmp_path], **pipes) as holder:
         holder.stdout.readline()
-        assert "another process is training" in cli(*pretrain_command(tmp_path), status=2).err
+        assert "another process is working" in cli(*pretrain_command(tmp_path), status=2).err
         holder.kill()
     with locks.file_lock(tmp_path):
         assert [path.name for path in tmp_path.iterdir()] == [".lock"]

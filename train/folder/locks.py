@@ -62,7 +62,7 @@ def _locked(path: Path) -> IO[bytes]:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 file.close()
                 raise UserError(
-                    f"another process is training in {path.parent}; stop it, or choose another --workdir"
+                    f"another process is working in {path.parent}; stop it, or choose another folder"
                 ) from None
             warn(f"{path.parent} cannot be locked ({error.strerror}), so nothing keeps a second process out of it")
         # The last holder may have removed this file between our opening and our locking it.

@@ -21,7 +21,7 @@ def parser() -> Parser:
     )
     top.add_argument("--version", action="version", version=f"glossax {installation.version()}")
     group = top.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for add in (_training, _prediction, _translations, _serve, _analysis, _tpu):
+    for add in (_training, _prediction, _corpora, _translations, _serve, _analysis, _tpu):
         add(group)
     return top
 
@@ -182,6 +182,30 @@ def _prediction(group: Any) -> None:
     sub.add_argument("--format", choices=("huggingface", "onnx"), default="huggingface", help=described)
     sub.add_argument("--quantize", choices=("int8",), help="make an ONNX export smaller and faster")
     _options(sub, dev="annotated files on which to score an ONNX export (default: the run's dev data)")
+
+
+def _corpora(group: Any) -> None:
+    sub = _command(
+        group,
+        "clean",
+        commands.clean,
+        "turn a scrape into a corpus of one language",
+        input="WARC files, HTML pages, a Wikipedia dump or raw text",
+        sample="clean text in the language: some hundreds of sentences",
+        output="the .jsonl file to write; its report goes beside it",
+    )
+    sub.add_argument("--min_length", type=int, default=1, help="drop paragraphs with fewer letters (default: 1)")
+    described = "keep only this share of the documents, those of lowest perplexity (default: 1)"
+    sub.add_argument("--best", type=float, default=1.0, help=described)
+    _options(
+        sub,
+        identifier="a fastText model to identify the language with (default: learn from the sample)",
+        columns="the column of text in the input's tables, by name or number",
+    )
+    described = "where to run (default: local)"
+    sub.add_argument("--executor", choices=("local", "ray", "slurm"), default="local", help=described)
+    sub.add_argument("--workers", type=int, help="how many tasks run at once (default: as many as can)")
+    _options(sub, sbatch="Slurm's options, such as partition=cpu,time=2:00:00")
 
 
 def _translations(group: Any) -> None:

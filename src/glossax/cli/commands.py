@@ -95,6 +95,14 @@ def export(args: argparse.Namespace) -> None:
     export(args.model, args.output, args.adapter, args.segmenter, args.format, args.quantize, args.dev)
 
 
+def clean(args: argparse.Namespace) -> None:
+    from glossax.workflows.cleaning.clean import Executor, Filters, clean
+
+    filters = Filters(min_length=args.min_length, best=args.best, identifier=args.identifier, columns=args.columns)
+    executor = Executor(name=args.executor, workers=args.workers, sbatch=args.sbatch)
+    clean(args.input, args.sample, args.output, filters, executor)
+
+
 def align(args: argparse.Namespace) -> None:
     from glossax.workflows.translations.align import align
 
