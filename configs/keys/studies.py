@@ -103,4 +103,14 @@ ADAPT = (
     _RAW,
     Key("hours", float, 3.0, "The most time that it may take.", check=POSITIVE),
     Key("compare", bool, False, "Also run the full comparison."),
+    Key(
+        "translations.source",
+        str,
+        None,
+        "Sentences in another language, annotated or not, to [project annotation from](adapting.md#with-no-annotation).",
+        kind=Kind.DATA,
+    ),
+    Key("translations.target", str, None, "Their translations, in as many files.", kind=Kind.DATA),
+    Key("translations.model", str, None, "A model that annotates the source.", kind=Kind.MODEL),
+    Key("translations.train", str, None, "Annotated data to train such a model on.", kind=Kind.DATA),
 )

@@ -37,6 +37,9 @@ ADAPT = "adapt"  # in an adaptation: a run folder for each trial, and the two fi
 ADAPT_PLAN = f"{ADAPT}/plan.json"
 ADAPT_OUTCOME = f"{ADAPT}/outcome.json"
 
+TRANSLATIONS = "translations"  # in an adaptation: the annotation that it has projected
+PROJECTION = f"{TRANSLATIONS}/projection.json"  # written last
+
 
 @dataclasses.dataclass(frozen=True)
 class RunLayout:

@@ -9,11 +9,16 @@ from typing import Any
 
 from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page, Table
 from glossax.storage import files
-from glossax.storage.run_layout import ADAPT, REPORT, RunLayout
+from glossax.storage.run_layout import ADAPT, PROJECTION, REPORT, RunLayout
 
 # The titles of the rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
 RELATED, SELF_TRAINING = "Related data", "Self-training"
+
+NO_GOLD = (
+    "There is no gold dev score. The dev scores are agreement with annotation that was projected from translations, "
+    "and do not say how accurate the model is. To know that, annotate some sentences and run `glossax evaluate`."
+)
 
 
 def build(folder: Path) -> Page:
@@ -28,7 +33,12 @@ def blocks(folder: Path) -> Iterator[Block]:
     outcome = files.read_json(run.adapt_outcome) if run.adapt_outcome.exists() else {"rounds": []}
     metric, raw = plan["metric"], plan["raw"]
 
+    projection = files.read_json(folder / PROJECTION) if (folder / PROJECTION).exists() else {}
+    if projection and not projection["has_gold_dev"]:
+        yield Note(NO_GOLD, is_warning=True)
     yield Heading("What was tried")
+    if projection:
+        yield Note(f"Annotation was projected onto {projection['sentences']:,} of {projection['pairs']:,} translations.")
     if "winner" in outcome:
         only = "" if outcome["rounds"] else " Nothing else was worth a trial."
         yield Note(f"The winner is {outcome['winner']}.{only} Its config is in recipe.py.")

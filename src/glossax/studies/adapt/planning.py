@@ -12,10 +12,12 @@ from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
+from glossax.storage.run_layout import ADAPT
 from glossax.studies.adapt import budget, diagnosis, treatments
 from glossax.studies.adapt.budget import Lengths
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.estimate import Estimate
+from glossax.studies.adapt.recipe import NAME as RECIPE
 from glossax.studies.adapt.treatments import Treatment
 from glossax.studies.cells.corpora import listed
 from glossax.tasks.registry import find_task
@@ -24,6 +26,7 @@ from glossax.tasks.words import WordTask
 from glossax.text.corpus import decontamination, documents
 from glossax.text.sources import locate
 from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values, check_one_length, declines_dev, section_of
@@ -76,8 +79,8 @@ class Plan:
 class Inputs:
     """The config and files of `adapt`, checked as far as they can be without a model."""
 
-    def __init__(self, values: Values, defaults: Defaults) -> None:
-        self.defaults = defaults
+    def __init__(self, values: Values, defaults: Defaults, hours_spent: float = 0) -> None:
+        self.defaults, self.hours_left = defaults, values["hours"] - hours_spent
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
         options = {name: value for name, value in section_of(values, "head").items() if value is not None}
         options.pop("recipe", None)
@@ -106,6 +109,14 @@ class Inputs:
             if f"pretrain.{key}" in values:
                 self.paths[f"pretrain.{key}"] = paths
         self.checksums = {key: {str(path): files.checksum(path) for path in paths} for key, paths in self.paths.items()}
+
+
+def check_unused(run: RunFolder) -> None:
+    if run.read_any_record():
+        raise UserError(f"{run.path} holds a run or a study; choose another --workdir")
+    run.check_unused()
+    if (run.path / RECIPE).exists() or (run.path / ADAPT).exists():
+        raise UserError(f"{run.path} already has a {RECIPE} or a folder {ADAPT}; choose another --workdir")
 
 
 def make_plan(inputs: Inputs, text: Path) -> Plan:
@@ -152,6 +163,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     if isinstance(task, WordTask):  # the size of its head depends on its words
         task = task.fit(sets[0].train, Tokenizer.load(folders[models[0]]))
     # Self-training is kept only if it gains, so the winner's own run needs dev data.
+    values = values | {"hours": inputs.hours_left}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train=not dev_keys)
     lengths, seconds = estimate.fit(configs, len(related))
     return Plan(

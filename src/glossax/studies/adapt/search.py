@@ -25,7 +25,7 @@ from glossax.report.render import page
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
 from glossax.storage.versions import FORMAT_VERSION, read_versioned
-from glossax.studies.adapt import diagnosis, planning, recipe, self_training, treatments, verdicts
+from glossax.studies.adapt import diagnosis, planning, projecting, recipe, self_training, treatments, verdicts
 from glossax.studies.adapt.planning import Inputs, Plan
 from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
@@ -48,7 +48,10 @@ _BYTES_A_PIECE = 10
 @each_warning_once()
 def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     run = RunFolder(files.local_path(workdir).absolute())
-    inputs, plan = _open(config, run)
+    values = recipe.anchored(settings.checked_values(config, "adapt"))
+    if projection := projecting.find(values, run):
+        projection.finish()
+    inputs, plan = _open(values, projection, run)
     if plan and run.has_finished:
         results = files.read_json(run.results)
         if "treatment" in results:  # otherwise only the winner's run has finished, and the report is still to write
@@ -72,31 +75,31 @@ def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
                 shutil.copymode(run.path, draft)
     note("\n".join(planning.describe(plan, inputs.values)))
     try:
-        return _Search(inputs, plan, run).finish()
+        return _Search(inputs, plan, run, has_gold_dev=not projection or projection.has_gold_dev).finish()
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command resumes it") from None
 
 
 def describe_plan(config: ConfigDict, workdir: str) -> str:
-    inputs, plan = _open(config, RunFolder(files.local_path(workdir)))
+    values, run = recipe.anchored(settings.checked_values(config, "adapt")), RunFolder(files.local_path(workdir).absolute())
+    projection = projecting.find(values, run)
+    if projection and not projection.has_finished:
+        return projection.describe()
+    inputs, plan = _open(values, projection, run)
     with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
         allocator.keep_freed_memory()
         return "\n".join(planning.describe(plan or planning.make_plan(inputs, Path(scratch) / _TEXT), inputs.values))
 
 
-def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
+def _open(values: Values, projection: projecting.Projection | None, run: RunFolder) -> tuple[Inputs, Plan | None]:
     """The checked inputs, and the plan that the folder has stored for them, if it has begun."""
     stored = read_versioned(run.adapt_plan, run.path) if run.is_adaptation else None
-    values, defaults = recipe.anchored(settings.checked_values(config, "adapt")), Defaults(stored)
+    values, defaults = values | (projection.keys() if projection else {}), Defaults(stored)
     if stored and not values["model"] and stored["config"].get("model") == defaults.of("adapt")["model"]:
         values["model"] = stored["config"].get("model")
-    inputs = Inputs(values, defaults)
+    inputs = Inputs(values, defaults, projection.hours if projection else 0)
     if stored is None:
-        if run.read_any_record():
-            raise UserError(f"{run.path} holds a run or a study; choose another --workdir")
-        run.check_unused()
-        if (run.path / recipe.NAME).exists() or (run.path / ADAPT).exists():
-            raise UserError(f"{run.path} already has a {recipe.NAME} or a folder {ADAPT}; choose another --workdir")
+        planning.check_unused(run)
         return inputs, None
     before = dict.fromkeys(inputs.values) | stored["config"]
     if differences := resuming.differences(before, inputs.values, stored["data_checksums"], inputs.checksums):
@@ -108,7 +111,8 @@ def _open(config: ConfigDict, run: RunFolder) -> tuple[Inputs, Plan | None]:
 
 
 class _Search:
-    def __init__(self, inputs: Inputs, plan: Plan, run: RunFolder) -> None:
+    def __init__(self, inputs: Inputs, plan: Plan, run: RunFolder, has_gold_dev: bool) -> None:
+        self._has_gold_dev = has_gold_dev
         self._inputs, self._values, self._defaults = inputs, inputs.values, inputs.defaults
         self._plan, self._run, self._folder = plan, run, run.path / ADAPT
         self._outcome: dict[str, Any] = {"rounds": []}
@@ -142,6 +146,9 @@ class _Search:
             rows = [entry.row(baseline) for entry in entries.values()]
             self._record(comparison={"entries": rows, "category": results["category"], "reason": reason})
             note(f"{results['category']}. {reason}")
+        if not self._has_gold_dev:
+            results["dev_annotation"] = "projected, not gold"
+            warn(adapt_page.NO_GOLD)
         page.write(run_page.build(self._run.path, results), self._run.path)
         files.write_json(self._run.results, results)
         note(f"recipe: {self._run.path / recipe.NAME}")

@@ -29,6 +29,10 @@ class Bitext:
     def pairs(self) -> list[Pair]:
         return [(_words(one), _words(other)) for one, other in zip(self.source, self.target, strict=True)]
 
+    def only(self, indices: Sequence[int]) -> "Bitext":
+        source, target = ([side[index] for index in indices] for side in (self.source, self.target))
+        return Bitext(source, target, [self.lines[i] for i in indices], [self.kept[i] for i in indices])
+
     def write_links(self, links: Iterable[Links]) -> Iterator[str]:
         for (last, line), own in zip(itertools.pairwise([0, *self.lines]), links, strict=True):
             yield "\n" * (line - last - 1) + " ".join(f"{i}-{j}" for i, j in sorted(own)) + "\n"
@@ -90,12 +94,21 @@ def paired(source: Sequence[Sentence], target: Sequence[Sentence], paths: tuple[
         kept, lines = [index for index, line in enumerate(source_lines) if line in both], sorted(both)
         source, target = [source[index] for index in kept], [one for one in target if one.line_numbers[0] in both]
     parallel.check(*map(parallel.side_of, paths, (source, target)))
-    if (cells := sum(len(one) * len(other) for one, other in zip(source, target, strict=True))) > limits.ALIGNED_CELLS:
+    return _not_too_large(Bitext(source, target, lines, kept))
+
+
+def joined(parts: Sequence[Bitext]) -> Bitext:
+    source, target = limited(one for part in parts for one in part.source), [one for part in parts for one in part.target]
+    return _not_too_large(Bitext(source, target, range(1, len(source) + 1), range(len(source))))
+
+
+def _not_too_large(text: Bitext) -> Bitext:
+    if (cells := sum(len(a) * len(b) for a, b in zip(text.source, text.target, strict=True))) > limits.ALIGNED_CELLS:
         raise LimitError(
-            f"{paths[1]}: its words could be linked in {cells:,} ways; the limit is {limits.ALIGNED_CELLS:,}, so split "
-            "long sentences or give a part"
+            f"{text.target[-1].path}: its words could be linked in {cells:,} ways; the limit is "
+            f"{limits.ALIGNED_CELLS:,}, so split long sentences or give a part"
         )
-    return Bitext(source, target, lines, kept)
+    return text
 
 
 def _is_plain(path: Path) -> bool:

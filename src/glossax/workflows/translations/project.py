@@ -1,15 +1,17 @@
 """`glossax project`: carries the annotation of sentences over to their translations."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from glossax.alignment import projection
 from glossax.alignment.links import Links
-from glossax.messages import UserError, each_warning_once, note, plural
+from glossax.messages import UserError, each_warning_once, note, note_once, plural
 from glossax.storage import files
 from glossax.tasks import registry
 from glossax.tasks.tagging.taggers import Tagger
+from glossax.tasks.task import Task
 from glossax.text import conllu, plain, wrapping
 from glossax.text.conllu import BLANK, Sentence
 from glossax.text.formats import catalogue
@@ -58,16 +60,28 @@ def project(source: str, target: str, output: str | None, aligner: Aligner, opti
     task = registry.find_task(kind, options.columns)
     examples = task.read(paths[0])
     task.review(examples, source)
-    sentences = bitext.limited(map(_as_sentence, examples) if isinstance(task, Tagger) else examples)
-    text = bitext.paired(sentences, _translations(paths[1], options), paths)
+    text = bitext.paired(as_sentences(task, examples), _translations(paths[1], options), paths)
     found = text.read_links(links_path)[1] if links_path else aligner.align(text.pairs)
     links = list(map(projection.plausible, text.pairs, found))
 
+    files.write_output(as_text(task, carried(task, [examples[index] for index in text.kept], text, links)), output_path)
+
+
+def carried(task: Task[Any], examples: Sequence[Any], text: Bitext, links: Sequence[Links]) -> list[Any]:
+    """Returns the translations with the annotation of `examples`, which are the source's sentences."""
     if isinstance(task, Tagger):
-        given = [examples[index].tags for index in text.kept]
-        files.write_output((one.as_text() for one in _tagged(text, given, links, task.has_entities)), output_path)
-    else:
-        files.write_output(conllu.write(_trees(text, links)), output_path)
+        return _tagged(text, [example.tags for example in examples], links, task.has_entities)
+    return _trees(dataclasses.replace(text, source=examples), links)
+
+
+def as_text(task: Task[Any], examples: Sequence[Any]) -> Iterator[str]:
+    if isinstance(task, Tagger):
+        return (Tagged(words=one.words, tags=one.tags, path=one.path).as_text() for one in examples)
+    return conllu.write(examples)
+
+
+def as_sentences(task: Task[Any], examples: Sequence[Any]) -> list[Sentence]:
+    return bitext.limited(map(_as_sentence, examples) if isinstance(task, Tagger) else examples)
 
 
 def _as_sentence(example: Tagged) -> Sentence:
@@ -80,12 +94,17 @@ def _translations(path: Path, options: Options) -> list[Sentence]:
         borrowed = model_sources.find_to_run(options.segmenter)
         splitter = splitters.find(borrowed, {}, options.segmenter, wrapping.SENTENCES)
         return bitext.limited(plain.read_sentences(path, splitter))
+    return bitext.limited(plain.read_sentences(path)) if options.links else split_sentences(path)
+
+
+def split_sentences(path: Path, splitter: Splitter | None = None) -> list[Sentence]:
+    """Reads one side. If its punctuation is attached to words, it is split by `splitter`, or else by rules."""
     sentences = bitext.limited(plain.read_sentences(path))
     unsplit = sum(predict.ends_unsplit(" ".join(one.words)) for one in sentences)
-    if options.links or conllu.is_conllu(path) or unsplit <= _UNSPLIT_SHARE * len(sentences):
+    if conllu.is_conllu(path) or unsplit <= _UNSPLIT_SHARE * len(sentences):
         return sentences
-    note(f"{path}: setting its punctuation apart by rules; --segmenter names a model to split it")
-    return bitext.limited(plain.read_sentences(path, Splitter.by_rules({}), whole_lines=True))
+    note_once(f"{path}: setting its punctuation apart")
+    return bitext.limited(plain.read_sentences(path, splitter or Splitter.by_rules({}), whole_lines=True))
 
 
 def _tagged(text: Bitext, given: Sequence[Sequence[str]], links: Sequence[Links], has_entities: bool) -> list[Tagged]:
