@@ -1,6 +1,6 @@
 """Measures `glossax clean`: what it keeps of a known mixture, or how its time and memory grow.
 
-python benchmarks/cleaning.py --sample=clean.txt --wanted=wolof.txt --others=french.txt,bambara.conllu --workdir=runs/mixed
+python benchmarks/cleaning.py --sample=clean.txt --wanted=wolof.txt --others=fr.txt,bm.conllu --workdir=runs/mixed
 python benchmarks/cleaning.py --sample=clean.txt --wanted=wolof.txt --megabytes=100 --workdir=runs/large
 """
 
@@ -36,7 +36,9 @@ def mixture(wanted: list[str], others: list[str], rng: random.Random) -> list[tu
     For every five wanted sentences, there is one of each: a copy, a copy with a word replaced, and shuffled words.
     """
     long = [number for number, text in enumerate(wanted) if len(text.split()) >= 8]
-    items = [(text, "wanted", number) for number, text in enumerate(wanted)] + [(t, "other language", -1) for t in others]
+    items = [(text, "wanted", number) for number, text in enumerate(wanted)] + [
+        (t, "other language", -1) for t in others
+    ]
     for kind in ("copy", "edited copy", "shuffled"):
         for number in rng.sample(long, len(wanted) // 5):
             words = wanted[number].split()

@@ -27,7 +27,7 @@ def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[
         "metric": task.metric,
         "scores": task.score(gold, system),
         "text_checksum": hashlib.sha256("\n".join(texts).encode()).hexdigest(),
-        "tallies": _tallies(compared),
+        "tallies": tallies(compared),
         "confusions": {name: [[*pair, n] for pair, n in counts.most_common()] for name, counts in confusions.items()},
         "samples": _samples(compared, texts, task.metric),
         "mixing": _mixing([one.languages for one in compared]),
@@ -36,13 +36,13 @@ def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[
         found["higher_is_better"] = False
     if baseline := task.baseline(task.answers(gold)):
         name, guesses = baseline
-        found["baseline"] = {"name": name, "tallies": _tallies(list(map(task.compare, task.answers(gold), guesses)))}
+        found["baseline"] = {"name": name, "tallies": tallies(list(map(task.compare, task.answers(gold), guesses)))}
     return found
 
 
-def _tallies(compared: Sequence[Comparison]) -> dict[str, list[tuple[float, float]]]:
-    tallies = {name: [one.tallies[name] for one in compared] for name in compared[0].tallies}
-    return {name: pairs for name, pairs in tallies.items() if any(whole for _, whole in pairs)}
+def tallies(compared: Sequence[Comparison]) -> dict[str, list[tuple[float, float]]]:
+    found = {name: [one.tallies[name] for one in compared] for name in compared[0].tallies}
+    return {name: pairs for name, pairs in found.items() if any(whole for _, whole in pairs)}
 
 
 def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) -> list[dict[str, Any]]:

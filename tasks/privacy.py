@@ -11,7 +11,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.models.arrays import Params
 from glossax.models.model import HeadInfo, Model
+from glossax.tasks.features import static
 from glossax.tasks.features.inventories import FIRST_KNOWN, LETTERS, WORDS
+from glossax.tasks.linear import fitting
 from glossax.tasks.normalize import normalization
 from glossax.tasks.ud import morphology
 from glossax.text import splitting
@@ -49,6 +51,10 @@ def remaining_words(model: Model) -> list[str]:
             kinds.append("beginnings and endings of words, and whole irregular words, in the rules that make lemmas")
         if _word_table(info):
             kinds.append("words that occurred twice or more, in lower case, for their embeddings")
+        if static.TABLE in info.tables:
+            kinds.append("the words of the file of word vectors, with those vectors")
+        if fitting.TABLE in info.tables:
+            kinds.append("words and parts of words, under short hashes, with their weights")
         if LETTERS in info.labels:
             kinds.append("all letters, for their embeddings")
         if info.tables.get("seen"):

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, 
 import numpy as np
 from etils import epy
 
+from glossax.configs.keys.words import LINEAR
 from glossax.messages import UserError, note, warn
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
@@ -170,6 +171,11 @@ class Task(abc.ABC, Generic[Example]):
     def needs_encoder(self) -> bool:
         """False if the head can read the words itself, and so train with `model=none`."""
         return True
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether `fit` learns all that it needs, so that it has no weights to train and `predict` uses no runner."""
+        return self.options.get("recipe") == LINEAR
 
     @property
     def is_control(self) -> bool:
@@ -359,6 +365,10 @@ class Task(abc.ABC, Generic[Example]):
 
     def baseline(self, gold: Sequence[Example]) -> tuple[str, list[Example]] | None:
         """Returns the name and the predictions of a trivial baseline, or None if the task has none."""
+        return None
+
+    def as_linear(self) -> Self | None:
+        """Returns the task as a linear model that is yet to be fitted, or None if it has no such model."""
         return None
 
 

@@ -20,9 +20,10 @@ from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo
+from glossax.models.portable import TAGS
 from glossax.tasks import scorers, soft_targets, task
 from glossax.tasks.comparing import Words
-from glossax.tasks.features import joined
+from glossax.tasks.features import joined, static
 from glossax.tasks.features.baseline import Baseline
 from glossax.tasks.features.states import Cut, FirstPieces, WordStates
 from glossax.tasks.scorers import Scorer
@@ -39,6 +40,8 @@ from glossax.text.subwords.tokenizer import Tokenizer
 with epy.lazy_imports():
     import flax.linen as nn
     import jax
+
+    from glossax.tasks.linear import crf, fitting
 
 Example = TypeVar("Example", bound=Words)
 
@@ -78,12 +81,16 @@ class WordTask(Task[Example]):
         """Returns the example's words as the encoder reads them."""
         return [composed(word) for word in example.words]
 
+    def targets(self, example: Example) -> np.ndarray:
+        """Returns the index of each word's tag, or IGNORE. A task needs this only for the recipe `linear`."""
+        raise NotImplementedError
+
     @functools.cached_property
     def states(self) -> WordStates:
         """How its words get their states, according to the `head.*` keys."""
         options = self.options
         if options.get("lstm"):
-            return Baseline(self.labels, self.indices, self.dropout)
+            return Baseline(self.labels, self.indices, self.dropout, static.of(self.tables))
         if options.get("recipe") not in (FROZEN, UNFROZEN):
             return FirstPieces()
         return joined.Joined(
@@ -94,18 +101,19 @@ class WordTask(Task[Example]):
             labels=self.labels,
             indices=self.indices,
             dropout=self.dropout,
+            static=static.of(self.tables),
         )
 
     @property
     def needs_encoder(self) -> bool:
-        return self.states.needs_encoder
+        return self.states.needs_encoder and not self.is_linear
 
     @property
     def trains(self) -> TrainingScope:
         # The recipe is read here because a config is checked before the keys that `states` needs have been chosen.
         recipe = self.options.get("recipe")
         is_frozen = recipe == FROZEN if recipe in (FROZEN, UNFROZEN) else self.states.is_frozen
-        return TrainingScope.HEAD if is_frozen else TrainingScope.USED_ROWS
+        return TrainingScope.HEAD if is_frozen or self.is_linear else TrainingScope.USED_ROWS
 
     @property
     def members(self) -> int:
@@ -127,7 +135,7 @@ class WordTask(Task[Example]):
     @property
     def is_plain(self) -> bool:
         """Whether the top reads the last layer of an encoder that trains with it, as heads in transformers do."""
-        return type(self.states) is FirstPieces
+        return type(self.states) is FirstPieces and not self.is_linear
 
     def transforms(self, config: EncoderConfig) -> bool:
         """Returns whether `top` begins with `encoder.transform`, as ModernBERT's tagger does in transformers."""
@@ -177,6 +185,9 @@ class WordTask(Task[Example]):
 
     def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
         fitted = self.but(tables={"splitting": splitting.learn(map(self.tokens, examples))})
+        if self.is_linear:
+            table = crf.fit(self._sentences(examples), list(map(self.targets, examples)), len(self.labels[TAGS]))
+            return fitted.but(tables=fitted.tables | {fitting.TABLE: table})
         words = [word for example in examples for word in self.words(example)]
         sample = self._sentences(examples[:: len(examples) // _SAMPLE_SIZE + 1])
         return fitted.but(labels=self.labels | self.states.learn_labels(words), sample=sample)
@@ -223,6 +234,8 @@ class WordTask(Task[Example]):
         return self.states.finish_row(row, rng)
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
+        if self.is_linear:
+            return {}
         if self.members == 1:
             return self._init_member(config, key)
         members = [self._init_member(config, own) for own in jax.random.split(key, self.members)]
@@ -291,6 +304,9 @@ class WordTask(Task[Example]):
 
     def scorer(self, runner: Runner, examples: Sequence[Example]) -> Scorer:
         """Returns a function that runs the head on the examples. An ensemble's scores are the mean of its members'."""
+        if self.is_linear:
+            found = crf.log_marginals(self.tables[fitting.TABLE], self._sentences(examples)) if examples else []
+            return lambda wanted, decided=(): enumerate({TAGS: own} for own in found)
         if self.members == 1:
             return self.member_scorer(runner, examples)
         member = self._with_vectors(runner, self._sentences(examples))

@@ -32,7 +32,7 @@ from glossax.studies.cells import worker  # noqa: E402
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer  # noqa: E402
 from glossax.train import loop  # noqa: E402
 from glossax.train.step import Stepper  # noqa: E402
-from glossax.workflows.training import segmenters  # noqa: E402
+from glossax.workflows.training import scoring, segmenters  # noqa: E402
 from tests import made_up, samples, untrained  # noqa: E402
 
 # Property tests are seeded. `--hypothesis-profile=long` searches further, and at random.
@@ -42,6 +42,10 @@ hypothesis.settings.register_profile("long", max_examples=3000, **_ALWAYS)
 hypothesis.settings.register_profile("seeded", max_examples=12, derandomize=True, **_ALWAYS)
 hypothesis.settings.load_profile("seeded")
 hypothesis.configuration.set_hypothesis_home_dir(f"{_SCRATCH}/hypothesis")
+
+
+# It would add a second to each of some hundreds of runs.
+LINEAR_BASELINE, scoring.linear_baseline = scoring.linear_baseline, lambda *_: {}
 
 
 class Outcome(NamedTuple):

@@ -249,6 +249,13 @@ PRETRAINING = (
         "parallel.tlm", float, 1.0, "The weight of masked language modelling on pairs of sentences.", check=NOT_NEGATIVE
     ),
     Key("parallel.alignment", float, 0.0, "The weight of the alignment loss on those pairs.", check=NOT_NEGATIVE),
+    Key(
+        "parallel.word_alignment",
+        float,
+        0.0,
+        "The weight of the loss that draws their linked words together.",
+        check=NOT_NEGATIVE,
+    ),
 )
 
 FINETUNING = (
@@ -314,6 +321,14 @@ FINETUNING = (
         None,
         "The columns of the text and then that of the label, by name or number, as `review,stars`.",
         if_unset="[recognised](formats.md#columns)",
+    ),
+    Key(
+        "data.vectors",
+        str,
+        None,
+        "A file of [word vectors](vectors.md#in-a-model) for the head to read. The model stores them.",
+        kind=Kind.DATA,
+        only_for=("ud", "pos", "parse", "ner", "tag", "normalize"),
     ),
     Key("train.head_dropout", float, 0.2, "Dropout before and within the head.", check=BELOW_ONE),
     Key(

@@ -82,6 +82,21 @@ TARGETS = (
         kind=Kind.DATA,
         if_unset="its test file, if that is parallel",
     ),
+    Key(
+        "targets.NAME.translated_train",
+        str,
+        None,
+        "`data.train` in this language, for [translate-train](translations.md#translate-train-and-translate-test).",
+        kind=Kind.DATA,
+    ),
+    Key("targets.NAME.translated_test", str, None, "This set in the source's language.", kind=Kind.DATA),
+    Key(
+        "targets.NAME.lexicon",
+        str,
+        None,
+        "A dictionary into this language, to translate word by word where either is unset.",
+        kind=Kind.DATA,
+    ),
 )
 
 _RAW = Key("data.raw", str, None, "Text in the language.", kind=Kind.DATA)
@@ -107,7 +122,7 @@ ADAPT = (
         "translations.source",
         str,
         None,
-        "Sentences in another language, annotated or not, to [project annotation from](adapting.md#with-no-annotation).",
+        "Sentences in another language, to [project annotation from](adapting.md#with-no-annotation).",
         kind=Kind.DATA,
     ),
     Key("translations.target", str, None, "Their translations, in as many files.", kind=Kind.DATA),

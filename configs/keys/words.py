@@ -2,7 +2,7 @@
 
 from glossax.configs.keys.key import BELOW_ONE, POSITIVE, Check, Key, between, one_of
 
-PLAIN, FROZEN, UNFROZEN = "plain", "frozen", "unfrozen"
+PLAIN, FROZEN, UNFROZEN, LINEAR = "plain", "frozen", "unfrozen", "linear"
 
 TREEBANK_TASKS = ("ud", "pos", "parse")
 
@@ -22,8 +22,9 @@ WORDS = (
         str,
         None,
         "`frozen` trains a BiLSTM over word features, and `unfrozen` trains the encoder with it. "
-        "`plain` fine-tunes the encoder under a linear layer, and has no use for the next six keys.",
-        check=one_of(FROZEN, UNFROZEN, PLAIN),
+        "`plain` fine-tunes the encoder under a linear layer, and `linear` is a CRF on hand-made features. "
+        "Those two have no use for the next six keys.",
+        check=one_of(FROZEN, UNFROZEN, PLAIN, LINEAR),
         if_unset="[chosen](recipes.md#which-recipe-a-run-takes)",
         none_unsets=True,
     ),
@@ -32,7 +33,7 @@ WORDS = (
         str,
         None,
         "The [word features](recipes.md#the-frozen-recipe) to join.",
-        if_unset="`layers+letters+words`",
+        if_unset="`layers+letters+words`, and `vectors` with `data.vectors`",
     ),
     Key(
         "head.pooling",

@@ -43,6 +43,7 @@ __all__ = [
     "finetune",
     "inspect",
     "load",
+    "map_vectors",
     "predict",
     "pretrain",
     "project",
@@ -53,6 +54,7 @@ __all__ = [
     "study",
     "tokenize",
     "transliterate",
+    "vectors",
     "write_report",
 ]
 
@@ -91,7 +93,7 @@ def finetune(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any
     from glossax.workflows.settings import read_settings
     from glossax.workflows.training import finetune
 
-    return finetune.finetune(read_settings(_with_data(config, workdir, data), "finetune"), workdir)
+    return finetune.finetune(read_settings(_with_data(config, workdir, data), "finetune"), workdir, with_linear=True)
 
 
 def adapt(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
@@ -248,6 +250,39 @@ def clean(
     with _sources(input=input, sample=sample) as data:
         where = clean.Executor(name=executor, workers=workers)
         return clean.clean(data["input"], data["sample"], os.fspath(output), filters, where) or {}
+
+
+# Word vectors
+
+
+def vectors(
+    input: Data,
+    output: Source | None = None,
+    *,
+    neighbours: Sequence[str] = (),
+    similarity: Source | None = None,
+    analogies: Source | None = None,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Learn vectors from the text `input`, or with no `output` read them from it. Return `scores` and `neighbours`.
+
+    `flags` are the command's others, as in `method="fasttext"`.
+    """
+    from glossax.workflows.embeddings import learning, vectors
+
+    words = (neighbours,) if isinstance(neighbours, str) else tuple(neighbours)
+    questions = vectors.Questions(neighbours=words, similarity=_path(similarity), analogies=_path(analogies))
+    with _sources(input=input) as data:
+        return vectors.vectors(data["input"], _path(output), learning.Learner(**flags), questions)
+
+
+def map_vectors(
+    source: Source, target: Source, output: Source, *, dictionary: Source | None = None, method: str = "auto"
+) -> dict[str, Any]:
+    """Run `glossax map`, and return the `method` that it took and its `scores` on held-out words."""
+    from glossax.workflows.embeddings import mapping
+
+    return mapping.map_vectors(os.fspath(source), os.fspath(target), os.fspath(output), _path(dictionary), method)
 
 
 # Translations

@@ -7,7 +7,7 @@ _FULL, _RUNTIME = "glossax", "glossax-runtime"
 _EXTRAS = {
     "corpus": ("datatrove", "fasttext", "fastwarc", "mwparserfromhell", "resiliparse"),
     "ray": ("ray",),
-    "vectors": ("gensim", "pycrfsuite", "sklearn"),
+    "vectors": ("gensim",),
     "onnx": ("onnx", "onnxruntime"),
     "serve": ("fastapi", "fastapi_offline", "pydantic", "python_multipart", "starlette", "uvicorn"),
 }

@@ -19,6 +19,10 @@ PARALLEL_PAIRS = 1_000_000  # of sentences to train on, which are all held in me
 ALIGNED_PAIRS, ALIGNED_WORDS = 100_000, 1000  # of sentences to align; in one of them
 PAGE_BYTES = 8 * 2**20  # a larger page of a scrape is skipped
 CLEANED_PARAGRAPHS = 50_000_000  # among which copies are sought, at about 100 bytes each
+VECTOR_CELLS = 30_000_000  # words times width; later words of a file of vectors are not read
+VECTOR_TEXT = 200_000_000  # words to learn vectors from, which are all held in memory
+LISTED_WORDS = 1_000_000  # rows of a dictionary, of ratings or of analogies
+CRF_CELLS = 50_000_000  # training words times tags, for the recipe `linear`
 ALIGNED_CELLS = 100_000_000  # the sum, over the pairs, of the product of their lengths
 
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from etils import epy
 
+from glossax.configs.keys.words import LINEAR
 from glossax.messages import UserError, note, note_once, plural, warn
 from glossax.models import huggingface
 from glossax.models.arrays import Array, Batch, Params
@@ -32,6 +33,7 @@ from glossax.tasks.task import (
     Scores,
     StepInfo,
     Task,
+    TrainingScope,
     warn_of_unseen,
 )
 from glossax.text import packing
@@ -48,6 +50,7 @@ with epy.lazy_imports():
     import jax.numpy as jnp
 
     from glossax.tasks.classify import network
+    from glossax.tasks.linear import fitting, tfidf
 
 _TAUGHT = "teacher_logits"
 
@@ -78,7 +81,15 @@ class Classification(Task[Labelled]):
 
     @property
     def exports_as(self) -> str | None:
-        return None if "standardised" in self.tables else FOR_TEXTS
+        return None if "standardised" in self.tables or self.is_linear else FOR_TEXTS
+
+    @property
+    def trains(self) -> TrainingScope:
+        return TrainingScope.HEAD if self.is_linear else TrainingScope.USED_ROWS
+
+    @property
+    def needs_encoder(self) -> bool:
+        return not self.is_linear
 
     # Files
 
@@ -136,7 +147,13 @@ class Classification(Task[Labelled]):
         return {target.inventory: names}
 
     def fit(self, examples: Sequence[Labelled], tokenizer: Tokenizer) -> Self:
-        return self.but(tables={"columns": catalogue.column_names(examples)} | self.target.fit(examples))
+        fitted = self.but(tables={"columns": catalogue.column_names(examples)} | self.target.fit(examples))
+        if not self.is_linear:
+            return fitted
+        labelled = list(filter(fitted.target.is_labelled, examples))
+        values = np.array(list(map(fitted.target.as_numbers, labelled)), np.float32)
+        table = tfidf.fit([one.texts for one in labelled], values, tfidf.LOSSES[self.target.name])
+        return fitted.but(tables=fitted.tables | {fitting.TABLE: table})
 
     def grow(self, earlier: HeadInfo, examples: Sequence[Labelled]) -> Self | None:
         grown = super().grow(earlier, examples)
@@ -176,11 +193,13 @@ class Classification(Task[Labelled]):
         return row | packing.pad(picked | {"openings": openings}, len(row["ids"]) // 2)
 
     def init_head(self, config: EncoderConfig, key: Array) -> Params:
+        if self.is_linear:
+            return {}
         head = task.init(self._head(config), key, np.zeros((1, config.width), np.float32))
         return head | {CLASSIFIER: head[CLASSIFIER] | {"bias": self.target.first_bias()}}
 
     def start_from(self, model: Model, head: Params) -> Params:
-        pooler = huggingface.pretrained_pooler(model)
+        pooler = head and huggingface.pretrained_pooler(model)
         return head | {POOLER: pooler} if pooler else super().start_from(model, head)
 
     def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
@@ -198,6 +217,8 @@ class Classification(Task[Labelled]):
 
     def logits(self, runner: Runner, examples: Sequence[Labelled]) -> np.ndarray:
         """Returns logits [examples, classes], averaged over each example's windows."""
+        if self.is_linear:
+            return tfidf.logits(self.tables[fitting.TABLE], [one.texts for one in examples])
         model = runner.model
         windows = _windows(examples, model.tokenizer, model.max_length)
         owners = [index for index, segments in enumerate(windows) for _ in segments]
@@ -278,6 +299,9 @@ class Classification(Task[Labelled]):
         if not counts:
             return None
         return "the majority label", [dataclasses.replace(row, label=counts.most_common(1)[0][0]) for row in gold]
+
+    def as_linear(self) -> Self:
+        return self.but(options=self.options | {"recipe": LINEAR})
 
     def for_examples(self, examples: Sequence[Labelled]) -> Self:
         target = self._target_of(examples)

@@ -68,6 +68,11 @@ class Target(abc.ABC):
     def encode(self, example: Labelled) -> tuple[int, np.ndarray | None]:
         """Returns its entry of `gold_classes`, and any further values that the loss needs as `wanted`."""
 
+    def as_numbers(self, example: Labelled) -> Sequence[float]:
+        """Returns what each output should say of the example."""
+        wanted = set(self.keys(example))
+        return [name in wanted for name in self.indices]
+
     @abc.abstractmethod
     def loss(self, logits: Array, batch: Batch) -> Array: ...
 
@@ -209,6 +214,9 @@ class Score(Target):
     def encode(self, example: Labelled) -> tuple[int, np.ndarray]:
         offset, scale = self._scale
         return 0, np.array([(self._number(example) - offset) / scale], np.float32)
+
+    def as_numbers(self, example: Labelled) -> Sequence[float]:
+        return self.encode(example)[1].tolist()
 
     def loss(self, logits: Array, batch: Batch) -> Array:
         return jnp.sum(jnp.where(batch["gold_classes"] != IGNORE, (logits - batch["wanted"])[..., 0] ** 2, 0))

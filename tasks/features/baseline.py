@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from etils import epy
 
+from glossax.embeddings.table import Vectors
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks import task
-from glossax.tasks.features import inventories
+from glossax.tasks.features import inventories, static
 from glossax.tasks.features.inventories import CLOSING, FIRST_KNOWN, LETTERS, OPENING, PADDING, UNKNOWN, WORDS
 from glossax.tasks.features.states import Whole, Words, WordStates, in_words, with_closing
 from glossax.text import packing
@@ -35,6 +36,7 @@ class Baseline(WordStates):
     labels: Labels
     indices: Mapping[str, Mapping[str, int]]
     dropout: float
+    static: Vectors | None
 
     @property
     def is_frozen(self) -> bool:
@@ -102,4 +104,5 @@ class Baseline(WordStates):
                 letters[index, side, -len(reading) :] = inventories.rows_of(reading, self.indices[LETTERS])
         known = np.array(inventories.rows_of(map(lowered, words), self.indices[WORDS]), np.int32)
         segment = {"words": packing.bounded(known, OPENING, CLOSING), "letters": letters}
+        segment |= static.arrays(self.static, words)
         return segment if vectors is None else segment | {"vectors": with_closing(vectors)}

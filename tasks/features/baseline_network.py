@@ -7,6 +7,7 @@ from jax import Array
 from glossax.models.arrays import Batch
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.lstm import Lstm, both_ways
+from glossax.tasks.features import static
 from glossax.tasks.features.baseline import END_LETTERS, WIDTH
 
 _LAYERS = 2
@@ -22,8 +23,8 @@ class Network(nn.Module):
     def __call__(self, batch: Batch) -> dict[str, Array]:
         """Returns `states` [rows, length, WIDTH] for a batch that has one word at each position.
 
-        The batch has `words` [rows, length], `letters` [rows, length, 2, END_LETTERS], and optionally `vectors` [rows,
-        length, ...].
+        The batch has `words` [rows, length], `letters` [rows, length, 2, END_LETTERS], and optionally the encoder's
+        `vectors` and `static` ones [rows, length, ...].
         """
         segments, seeds = batch["segments"], batch.get("seeds")
         parts = [nn.Embed(self.word_count, _WORD_WIDTH, name="known")(batch["words"])]
@@ -37,8 +38,7 @@ class Network(nn.Module):
             carries = jnp.roll(letters, 1, axis=0) > 0
             spelled = Lstm(_SPELLING_WIDTH, name=name)(letter_table(letters), carries)[-1]
             parts.append(spelled.reshape(*segments.shape, -1))
-        if "vectors" in batch:
-            parts.append(batch["vectors"])
+        parts += [batch[name] for name in ("vectors", static.ARRAY) if name in batch]
 
         x = Dropout(self.dropout)(jnp.concatenate(parts, axis=-1), seeds)
         for layer in range(_LAYERS):

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from etils import epy
 
+from glossax.embeddings.table import Vectors
 from glossax.messages import UserError
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks import task
-from glossax.tasks.features import known_words, layers, letters
+from glossax.tasks.features import given_tags, known_words, layers, letters, static
 from glossax.tasks.features.feature import WordFeatures
 from glossax.tasks.features.layers import VECTORS
 from glossax.tasks.features.states import Cut, Whole, Words, WordStates, in_pieces, in_words, with_closing
@@ -28,6 +29,8 @@ FEATURES: dict[str, WordFeatures] = {
     layers.NAME: layers.Layers(),
     letters.NAME: letters.Letters(),
     known_words.NAME: known_words.KnownWords(),
+    static.NAME: static.Static(),
+    given_tags.NAME: given_tags.GivenTags(),
 }
 
 MODULE = "features"  # its name among the head's parameters
@@ -52,6 +55,7 @@ class Joined(WordStates):
     labels: Labels
     indices: Mapping[str, Mapping[str, int]]
     dropout: float
+    static: Vectors | None
 
     @property
     def is_frozen(self) -> bool:
@@ -151,4 +155,4 @@ class Joined(WordStates):
             segment[VECTORS] = with_closing(vectors)
         for name in self.names:
             segment |= FEATURES[name].arrays(words, self.indices)
-        return segment
+        return segment | static.arrays(self.static, words)

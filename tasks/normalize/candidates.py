@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -78,8 +78,11 @@ class _Neighbours:
 
 
 class Proposer:
-    def __init__(self, seen: Seen, vocabulary: Vocabulary) -> None:
-        self._seen, self._vocabulary = seen, vocabulary
+    def __init__(
+        self, seen: Seen, vocabulary: Vocabulary, alike: Callable[[str], Iterable[str]] = lambda word: ()
+    ) -> None:
+        """`alike` gives the words that are used like a word."""
+        self._seen, self._vocabulary, self._alike = seen, vocabulary, alike
         self._as_normal = Counter[str]()  # how often each form was a normal form
         self._as_correction = Counter[str]()  # how often it was the normal form of a different word
         self._misspellings = Counter[str]()  # how many different words had it as their normal form
@@ -115,6 +118,8 @@ class Proposer:
                     ways[form].add(way)
             for form in (_RUN.sub(r"\1\1", word), *self._splits(word)):
                 ways[form].add("split" if " " in form else "shortened")
+            for form in filter(self._is_known, self._alike(word)):
+                ways[form].add("alike")
             for form, strength in self._rewritings(word):
                 ways[form].add("rule")
                 rules[form] = max(strength, rules.get(form, strength))

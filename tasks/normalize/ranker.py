@@ -16,7 +16,8 @@ from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo
 from glossax.tasks import growing
-from glossax.tasks.normalize import bigrams, candidates
+from glossax.tasks.features import static
+from glossax.tasks.normalize import bigrams, candidates, usage
 from glossax.tasks.normalize.candidates import Proposer, Vocabulary
 from glossax.tasks.normalize.normalization import Normalization, Seen, count_replacements, is_copied
 from glossax.tasks.task import Request, softmax, summed_cross_entropy
@@ -79,7 +80,7 @@ class Ranker(Normalization):
         earlier = self._seen_before(examples)
         for fold in range(min(_FOLDS, len(examples))):
             others = count_replacements(post for index, post in enumerate(examples) if index % _FOLDS != fold)
-            proposer = Proposer(growing.added_counts(earlier, others), _vocabulary(tokenizer))
+            proposer = Proposer(growing.added_counts(earlier, others), _vocabulary(tokenizer), self._alike)
             posts = examples[fold::_FOLDS]
             pair_counts = Counter[str](self.tables.get(_BIGRAMS)) - _count_bigrams(posts)
             described = self._describe(posts, proposer, pair_counts, tokenizer)
@@ -99,7 +100,7 @@ class Ranker(Normalization):
     def predict(self, runner: Runner, examples: Sequence[Post], request: Request) -> list[Post]:
         model = runner.model
         if not self._proposers:
-            self._proposers["all"] = Proposer(self.seen, _vocabulary(model.tokenizer))
+            self._proposers["all"] = Proposer(self.seen, _vocabulary(model.tokenizer), self._alike)
         described = self._describe(examples, self._proposers["all"], self.tables.get(_BIGRAMS, {}), model.tokenizer)
         nodes = [
             arrays | {"states": node["states"][1:]}
@@ -161,12 +162,22 @@ class Ranker(Normalization):
                 if _BIGRAMS in self.tables:
                     before, after = usual[index], usual[index + 2]
                     fits = np.array([bigrams.fit_between(pair_counts, before, form, after) for form in options[-1]])
-                    arrays["features"][index, : len(fits), _FEATURES:] = np.hstack([fits, fits - fits[0]]) / 2
+                    of_bigrams = slice(_FEATURES, _FEATURES + _BIGRAM_FEATURES)
+                    arrays["features"][index, : len(fits), of_bigrams] = np.hstack([fits, fits - fits[0]]) / 2
+                if vectors := static.of(self.tables):
+                    arrays["features"][index, : len(options[-1]), -usage.FEATURES :] = usage.features(
+                        vectors, options[-1]
+                    )
             described.append((arrays, options))
         return described
 
+    def _alike(self, word: str) -> Sequence[str]:
+        vectors = static.of(self.tables)
+        return usage.alike(vectors, word) if vectors else ()
+
     def _blank(self, words: int) -> Arrays:
         features = _FEATURES + (_BIGRAM_FEATURES if _BIGRAMS in self.tables else 0)
+        features += usage.FEATURES if static.TABLE in self.tables else 0
         return {
             "features": np.zeros((words, candidates.COUNT, features), np.float32),
             "candidate_ids": np.zeros((words, candidates.COUNT, _PIECES), np.int32),

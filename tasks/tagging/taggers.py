@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from etils import epy
 
+from glossax.configs.keys.words import LINEAR
 from glossax.messages import UserError
 from glossax.models.config import EncoderConfig
 from glossax.models.portable import FOR_WORDS, TAGS
@@ -116,9 +117,12 @@ class Tagger(WordTask[Tagged]):
     def certainties(self, example: Tagged) -> Sequence[float]:
         return example.confidences
 
-    def targets(self, sentence: Tagged) -> np.ndarray:
+    def as_linear(self) -> Self:
+        return self.but(labels={TAGS: self.labels[TAGS]}, options={"recipe": LINEAR}, tables={})
+
+    def targets(self, example: Tagged) -> np.ndarray:
         """Returns the index of each word's tag, or IGNORE if it has none that the head knows."""
-        return np.array([self._tag_indices.get(self.label_key(tag), IGNORE) for tag in sentence.tags], np.int32)
+        return np.array([self._tag_indices.get(self.label_key(tag), IGNORE) for tag in example.tags], np.int32)
 
     @functools.cached_property
     def _tag_indices(self) -> dict[str, int]:

@@ -11,6 +11,7 @@ import numpy as np
 from etils import epy
 
 from glossax import limits
+from glossax.configs.keys.words import LINEAR
 from glossax.messages import LimitError, UserError, note, plural, warn
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.config import EncoderConfig
@@ -19,6 +20,7 @@ from glossax.models.portable import FOR_WORDS, TAGS
 from glossax.tasks import growing, soft_targets
 from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words
+from glossax.tasks.features import given_tags, joined
 from glossax.tasks.scorers import Scorer
 from glossax.tasks.task import (
     Comparison,
@@ -114,6 +116,14 @@ class Treebank(WordTask[Sentence]):
 
     def tokens(self, example: Sentence) -> Sequence[Token]:
         return example.tokens
+
+    def words(self, example: Sentence) -> Sequence[str]:
+        if isinstance(self.states, joined.Joined) and given_tags.NAME in self.states.names:
+            return given_tags.delexicalised(example)
+        return super().words(example)
+
+    def targets(self, example: Sentence) -> np.ndarray:
+        return np.array([self.indices[TAGS].get(tag, IGNORE) for tag in _labels(example, "upos")], np.int32)
 
     # Training
 
@@ -316,6 +326,11 @@ class Treebank(WordTask[Sentence]):
         if self.parses:
             names.append("the word to the left as head")
         return " and ".join(names), ud_scores.baseline(gold)
+
+    def as_linear(self) -> Self | None:
+        if type(self) is not Treebank or not self.tags:
+            return None
+        return self.but(parses=False, labels={TAGS: self.labels[TAGS]}, options={"recipe": LINEAR}, tables={})
 
     @property
     def _exchange_rate(self) -> float:

@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
+from glossax.devices import sharding
 from glossax.models.encoder import hidden_states
+from glossax.models.jax_engine import make_runner
 from glossax.models.model import new_model
-from glossax.tasks.pretraining import bitext
+from glossax.tasks.pretraining import bitext, word_alignment
 from glossax.text import packing
 
 PAIRS = [("The boat leaves.", "Le bateau part."), ("No.", "Non."), ("A cold day", "Un jour froid")]
@@ -32,6 +34,24 @@ def test_the_alignment_loss_is_infonce_over_the_whole_step(tokenizer):
     assert float(value) == pytest.approx(expected, rel=1e-3)
     assert np.sum(batch["gold_pairs"] != packing.IGNORE) == 3
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))
+
+
+def test_the_word_loss_is_the_distance_of_linked_words_and_of_the_source_from_its_start(tokenizer):
+    start, later = (
+        make_runner(new_model("tiny", tokenizer, 64, jax.random.key(seed)), sharding.make_mesh(), "float32")
+        for seed in (0, 1)
+    )
+    pairs, links = [(a.split(), b.split()) for a, b in PAIRS], [{(0, 0), (1, 1)}, set(), {(1, 2), (2, 1)}]
+    sources, targets = (later.word_vectors(side) for side in zip(*pairs, strict=True))
+    anchors = start.word_vectors([source for source, _ in pairs])
+    expected = {
+        "gold_links": sum(np.mean((sources[n][1 + i] - targets[n][1 + j]) ** 2) for n in (0, 2) for i, j in links[n]),
+        "gold_anchors": sum(np.mean((sources[n] - anchors[n])[1:] ** 2, -1).sum() for n in (0, 2)),
+    }
+    loss = word_alignment.WordAlignment()
+    row = loss.finish_row(packing.fill_row(word_alignment.segments(pairs, links, start, 64), 64), None, None)
+    found = jax.jit(lambda p: loss.losses(later.model.config, p, packing.stack_rows([row], 1)))(later.model.params)
+    assert {name: float(value) for name, value in found.items()} == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_pair_is_one_text_of_which_no_piece_is_lost(tokenizer):

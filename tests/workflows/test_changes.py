@@ -101,6 +101,7 @@ def test_modernbert_is_pretrained_on_several_languages_and_their_translations(cl
     target = made_up.in_georgian(source, tmp_path / "other")
     keys = {"architecture": "modernbert", "data.train": f"{SAMPLE / 'raw.txt'},{target}", "data.dev": None}
     keys |= {"data.exponent": 0.5, "parallel.source": source, "parallel.target": target, "parallel.alignment": 5}
+    keys["parallel.word_alignment"] = 2
     keys |= {"train.steps": 120, "train.eval_every": 120, "train.accumulation": 2}
     cli(*pretrain_command(run := tmp_path / "run", keys))
     assert list(results(run)["dev_by_file"]) == [str(SAMPLE / "raw.txt"), str(target)]

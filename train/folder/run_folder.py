@@ -88,9 +88,12 @@ class RunFolder(RunLayout):
         if taken:
             raise UserError(f"{self} is not a run folder, yet holds {', '.join(taken)}; choose another --workdir")
 
-    def start(self, record: dict[str, Any], initial: Model, trained: "trainable.TrainableWeights") -> None:
+    def save_record(self, record: dict[str, Any]) -> None:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         files.write_json(self.config, {"format_version": FORMAT_VERSION, **record, "versions": versions})
+
+    def start(self, record: dict[str, Any], initial: Model, trained: "trainable.TrainableWeights") -> None:
+        self.save_record(record)
         with files.replacing(self.initial) as draft:
             huggingface.save(initial, draft)
             trained.save(draft)

@@ -41,7 +41,7 @@ def first_alike(keys: np.ndarray) -> np.ndarray:
 def near_originals(rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Returns, for each of the signatures `rows`, an earlier one of which it is a near copy, or else its own place.
 
-    Only the places in `candidates` are compared, each with the first that shares one of its bands. `rows` may be on disk.
+    Only the places in `candidates` are compared, each with the first that shares a band. `rows` may be on disk.
     """
     originals = np.arange(len(rows))
     for number in range(BANDS):

@@ -21,7 +21,7 @@ def parser() -> Parser:
     )
     top.add_argument("--version", action="version", version=f"glossax {installation.version()}")
     group = top.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for add in (_training, _prediction, _corpora, _translations, _serve, _analysis, _tpu):
+    for add in (_training, _prediction, _corpora, _vectors, _translations, _serve, _analysis, _tpu):
         add(group)
     return top
 
@@ -111,6 +111,7 @@ def _training(group: Any) -> None:
 def _prediction(group: Any) -> None:
     task = "which task to use, if the model has several (default: its first)"
     adapter = "use the language adapter of this other model"
+    vectors = "read these word vectors in place of the model's own, to which they have been mapped"
     segmenter = "split running text as this other model does"
     raw = "split running text into sentences and words first"
 
@@ -132,7 +133,7 @@ def _prediction(group: Any) -> None:
         confidence="add the probability of each prediction",
     )
     running_text(sub)
-    _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
+    _options(sub, task=task, columns=_COLUMNS, adapter=adapter, vectors=vectors)
     _precision(sub)
 
     summary = "choose and annotate the sentences that are most worth correcting"
@@ -145,12 +146,13 @@ def _prediction(group: Any) -> None:
     )
     _switches(sub, raw=raw)
     running_text(sub)
-    _options(sub, task=task, columns=_COLUMNS, adapter=adapter)
+    _options(sub, task=task, columns=_COLUMNS, adapter=adapter, vectors=vectors)
     _precision(sub)
 
     read = "annotated files, or raw text for a masked language model"
     sub = _command(group, "evaluate", commands.evaluate, "score a model", model=_MODEL, input=read)
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter, segmenter=f"{segmenter}; implies --raw")
+    _options(sub, vectors=vectors)
     _switches(sub, raw="score from a treebank's running text, and not from its words", json="print JSON")
     _precision(sub)
 
@@ -206,6 +208,43 @@ def _corpora(group: Any) -> None:
     sub.add_argument("--executor", choices=("local", "ray", "slurm"), default="local", help=described)
     sub.add_argument("--workers", type=int, help="how many tasks run at once (default: as many as can)")
     _options(sub, sbatch="Slurm's options, such as partition=cpu,time=2:00:00")
+
+
+def _vectors(group: Any) -> None:
+    read = "raw text to learn from; or, with no --output, a file of vectors to look at"
+    sub = _command(group, "vectors", commands.vectors, "learn static word vectors, and score them", input=read)
+    _options(sub, output="the file to write, in word2vec's text format")
+    methods: tuple[str, ...] = ("ppmi", "skipgram", "cbow", "fasttext", "glove")
+    sub.add_argument("--method", choices=methods, help="how to learn them (default: ppmi)")
+    for flag, description in {
+        "width": "the numbers in a vector (default: 100)",
+        "window": "how many words on each side are a word's context (default: 5)",
+        "min_count": "leave out rarer words (default: 2, or 5 from a million words of text)",
+        "epochs": "passes over the text, for all but ppmi (default: by its size)",
+        "workers": "threads for skipgram, cbow and fasttext; several are not repeatable (default: 1)",
+        "seed": "the random seed (default: 0)",
+    }.items():
+        sub.add_argument(f"--{flag}", type=int, help=description)
+    _options(
+        sub,
+        columns="the column of text in the input's tables, by name or number",
+        neighbours="print the nearest words to each of these, with commas between",
+        similarity="score on a file with two words and their similarity in each row",
+        analogies="score on a file with four words in each row, such as: man woman king queen",
+    )
+
+    sub = _command(
+        group,
+        "map",
+        commands.map_vectors,
+        "put two languages' word vectors in one space, and draft a dictionary",
+        source="a file of word vectors",
+        target="those of another language",
+        output="the folder for source.vec, target.vec and dictionary.tsv",
+    )
+    _options(sub, dictionary="a word and its translation in each row (default: the words that are spelled alike)")
+    methods = ("auto", "procrustes", "self_learning", "least_squares")
+    sub.add_argument("--method", choices=methods, default="auto", help="auto takes the best on held-out words")
 
 
 def _translations(group: Any) -> None:

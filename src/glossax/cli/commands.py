@@ -103,6 +103,23 @@ def clean(args: argparse.Namespace) -> None:
     clean(args.input, args.sample, args.output, filters, executor)
 
 
+def vectors(args: argparse.Namespace) -> None:
+    from glossax.workflows.embeddings.learning import Learner
+    from glossax.workflows.embeddings.vectors import Questions, describe, vectors
+
+    given = {one.name: value for one in dataclasses.fields(Learner) if (value := getattr(args, one.name)) is not None}
+    words = tuple(filter(None, map(str.strip, (args.neighbours or "").split(","))))
+    questions = Questions(neighbours=words, similarity=args.similarity, analogies=args.analogies)
+    for line in describe(vectors(args.input, args.output, Learner(**given), questions)):
+        print(line)
+
+
+def map_vectors(args: argparse.Namespace) -> None:
+    from glossax.workflows.embeddings.mapping import map_vectors
+
+    map_vectors(args.source, args.target, args.output, args.dictionary, args.method)
+
+
 def align(args: argparse.Namespace) -> None:
     from glossax.workflows.translations.align import align
 

@@ -38,7 +38,9 @@ def blocks(folder: Path) -> Iterator[Block]:
         yield Note(NO_GOLD, is_warning=True)
     yield Heading("What was tried")
     if projection:
-        yield Note(f"Annotation was projected onto {projection['sentences']:,} of {projection['pairs']:,} translations.")
+        yield Note(
+            f"Annotation was projected onto {projection['sentences']:,} of {projection['pairs']:,} translations."
+        )
     if "winner" in outcome:
         only = "" if outcome["rounds"] else " Nothing else was worth a trial."
         yield Note(f"The winner is {outcome['winner']}.{only} Its config is in recipe.py.")

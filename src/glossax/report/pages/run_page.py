@@ -147,6 +147,10 @@ def _scores(results: Mapping[str, Any], findings: Mapping[str, Any]) -> Table | 
             tallies, gain = found["tallies"].get(metric), bootstrap.gain_over_baseline(found, metric)
             score = bootstrap.estimate(bootstrap.resample(tallies)) if tallies else Number(value)
             rows.append([name, metric, score, gain and Number(value - gain.value), gain])
+            if tallies and (linear := found.get("linear", {}).get("tallies", {}).get(metric)):
+                cheap, label = bootstrap.resample(linear), f"{metric}, against {found['linear']['name']}"
+                gain = bootstrap.estimate(bootstrap.resample(tallies) - cheap, signed=True)
+                rows.append([name, label, Number(value), Number(cheap[0]), gain])
         for metric, value in found.get("unseen", {}).get("scores", {}).items():
             rows.append([f"{name}, unseen part", metric, Number(value), None, None])
     for split in ("dev", "test"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from glossax.configs import baselines
 from glossax.configs.keys.runs import MBERT
-from glossax.configs.keys.words import FROZEN, PLAIN
+from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN
 from glossax.messages import UserError
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
@@ -83,7 +83,8 @@ class Inputs:
         self.defaults, self.hours_left = defaults, values["hours"] - hours_spent
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
         options = {name: value for name, value in section_of(values, "head").items() if value is not None}
-        options.pop("recipe", None)
+        if options.pop("recipe", None) == LINEAR:
+            raise UserError(f"the recipe {LINEAR} has no encoder to adapt; use `glossax finetune`")
         if find_task(values["task"]).but(options=options).trains == TrainingScope.HEAD:
             raise UserError("adapt cannot train this head, which would freeze the encoder; use `glossax finetune`")
         for model in self.models:
@@ -162,6 +163,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     task = tasks[sets[0].declared.head]
     if isinstance(task, WordTask):  # the size of its head depends on its words
         task = task.fit(sets[0].train, Tokenizer.load(folders[models[0]]))
+        task = task.but(tables=task.tables | finetune.given_tables(run, inputs.paths))
     # Self-training is kept only if it gains, so the winner's own run needs dev data.
     values = values | {"hours": inputs.hours_left}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train=not dev_keys)

@@ -30,7 +30,7 @@ from glossax.workflows.data import inspection
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.inference import predict, splitters
 from glossax.workflows.settings import LENGTHS, Values, named_defaults, section_of
-from glossax.workflows.training import datasets, resuming, segmenters, splits
+from glossax.workflows.training import datasets, recipes, resuming, segmenters, splits
 from glossax.workflows.training.finetune import finetune
 from glossax.workflows.translations import bitext, project
 from glossax.workflows.translations.aligners import Aligner
@@ -38,7 +38,8 @@ from glossax.workflows.translations.bitext import Bitext
 
 _MOST_WORDS = 50_000  # of the best aligned translations; the others would add more errors and time than knowledge
 _LEAST_LINKED = 0.3
-_ANNOTATOR_EPOCHS, _ANNOTATOR_EXAMPLES = 20.0, 2500
+_ANNOTATOR_EPOCHS, _ANNOTATOR_EXAMPLES = 10.0, 2500
+_EPOCHS = 20.0  # longer training would learn the errors of the projection by heart
 _GOLD_SHARE = 0.15  # a few gold sentences are repeated until they are this share of the words
 
 
@@ -60,7 +61,9 @@ class Projection:
     def __init__(self, values: Values, run: RunFolder) -> None:
         self._values, self._run, self._folder = values, run, run.path / TRANSLATIONS
         self._given = section_of(values, "translations")
-        self._inputs = planning.Inputs(values | {"data.train": values["data.train"] or self._given["target"]}, Defaults())
+        self._inputs = planning.Inputs(
+            values | {"data.train": values["data.train"] or self._given["target"]}, Defaults()
+        )
         self._task = self._inputs.declared[0].reader
         if not isinstance(self._task, Tagger | Treebank):
             raise UserError(f"translations carry over tags, trees and entities, but the task is {values['task']}")
@@ -102,6 +105,8 @@ class Projection:
         keys = {key: str(self._folder / name) for key, name in self._outcome["files"].items()}
         if "data.train" in keys:
             keys["data.columns"] = None
+            if recipes.KEY in self._inputs.finetuning.values:
+                keys["auto.epochs"] = self._values["auto.epochs"] or _EPOCHS
             if segmenters.KEY in self._inputs.finetuning.values and self._values[segmenters.KEY] is None:
                 keys[segmenters.KEY] = False  # it could only learn the rules that split the translations
         else:
@@ -195,7 +200,9 @@ class Projection:
     def _trained(self) -> str:
         values = {key: value for key, value in self._values.items() if not key.startswith("joint.")}
         keys = treatments.finetuning(values, treatments.Treatment(""))
-        keys = {key: own for key, own in keys.items() if key.startswith(("head.", "train.", "mesh.", "data.max_length"))}
+        keys = {
+            key: own for key, own in keys.items() if key.startswith(("head.", "train.", "mesh.", "data.max_length"))
+        }
         keys |= {"data.train": self._given["train"], "data.max_examples": _ANNOTATOR_EXAMPLES, "seed": values["seed"]}
         keys |= {key: values[key] for key in LENGTHS if values[key]} or {"auto.epochs": _ANNOTATOR_EPOCHS}
         if self._inputs.models:

@@ -81,7 +81,8 @@ def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
 
 
 def describe_plan(config: ConfigDict, workdir: str) -> str:
-    values, run = recipe.anchored(settings.checked_values(config, "adapt")), RunFolder(files.local_path(workdir).absolute())
+    run = RunFolder(files.local_path(workdir).absolute())
+    values = recipe.anchored(settings.checked_values(config, "adapt"))
     projection = projecting.find(values, run)
     if projection and not projection.has_finished:
         return projection.describe()
@@ -333,8 +334,9 @@ class _Search:
 
     def _train(self, preset: str, keys: Values, folder: Path) -> dict[str, Any]:
         try:
-            command = finetune if PRESETS[preset] == "finetune" else pretrain
-            return command(self._defaults.resolve(preset, keys), folder)
+            if PRESETS[preset] == "pretrain":
+                return pretrain(self._defaults.resolve(preset, keys), folder)
+            return finetune(self._defaults.resolve(preset, keys), folder, with_linear=folder == self._run.path)
         finally:
             jax.clear_caches()
             allocator.release()

@@ -15,7 +15,7 @@ from glossax.messages import UserError, note, warn
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
-from glossax.studies.cells import corpora
+from glossax.studies.cells import corpora, translated
 from glossax.studies.cells.corpora import Corpus
 from glossax.studies.cells.plan import Cell, digest
 from glossax.tasks import findings, unseen
@@ -27,6 +27,7 @@ from glossax.train.folder.run_folder import RunFolder, read_fingerprints
 from glossax.workflows.inference import evaluate, similarity
 from glossax.workflows.inference.predict import Options, choose_task, default_runner, predict_all
 from glossax.workflows.settings import Values
+from glossax.workflows.translations.aligners import Aligner
 
 FOLDER = "measures"
 
@@ -45,6 +46,7 @@ class Planner:
     def __init__(self, values: Values, checksum: Callable[[Path], str]) -> None:
         self._values, self._checksum = values, checksum
         self.targets = corpora.targets(values) if values["study"] in CROSS_LINGUAL else []
+        self.targets += list(translated.targets(values, self.targets))
         self._side = functools.cache(lambda path: parallel.read(path, values["similarity.limit"]))
         self._test_files = functools.cache(self._read_test)
         self._translation = functools.cache(self._find_translation)
@@ -66,6 +68,11 @@ class Planner:
             paths = self._test_files(index, run["preset"])
             arguments = {"columns": target.data["columns"], "limit": self._values["limit"]}
             key = digest([cell.name, arguments, list(map(self._checksum, paths))])
+            if translation := target.data.get("translation"):
+                if not cell.source.name.startswith(translated.SOURCE):
+                    arguments |= {"paths": [str(paths[0])], "translation": translation}
+                    yield Measure("scores", target.name, digest([key, translated.identity(translation)]), arguments)
+                continue
             yield Measure("scores", target.name, key, arguments | {"paths": list(map(str, paths))})
 
             origin = cell.source.parallel
@@ -83,6 +90,8 @@ class Planner:
         gold = [example for path in paths for example in reader.read(path, "test")]
         if not reader.can_score(gold[: self._values["limit"]]):
             raise UserError(f"the target {target.name} lacks the annotation that {task} is scored on")
+        if translation := target.data.get("translation"):
+            translated.read(reader, locate.one_file(target.data["test"]), "test", translation)
         return paths
 
     def _find_translation(self, origin: Path, index: int, test: Path) -> Path | None:
@@ -132,7 +141,12 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
         for path in paths:
             by_file[path] = task.read(path, "test")[: None if limit is None else limit - len(gold)]
             gold += by_file[path]
-        system = predict_all(task, runner.with_head(head), gold)
+        if translation := measure.arguments.get("translation"):
+            both = translated.read(task, paths[0], "test", translation).first(limit)
+            gold = list(both.examples)
+            system = both.carried_back(predict_all(task, runner.with_head(head), both.inputs()), Aligner())
+        else:
+            system = predict_all(task, runner.with_head(head), gold)
         with files.replacing(predictions / f"{measure.key}-{task.output_name(files.plain_name(paths[0]))}") as draft:
             draft.write_bytes("".join(task.write(system)).encode())
         found = findings.gather(task, gold, system)

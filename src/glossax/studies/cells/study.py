@@ -20,7 +20,7 @@ from glossax.report.render import page, tables
 from glossax.storage import files
 from glossax.storage.run_layout import RunLayout
 from glossax.storage.versions import FORMAT_VERSION
-from glossax.studies.cells import measures, plan, worker
+from glossax.studies.cells import measures, plan, translated, worker
 from glossax.studies.cells.corpora import Corpus
 from glossax.studies.cells.plan import Cell
 from glossax.studies.cells.worker import Job
@@ -56,6 +56,7 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
     if not dry_run:
         discovery.check_for_children()
 
+    values |= translated.sources(values)
     defaults = Defaults(stored)
     planner = plan.Planner(values, folder, defaults)
     cells = planner.cells()

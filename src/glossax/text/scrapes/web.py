@@ -1,7 +1,9 @@
 """Reads the main text of HTML pages, on their own or in a WARC file."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 from resiliparse.extract.html2text import extract_plain_text
@@ -23,13 +25,39 @@ def read_html(path: Path) -> Iterator[Record]:
 
 def read_warc(path: Path) -> Iterator[Record]:
     with files.opened(path) as file:
+        stream = _Stream(file)
         # In quirks mode, it looks for the next record after one that is damaged.
-        records = ArchiveIterator(file, _CONTENT, parse_http=False, quirks_mode=True, stream_detect=False)
+        records = ArchiveIterator(stream, _CONTENT, parse_http=False, quirks_mode=True, stream_detect=False)
         for number, record in enumerate(records, start=1):
             try:
                 yield _record(record, str(number))
             except (OSError, ValueError) as error:
                 yield Skipped(DAMAGED, str(number), str(error))
+        if stream.error:
+            raise stream.error
+
+
+class _Stream:
+    """FastWARC asks for a position, which a decompressed file lacks. It would also take an error for a record's."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+        self.error: BaseException | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            content = b"" if self.error else self._file.read(size)
+        except BaseException as error:
+            content, self.error = b"", error
+        self._position += len(content)
+        return content
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int) -> int:
+        assert (offset, whence) == (0, os.SEEK_CUR)
+        return self._position
 
 
 def _record(record: WarcRecord, place: str) -> Record:

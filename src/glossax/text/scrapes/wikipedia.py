@@ -54,7 +54,8 @@ def _prune(code: Wikicode, namespaces: Collection[str]) -> None:
     def is_prose(node: Node) -> bool:
         if isinstance(node, Wikilink):
             prefix, colon, _ = str(node.title).strip().partition(":")
-            return not (colon and (prefix.lower() in namespaces or _LANGUAGE_CODE.fullmatch(prefix) and not node.text))
+            is_translation = _LANGUAGE_CODE.fullmatch(prefix) and not node.text
+            return not (colon and (prefix.lower() in namespaces or is_translation))
         return not (isinstance(node, Tag) and str(node.tag).lower() in _NOT_PROSE)
 
     code.nodes[:] = filter(is_prose, code.nodes)

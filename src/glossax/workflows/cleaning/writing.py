@@ -1,6 +1,5 @@
 """The last stage of cleaning: dropping copies over the whole corpus, and writing it with its report."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,9 +26,9 @@ def write(job: Job, rank: int, tasks: int) -> None:
     verdicts, found = _gathered(job)
     kept = np.flatnonzero(verdicts == Verdict.KEPT)
     if not kept.size:
-        counts = Counter(Verdict(verdict).label for verdict in verdicts[:100_000])
+        reason = Verdict(np.bincount(verdicts).argmax()).label
         raise UserError(
-            f"nothing is left of {plural(len(verdicts), 'paragraph')}; the main reason is '{counts.most_common()[0][0]}'. "
+            f"nothing is left of {plural(len(verdicts), 'paragraph')}; the main reason is '{reason}'. "
             "Check that the sample has the language and the script of the input"
         )
     verdicts[kept], originals = _copies(found)
@@ -67,8 +66,8 @@ def _gathered(job: Job) -> tuple[np.ndarray, dict[str, np.ndarray]]:
                 continue
             if (count := count + len(arrays["owners"])) > limits.CLEANED_PARAGRAPHS:
                 raise LimitError(
-                    f"over {limits.CLEANED_PARAGRAPHS:,} paragraphs are in the language, which is the limit for finding "
-                    "copies; clean the input in parts"
+                    f"over {limits.CLEANED_PARAGRAPHS:,} paragraphs are in the language, which is the limit for "
+                    "finding copies; clean the input in parts"
                 )
             arrays["owners"] += owners
             owners = int(arrays["owners"][-1]) + 1

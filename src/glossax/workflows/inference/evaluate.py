@@ -25,7 +25,6 @@ from glossax.train.folder import run_folder
 from glossax.workflows import model_sources
 from glossax.workflows.inference.predict import (
     Options,
-    choose_task,
     default_runner,
     load_runner,
     predict_all,
@@ -55,7 +54,7 @@ def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
     if set(source.heads) <= {MLM}:
         return _evaluate_language_model(source, model, locate.resolve(input), options.columns, options.precision)
 
-    head, task = choose_task(source.heads, model, options.task, options.columns)
+    head, task = options.chosen_task(source, model)
     if options.is_raw and not isinstance(task, Treebank | Segmentation):
         raise UserError(
             f"--raw scores a treebank's model from the treebank's text, and this model's task is {task.name}"

@@ -20,6 +20,7 @@ from glossax.storage.run_layout import RunLayout
 from glossax.tasks.segment import segmentation
 from glossax.tasks.segment.segmenter import Segmenter
 from glossax.tasks.task import Request, Task
+from glossax.text.conllu import Sentence
 from glossax.text.sources import locate
 from glossax.workflows.inference import predict
 from glossax.workflows.model_sources import Source
@@ -95,9 +96,11 @@ def _calls(runner: Runner, tasks: dict[str, Task[Any]], name: str) -> dict[str, 
 
 def _example(task: Task[Any]) -> Any:
     try:
-        return task.from_python(_SAMPLE, 1, Request())
+        example = task.from_python(_SAMPLE, 1, Request())
     except UserError:
         return task.from_python((_SAMPLE, _SAMPLE), 1, Request())
+    # A delexicalised parser reads tags.
+    return example.with_columns({"upos": ["X"] * len(example)}) if isinstance(example, Sentence) else example
 
 
 def _compared(task: Task[Any], head: str, dev: Sequence[Any], original: Runner, exported: Runner) -> dict[str, Any]:

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 import regex
 from etils import epy
 
+from glossax.embeddings import table
 from glossax.messages import UserError, each_warning_once, note, progress_bar, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Model
 from glossax.models.portable import MLM
 from glossax.storage import files
+from glossax.tasks.features import static
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
@@ -48,6 +50,7 @@ class Options:
     task: str | None = None
     columns: str | None = None
     adapter: str | None = None
+    vectors: str | None = None
     segmenter: str | None = None
     lines: str | None = None
     raw: bool = False
@@ -66,6 +69,18 @@ class Options:
     def is_raw(self) -> bool:
         return self.raw or bool(self.segmenter or self.lines)
 
+    def chosen_task(self, source: Source, model: str) -> tuple[str, Task[Any]]:
+        """As `choose_task`, with any other word vectors swapped in."""
+        head, task = choose_task(source.heads, model, self.task, self.columns)
+        if not self.vectors:
+            return head, task
+        if (own := static.of(task.tables)) is None:
+            raise UserError(f"{model} reads no word vectors, so there are none to replace; train with data.vectors")
+        other = table.read(locate.one_file(self.vectors))
+        if other.width != own.width:
+            raise UserError(f"{model} reads vectors of width {own.width}, but {self.vectors} has {other.width}")
+        return head, task.but(tables=task.tables | {static.TABLE: static.stored(other)})
+
     def request(self, source: Source, task: Task[Any]) -> Request:
         splitter = splitters.find(source, task.tables, self.segmenter, self.lines) if self.is_raw else None
         return Request(confidence=self.confidence, complete=self.complete, raw=self.is_raw, splitter=splitter)
@@ -79,9 +94,11 @@ class Prediction:
         self.source = model_sources.find_to_run(model, options.adapter)
         if target:
             outputs.check_not_model(self.source, target)
+            if options.vectors:
+                outputs.check_not_input(target, [locate.one_file(options.vectors)])
             if options.segmenter:
                 outputs.check_not_model(model_sources.find_to_run(options.segmenter), target)
-        self.head, self.task = choose_task(self.source.heads, model, options.task, options.columns)
+        self.head, self.task = options.chosen_task(self.source, model)
         self._request = options.request(self.source, self.task)
         self.table = catalogue.table_of(next(self.examples(), None))
         catalogue.check_output(self.table, target)

@@ -14,8 +14,10 @@ from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER
 from glossax.tasks import calibration
 from glossax.tasks.classify.classifier import Classification
+from glossax.tasks.features import static
 from glossax.tasks.features.inventories import LETTERS, WORDS
 from glossax.tasks.heads import Heads
+from glossax.tasks.linear import fitting
 from glossax.tasks.task import Task
 from glossax.tasks.words import WordTask
 from glossax.text.packing import Arrays
@@ -70,7 +72,7 @@ def distill(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
         assert teacher
         if record is None:
             checked.choose(chosen)
-        return _train(checked, teacher, datasets.load(declared, paths, settings), paths["data.raw"])
+        return _train(checked, teacher, datasets.load(declared, paths, settings), paths)
 
 
 def read_config(config: ConfigDict) -> Values:
@@ -103,8 +105,12 @@ def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
     usual = _usual(task) | {key: given[key] for key in ("preset", *_OWN_KEYS)}
     if foreign := [key for key, value in given.items() if value is not None and key not in usual]:
         raise UserError(f"the task {task.name} has no key {foreign[0]}")
+    if isinstance(task, Classification) and (given["model"] == NO_ENCODER or (task.is_linear and not given["model"])):
+        raise UserError("a student that classifies needs an encoder; name one as model")
     if isinstance(task, WordTask):
         usual |= _WORD_STUDENT if given["model"] in (None, NO_ENCODER) else {"head.members": 1}
+        if given["data.vectors"] and usual["head.features"]:
+            usual["head.features"] += f"+{static.NAME}"
     elif given["model"] is None:
         layers = huggingface.load_config(teacher.source.folder).layers
         kept = math.ceil(layers * _KEPT_LAYERS)
@@ -126,14 +132,16 @@ def _as_begun(given: Values, record: dict[str, Any], folder: str) -> tuple[Value
     return {key: given.get(key) for key in keys} | chosen | {"task": stored["task"]}, chosen
 
 
-def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, raw_paths: list[Path]) -> Results:
-    raw = teaching.read_raw(teacher, raw_paths, gold, checked.settings.values["data.max_raw_words"])
+def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, paths: dict[str, list[Path]]) -> Results:
+    raw = teaching.read_raw(teacher, paths["data.raw"], gold, checked.settings.values["data.max_raw_words"])
     gold_words, raw_words = (teaching.count_words(teacher.task, own) for own in (gold.train, raw))
     repeats = min(max(round(_GOLD_SHARE * raw_words / gold_words), 1), _MOST_REPEATS)
     if checked.record is None and isinstance(teacher.task, WordTask):
         checked.choose(_recipe(checked.settings.values, gold, raw, repeats * gold_words + raw_words))
     (declared,) = datasets.declare(checked.settings)
     finetune.check_heads([declared], checked.settings.model)
+    if declared.reader.is_linear:
+        raise UserError("a student is a network; leave out head.recipe")
     gold = dataclasses.replace(gold, declared=declared)
 
     run = Run(checked, TokenizerText(map(teacher.task.text, [*gold.train, *raw])))
@@ -141,7 +149,7 @@ def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, raw_paths: list
         stored = run.source_heads()[declared.head]
         task = declared.reader.but(labels=stored.labels, tables=stored.tables)
     else:
-        task = _student(declared.reader, teacher.task, gold, raw, run)
+        task = _student(declared.reader, teacher.task, gold, raw, run, finetune.given_tables(run.settings, paths))
         run.segmenter = teacher.source.segmenter()
     finetune.review([gold], {declared.head: task})
     scores = teaching.scores(teacher, raw)
@@ -161,12 +169,15 @@ def _recipe(values: Values, gold: Dataset, raw: list[Any], words: int) -> Values
     return recipes.choose(as_task, facts._replace(words=words, earlier=None, is_known=False), _FEWEST_EPOCHS)
 
 
-def _student(reader: Task[Any], teacher: Task[Any], gold: Dataset, raw: list[Any], run: Run) -> Task[Any]:
+def _student(
+    reader: Task[Any], teacher: Task[Any], gold: Dataset, raw: list[Any], run: Run, given: dict[str, Any]
+) -> Task[Any]:
     """Returns the task with the teacher's labels and tables, and with embeddings for the words of all its text."""
     labels = {name: own for name, own in teacher.labels.items() if name not in (WORDS, LETTERS)}
     task = reader.but(labels=labels).fit(gold.train, run.tokenizer)
     if isinstance(task, WordTask):
         labels |= task.states.learn_labels([word for example in (*gold.train, *raw) for word in task.words(example)])
     own = {name: table for name, table in task.tables.items() if name != "standardised"}
-    tables: dict[str, Any] = own | teacher.tables | ({calibration.TABLE: {}} if task.makes_claims else {})
+    taught = {name: table for name, table in teacher.tables.items() if name not in (static.TABLE, fitting.TABLE)}
+    tables: dict[str, Any] = own | taught | given | ({calibration.TABLE: {}} if task.makes_claims else {})
     return task.but(labels=labels, tables=tables)

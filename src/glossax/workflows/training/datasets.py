@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from glossax.messages import UserError, plural
+from glossax.models.model import NO_ENCODER
 from glossax.storage import files
+from glossax.tasks.classify.classifier import Classification
 from glossax.tasks.registry import find_task, task_names
 from glossax.tasks.task import Task
 from glossax.text import copies
@@ -58,7 +60,8 @@ def declare(settings: Settings) -> list[Declared]:
         options = section_of(preset_values(task), "head")
         if task == values["task"]:
             options |= section_of(values, "head")
-        return found.but(options=options, dropout=values["train.head_dropout"])
+        found = found.but(options=options, dropout=values["train.head_dropout"])
+        return found.as_linear() if isinstance(found, Classification) and values["model"] == NO_ENCODER else found
 
     main = values["task"]
     declared = [Declared(main, "data", main, reader(main, values["data.columns"]), 1.0)]

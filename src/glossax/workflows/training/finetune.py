@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import Any, cast
 
 from glossax.configs import baselines
+from glossax.configs.keys.words import LINEAR
+from glossax.embeddings import table
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
 from glossax.models.model import NO_ENCODER, Labels
 from glossax.tasks import calibration, growing, unseen
+from glossax.tasks.features import static
 from glossax.tasks.heads import Heads
 from glossax.tasks.task import Metric, Scores, Task, TrainingScope
 from glossax.text import copies
 from glossax.text.packing import Arrays
+from glossax.text.sources import locate
 from glossax.train.folder import access
 from glossax.workflows.settings import Settings
 from glossax.workflows.shrinking import ranking
@@ -27,7 +31,8 @@ from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check
 from glossax.workflows.training.scoring import Predictions, Tasks
 
 
-def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
+def finetune(settings: Settings, workdir: str | os.PathLike[str], with_linear: bool = False) -> Results:
+    """`with_linear` also fits the task's linear model, for the report to compare with."""
     if not _has_recipes(settings):
         check_heads(datasets.declare(settings), settings.model)
     with access.opened(workdir) as folder:
@@ -36,14 +41,19 @@ def finetune(settings: Settings, workdir: str | os.PathLike[str]) -> Results:
         declared = datasets.declare(settings)
         paths = data_paths(settings.values, {one.section: one.reader.suffixes for one in declared})
         checked = CheckedRun(settings, folder, paths)
-        return checked.finished_results() or _train(checked, declared, paths)
+        return checked.finished_results() or _train(checked, declared, paths, with_linear)
 
 
-def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]]) -> Results:
+def _train(
+    checked: CheckedRun, declared: Sequence[datasets.Declared], paths: dict[str, list[Path]], with_linear: bool
+) -> Results:
     sets, tasks = read_data(declared, paths, checked.settings)
+    tables = given_tables(checked.settings, paths)
     words = encoders.count_words(sets[0].declared.reader.text(example) for example in sets[0].train)
     is_named = bool(checked.settings.values["model"])
-    if not is_named:
+    if not is_named and recipes.needs_no_encoder(checked.settings.values):
+        checked.choose({"model": NO_ENCODER})
+    elif not is_named:
         may_transliterate = all(one.reader.allows_transliteration for one in declared)
         checked.choose(encoders.choose(checked.settings.values, words, may_transliterate))
     if _has_recipes(checked.settings) and checked.record is None:
@@ -53,7 +63,11 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     run = Run(checked, TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
     if is_named and run.has_pretrained_encoder and not run.is_resuming:
         encoders.warn_if_unreadable(run.settings.model, words, run.tokenizer)
-    tasks = {head: _fitted(head, task, sets, run) for head, task in tasks.items()}
+    if not run.is_resuming and any(head.options.get("recipe") == LINEAR for head in run.source_heads().values()):
+        raise UserError(
+            f"{run.settings.model} is a linear model, which cannot be trained on; fit a new one to all data"
+        )
+    tasks = {head: _fitted(head, task, sets, run, tables) for head, task in tasks.items()}
     grown_from: dict[str, str] = {}
     trains_on = False
     if not run.is_resuming:
@@ -63,6 +77,8 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
             for head, task in tasks.items()
         }
     review(sets, tasks)
+    if tasks[declared[0].head].is_linear:
+        return train_and_score(run, sets, tasks, Heads(tasks), [])
     if not run.is_resuming:
         rules, earlier = (
             tasks[declared[0].head].tables.get("splitting", {}),
@@ -74,10 +90,22 @@ def _train(checked: CheckedRun, declared: Sequence[datasets.Declared], paths: di
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
     feeds = [feed(data, tasks[data.declared.head], run) for data in sets]
     tasks = {head: task.with_segments(_segments(head, feeds)) for head, task in tasks.items()}
-    return train_and_score(run, sets, tasks, Heads(tasks, grown_from=grown_from, trains_on=trains_on), feeds)
+    heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
+    return train_and_score(run, sets, tasks, heads, feeds, with_linear)
 
 
-def train_and_score(run: Run, sets: Sequence[Dataset], tasks: Tasks, heads: Heads, feeds: Sequence[Feed]) -> Results:
+def given_tables(settings: Settings, paths: dict[str, list[Path]]) -> dict[str, Any]:
+    """The tables that come from the user's files, and not from the training data."""
+    if not paths.get("data.vectors"):
+        return {}
+    if recipes.KEY not in settings.values and settings.values.get("head.lstm") is False:
+        raise UserError(f"data.vectors is for a BiLSTM, and the preset {settings.values['preset']} has none")
+    return {static.TABLE: static.stored(table.read(locate.one_file(settings.values["data.vectors"])))}
+
+
+def train_and_score(
+    run: Run, sets: Sequence[Dataset], tasks: Tasks, heads: Heads, feeds: Sequence[Feed], with_linear: bool = False
+) -> Results:
     """Trains on `feeds`, chooses and calibrates the best model by the dev data of `sets`, and finishes the run."""
     latest: Predictions = {}
     of_best: Predictions = {}  # empty if the best model was found before the run resumed
@@ -87,15 +115,19 @@ def train_and_score(run: Run, sets: Sequence[Dataset], tasks: Tasks, heads: Head
         return scoring.dev_scores(sets, tasks, latest)
 
     has_dev = any(data.dev for data in sets)
-    if not has_dev:
-        note("with no dev data, the last model will be kept")
     main = tasks[sets[0].declared.head]
     metric = Metric(scoring.MEAN) if len(sets) > 1 else Metric(main.metric, main.higher_is_better)
 
     def fingerprints() -> dict[str, set[int]]:
         return {head: scoring.fingerprints(head, task, sets) for head, task in tasks.items()}
 
-    run.train(heads, feeds, evaluate if has_dev else None, metric, fingerprints, on_best=lambda: of_best.update(latest))
+    if main.is_linear:
+        run.store(heads, fingerprints)
+    else:
+        if not has_dev:
+            note("with no dev data, the last model will be kept")
+        dev = evaluate if has_dev else None
+        run.train(heads, feeds, dev, metric, fingerprints, on_best=lambda: of_best.update(latest))
 
     @functools.cache
     def best() -> Runner:
@@ -112,6 +144,9 @@ def train_and_score(run: Run, sets: Sequence[Dataset], tasks: Tasks, heads: Head
         scores, details = scoring.score_split(split, sets, tasks, own, calibrations, run.folder.predictions)
         results |= scores
         found |= details
+    if with_linear:
+        for split, own in scoring.linear_baseline(main, sets[0], run.tokenizer).items():
+            found[split]["linear"] = own
     return run.finish(results, found, warns_of_chance=not main.is_control)
 
 
@@ -165,12 +200,13 @@ def review(sets: Sequence[Dataset], tasks: Tasks) -> None:
                 warn(copies.warning(name, shared, total))
 
 
-def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run) -> Task[Any]:
+def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run, given: dict[str, Any]) -> Task[Any]:
     """The task with the labels and tables of its head. A run that resumes takes the stored ones."""
     if run.is_resuming:
         stored = run.source_heads()[head]
         return task.but(labels=stored.labels, tables=stored.tables)
-    return task.fit(scoring.training_examples(head, sets), run.tokenizer)
+    fitted = task.fit(scoring.training_examples(head, sets), run.tokenizer)
+    return fitted.but(tables=fitted.tables | given) if head == sets[0].declared.head else fitted
 
 
 def _with_source_heads(tasks: Tasks, sets: Sequence[Dataset], run: Run) -> tuple[Tasks, dict[str, str], bool]:

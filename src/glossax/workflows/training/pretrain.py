@@ -1,25 +1,28 @@
 """Pretraining a masked language model, or continuing one on new text."""
 
 import functools
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from glossax.alignment import statistical
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.model import CAMEMBERT, SIZES
 from glossax.models.portable import MLM
 from glossax.tasks.heads import Heads
-from glossax.tasks.pretraining import bitext
+from glossax.tasks.pretraining import bitext, word_alignment
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel, unigram_loss
 from glossax.tasks.task import Metric, Scores
-from glossax.text import copies
+from glossax.text import copies, splitting
 from glossax.text.copies import fingerprint
 from glossax.text.corpus import balancing
 from glossax.text.corpus.tokenized import Corpus
 from glossax.text.formats import parallel
+from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.train.trainable import rows_in
 from glossax.workflows.settings import Settings, Values
@@ -27,7 +30,9 @@ from glossax.workflows.training import resuming
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, other_files
 from glossax.workflows.training.texts import Loaded, Texts, check_pretraining
 
-_ALIGNMENT = "alignment"
+_ALIGNMENT, _WORD_ALIGNMENT = "alignment", "word_alignment"
+
+_MOST_ANCHOR_BYTES = 1.5e9  # the initial model's vectors for the pairs whose words are aligned
 
 # A model whose loss is less than this far below the unigram loss can be a worse start than random weights.
 _PLATEAU = 1.0
@@ -72,7 +77,7 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
     )
     dev = functools.partial(task.evaluate, text=splits["dev"]) if "dev" in splits else None
     # The held-out loss does not see what alignment gains, so such a run keeps its last model.
-    keeps_last = feeds[-1].head == _ALIGNMENT
+    keeps_last = feeds[-1].head != MLM
     if loaded.held_out and values["data.group_copies"] and splits["dev"].counts.sum() < _FEWEST_TO_CHOOSE_BY:
         note("the held-out text is too little to choose a model by: the last model will be kept")
         keeps_last = True
@@ -82,7 +87,7 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
         is_small = sum(corpus.piece_count for corpus in loaded.train.values()) <= _MOST_FINGERPRINTED
         return {MLM: loaded.fingerprints()} if is_small else {}
 
-    heads = Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment()})
+    heads = Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment(), _WORD_ALIGNMENT: word_alignment.WordAlignment()})
     run.train(heads, feeds, dev, metric, fingerprints, pieces)
 
     results: Results = {}
@@ -109,9 +114,10 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
 
 def read_pairs(values: Values, paths: dict[str, list[Path]]) -> list[tuple[str, str]]:
     sources, targets = (paths.get(f"parallel.{side}", []) for side in ("source", "target"))
-    if not (sources and targets) and (sources or targets or values["parallel.alignment"]):
+    aligns = values["parallel.alignment"] or values["parallel.word_alignment"]
+    if not (sources and targets) and (sources or targets or aligns):
         raise UserError("parallel text needs both parallel.source and parallel.target")
-    if sources and not (values["parallel.tlm"] or values["parallel.alignment"]):
+    if sources and not (values["parallel.tlm"] or aligns):
         raise UserError("parallel.tlm and parallel.alignment are both 0, so the parallel text would go unused")
     return parallel.read_pairs(sources, targets)
 
@@ -150,6 +156,21 @@ def _parallel_feeds(pairs: Sequence[tuple[str, str]], run: Run) -> Iterator[Feed
         yield Feed(MLM, bitext.translation_segments(encoded, run.tokenizer), weight)
     if weight := values["parallel.alignment"]:
         yield Feed(_ALIGNMENT, bitext.alignment_segments(encoded, run.tokenizer), weight)
+    if weight := values["parallel.word_alignment"]:
+        yield Feed(_WORD_ALIGNMENT, _linked_words(pairs, run), weight)
+
+
+def _linked_words(pairs: Sequence[tuple[str, str]], run: Run) -> list[Arrays]:
+    """Links the words of the first pairs, as many as memory allows, by the statistical aligner."""
+    initial, row_length = run.runner(run.source_model()), run.settings.row_length
+    most = int(_MOST_ANCHOR_BYTES / (2 * initial.model.config.width * row_length))
+    split = (tuple([token.form for token in splitting.split_tokens(side, {})] for side in pair) for pair in pairs)
+    words = list(itertools.islice(((a, b) for a, b in split if a and b and len(a) + len(b) < row_length), most))
+    links = [forward & backward for forward, backward in statistical.align(words)] if words else []
+    if not (any(links) and (segments := word_alignment.segments(words, links, initial, row_length))):
+        raise UserError("parallel.word_alignment: no pair with linked words fits a row; raise data.max_length")
+    note(f"aligning the words of {len(segments):,} of {plural(len(pairs), 'pair')}")
+    return segments
 
 
 def _pieces_in(feeds: Sequence[Feed], texts: Sequence[Corpus], run: Run) -> np.ndarray:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from glossax.configs import keys
-from glossax.configs.keys.words import FROZEN, PLAIN, UNFROZEN
+from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN, UNFROZEN
 from glossax.devices import hardware
 from glossax.messages import UserError, note, plural
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES, HeadInfo
-from glossax.tasks.features import layers
+from glossax.tasks.features import given_tags, layers, static
 from glossax.tasks.features.joined import feature_names
 from glossax.tasks.words import WordTask
 from glossax.workflows import model_sources
@@ -66,6 +66,8 @@ _SHARE_TO_TRAIN_ON, _FEWEST_TO_TRAIN_ON = 0.3, 10
 # A run holds the frozen encoder's vectors twice, beside the model, and has to fit in 8 GB.
 _MOST_VECTOR_BYTES = 1.5e9
 
+_LINEAR_TASKS = ("pos", "ner", "tag")
+
 # Keys that set how the encoder trains, besides those that are declared to need a trainable one.
 _ENCODER_KEYS = ("train.learning_rate", "train.dropout", "train.attention_dropout", "train.remat")
 
@@ -105,25 +107,36 @@ class Facts(NamedTuple):
         )
 
 
+def needs_no_encoder(values: Values) -> bool:
+    """Whether the config asks for a head that would not read one."""
+    features = values.get("head.features")
+    return values.get(KEY) == LINEAR or bool(features and layers.NAME not in feature_names(features))
+
+
 def choose(values: Values, facts: Facts, fewest_epochs: int = _FEWEST_EPOCHS) -> Values:
     """Returns the recipe, and its values for the keys that are unset. Says what it chose."""
     recipe, reason = (values[KEY], "") if values[KEY] else _recipe(values, facts)
     _check(values, recipe, facts)
-    chosen = {KEY: recipe, **VALUES[recipe]}
-    if recipe == PLAIN:
+    chosen = {KEY: recipe, **VALUES[PLAIN if recipe == LINEAR else recipe]}
+    if recipe in (PLAIN, LINEAR):
         chosen["auto.epochs"] = values["auto.plain_epochs"]
         if reason:
             note(f"recipe: {PLAIN}, since {reason}")
     else:
         chosen |= NETWORK | _earlier_network(facts)
+        usual = chosen["head.features"]
+        if values.get("data.vectors") and static.NAME not in feature_names(usual):
+            usual += f"+{static.NAME}"
         network = chosen | {key: values[key] for key in NETWORK if values[key] is not None}
-        features = ", ".join(feature_names(network["head.features"]))
+        names = feature_names(values["head.features"] or usual)
+        _check_features(values, recipe, names, facts)
         if recipe == FROZEN:
             chosen |= _ensemble(network["head.width"], facts, fewest_epochs) | _earlier_network(facts)
         if facts.is_known and _earlier_network(facts):
             chosen["auto.epochs"] = float(max(round(_SHARE_TO_TRAIN_ON * chosen["auto.epochs"]), _FEWEST_TO_TRAIN_ON))
+        chosen["head.features"] = usual
         members = plural(values["head.members"] or chosen["head.members"], "BiLSTM")
-        note(f"recipe: {recipe}, with {members} over the word features {features}")
+        note(f"recipe: {recipe}, with {members} over the word features {', '.join(names)}")
     return {key: value for key, value in chosen.items() if values[key] is None}
 
 
@@ -146,14 +159,34 @@ def _recipe(values: Values, facts: Facts) -> tuple[str, str]:
 
 
 def _check(values: Values, recipe: str, facts: Facts) -> None:
-    if recipe == PLAIN and (given := _given_network_keys(values)):
-        raise UserError(f"{given[0]} is for the recipes {FROZEN} and {UNFROZEN}, but {KEY} is {PLAIN}")
+    given = [key for key in _given_network_keys(values) if key != "data.vectors" or not values.get("head.lstm")]
+    if recipe in (PLAIN, LINEAR) and given:
+        raise UserError(f"{given[0]} is for the recipes {FROZEN} and {UNFROZEN}, but {KEY} is {recipe}")
+    if recipe == LINEAR:
+        if values["task"] not in _LINEAR_TASKS:
+            raise UserError(f"the recipe {LINEAR} is for the tasks {', '.join(_LINEAR_TASKS)}")
+        if values["model"] != NO_ENCODER:
+            raise UserError(f"the recipe {LINEAR} starts from no model; leave out model, and give it all the data")
+        if given := [key for key in ("head.crf", "head.lstm") if values.get(key)] + _given_encoder_keys(values):
+            raise UserError(f"{given[0]} is for a network, and the recipe {LINEAR} has none")
     if recipe != PLAIN and values.get("head.lstm"):
         raise UserError(f"head.lstm is the thesis's BiLSTM, and the recipe {recipe} has its own; give only one")
     if recipe == FROZEN and (given := _given_encoder_keys(values)):
         raise UserError(f"{given[0]} is for an encoder that trains, and the recipe {FROZEN} freezes it")
     if (values["head.members"] or 1) > 1 and not facts.has_decoder:
         raise UserError(f"head.members must be 1, since the task {values['task']} does not implement decode")
+
+
+def _check_features(values: Values, recipe: str, names: Sequence[str], facts: Facts) -> None:
+    has_vectors = values.get("data.vectors") or (facts.earlier and static.TABLE in facts.earlier.tables)
+    if static.NAME in names and not has_vectors:
+        raise UserError(f"the word feature {static.NAME} needs data.vectors")
+    if values.get("data.vectors") and static.NAME not in names:
+        raise UserError(f"data.vectors would go unused; add {static.NAME} to head.features")
+    if given_tags.NAME in names and (len(names) > 1 or values["task"] != "parse" or recipe != FROZEN):
+        raise UserError(
+            f"the word feature {given_tags.NAME} is for `parse` with the recipe {FROZEN}, and joins no other"
+        )
 
 
 def _given_encoder_keys(values: Values) -> list[str]:
@@ -163,7 +196,7 @@ def _given_encoder_keys(values: Values) -> list[str]:
 
 def _given_network_keys(values: Values) -> list[str]:
     usual = preset_values(values["preset"])
-    names = (key.name for key in keys.WORDS if key.name.startswith("head.") and key.name != KEY)
+    names = ["data.vectors", *(key.name for key in keys.WORDS if key.name.startswith("head.") and key.name != KEY)]
     return [name for name in names if name in values and values[name] != usual[name]]
 
 

@@ -38,7 +38,7 @@ from glossax.text.sources import locate
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train import loop, passes
 from glossax.train.batches import Batches, Mixture, Packed, Rows
-from glossax.train.folder.run_folder import RunFolder
+from glossax.train.folder.run_folder import Best, RunFolder
 from glossax.train.trainable import TrainableWeights, rows_in
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
@@ -231,6 +231,13 @@ class Run:
         loop.train(job, options, self.folder, self.mesh)
         allocator.release()
 
+    def store(self, heads: Heads, fingerprints: Callable[[], Mapping[str, Collection[int]]]) -> None:
+        """In place of `train`, for heads that have no weights."""
+        model = self._with_heads(self.source_model(), heads)
+        self.folder.save_record(self._new_record())
+        self.folder.save_fingerprints(fingerprints)
+        self.folder.save_best(model, Best(0, None))
+
     def runner(self, model: Model) -> Runner:
         """A runner with the precision that `glossax evaluate` uses, unless `train.precision` is set."""
         return make_runner(model, self.mesh, default_dtype() if self.settings.train.precision == "auto" else self.dtype)
@@ -258,7 +265,7 @@ class Run:
 
     def _tidy(self) -> None:
         """Deletes what only resuming needs. A run with `train.keep_every` has asked for whole checkpoints."""
-        if self.folder.mirror:
+        if self.folder.mirror or not self.folder.initial.exists():
             return
         if not self.settings.train.keep_every:
             self.folder.compact()

@@ -1,16 +1,21 @@
 """Predicts and scores the dev and test data of a fine-tuning run, and calibrates its heads."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from glossax.models.inference import Runner
+from glossax.models.portable import TAGS
 from glossax.storage import files
 from glossax.tasks import calibration, findings, unseen
 from glossax.tasks.task import Request, Scores, Task
+from glossax.tasks.words import WordTask
+from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows.inference.predict import predict_all
+from glossax.workflows.training import splits
 from glossax.workflows.training.datasets import ByFile, Dataset, joined
 from glossax.workflows.training.run import Results
 
@@ -19,6 +24,9 @@ Predictions = dict[str, ByFile]  # by data set
 
 # The mean of the main dev scores of several data sets. A score for which lower is better is negated.
 MEAN = "mean"
+
+# The most that a baseline learns from: words times tags, or characters of text.
+_CRF_CELLS, _LINEAR_CHARACTERS = 1_200_000, 2_000_000
 
 
 def training_examples(head: str, sets: Sequence[Dataset]) -> list[Any]:
@@ -113,6 +121,25 @@ def score_split(
         f"{split}_unseen_by_task": unseen_by_task if len(sets) > 1 else None,
     }
     return {name: scores for name, scores in results.items() if scores}, found
+
+
+def linear_baseline(task: Task[Any], data: Dataset, tokenizer: Tokenizer) -> Results:
+    """By split, the name and the tallies of the task's linear model. It takes seconds, so much data is sampled."""
+    scored = {split: joined(own) for split, own in (("dev", data.dev), ("test", data.test)) if own}
+    linear = task.as_linear()
+    if not (linear and scored and linear.compare(data.train[0], data.train[0]).tallies):
+        return {}
+    name, size = "TF-IDF", sum(len(task.text(example)) for example in data.train) / _LINEAR_CHARACTERS
+    if isinstance(task, WordTask):
+        name, size = "a CRF", sum(len(one.words) for one in data.train) * max(len(linear.labels[TAGS]), 20) / _CRF_CELLS
+    train = splits.cap(data.train, math.ceil(len(data.train) / size), 0)
+    if len(train) < len(data.train):
+        name += f" on {len(train):,} of the examples"
+    linear, found = linear.fit(train, tokenizer), {}
+    for split, gold in scored.items():
+        system = predict_all(linear, cast(Runner, None), gold)
+        found[split] = {"name": name, "tallies": findings.tallies(list(map(linear.compare, gold, system)))}
+    return found
 
 
 def _distinct_names(paths: list[Path]) -> list[str]:

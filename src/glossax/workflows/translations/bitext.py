@@ -98,7 +98,10 @@ def paired(source: Sequence[Sentence], target: Sequence[Sentence], paths: tuple[
 
 
 def joined(parts: Sequence[Bitext]) -> Bitext:
-    source, target = limited(one for part in parts for one in part.source), [one for part in parts for one in part.target]
+    source, target = (
+        limited(one for part in parts for one in part.source),
+        [one for part in parts for one in part.target],
+    )
     return _not_too_large(Bitext(source, target, range(1, len(source) + 1), range(len(source))))
 
 

@@ -1,0 +1,1 @@
+"""`glossax vectors` and `glossax map`: static word vectors, within a language and between two."""
