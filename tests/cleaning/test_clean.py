@@ -86,7 +86,8 @@ def test_the_scripts_for_slurm_give_the_same_corpus(dirty, tmp_path, cli, monkey
     """This `sbatch` runs each script at once. `srun` passes its command on."""
     glossax.clean(dirty, CLEAN, local := tmp_path / "local.jsonl")
     scripts = {
-        "sbatch": f'grep -q merge_stats "${{@: -1}}" || SLURM_ARRAY_TASK_ID=0 RUN_OFFSET=0 SLURM_NODELIST=a bash "${{@: -1}}" >>{tmp_path}/log 2>&1; echo Submitted batch job 7',
+        "sbatch": "export SLURM_ARRAY_TASK_ID=0 SLURM_NODELIST=a; script=${@: -1}\n"
+        'grep -q merge_stats "$script" || bash "$script" >&2; echo Submitted batch job 7',
         "scontrol": "echo a",
         "srun": 'while [[ $1 == -* || $1 =~ ^[0-9]+$ ]]; do shift; done; "$@"',
     }

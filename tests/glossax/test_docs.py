@@ -14,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import httpx2
+import numpy as np
 import pytest
 import uvicorn
 
@@ -22,6 +23,7 @@ from glossax.cli import arguments
 from glossax.cli.config_flags import parse_config
 from glossax.configs import common
 from glossax.configs.keys.words import TREEBANK_TASKS
+from glossax.embeddings.table import Vectors
 from glossax.studies.cells import worker
 from glossax.text import conllu
 from glossax.workflows import settings
@@ -89,8 +91,12 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch, request):
     for name in HUB:
         shutil.copytree(pretrained / "model", name)
     posts = [{"tid": str(n), "index": str(n), "input": ["da", "boat"], "output": ["the", "boat"]} for n in range(20)]
+    words = sorted({word.lower() for one in conllu.read(SAMPLE / "dev.conllu") for word in one.words})
     contents = {
         "*.conllu": (SAMPLE / "dev.conllu").read_text(),
+        "*.vec": "".join(Vectors(words, np.random.default_rng(0).normal(size=(len(words), 4))).lines()),
+        "dictionary.tsv": "".join(f"{word}\t{word}\n" for word in words),
+        "ratings.tsv": "boat\tbread\t1\n",
         "*.json": json.dumps(posts),
         **dict.fromkeys(("train.t*", "dev.t*", "test.t*", "*.iob", "*entities.txt"), data["ner"]["dev"].read_text()),
         "*": (SAMPLE / "raw.txt").read_text(),
@@ -108,9 +114,9 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch, request):
                 shutil.copytree(finetuned, name)
             elif name == "student-onnx" and flag == "--model" and not Path(name).exists():
                 shutil.copytree(request.getfixturevalue("untrained_export"), name)
-            elif flag == "--source" and Path(name).is_file():
+            elif (flag == "--source" or name.endswith(".vec")) and Path(name).is_file():
                 continue  # an earlier command may have written it
-            elif re.fullmatch(r"[\w/-]+(/|\.(conllu|txt|tsv|iob|json|fr|wol))", name) and flag != "--output":
+            elif re.fullmatch(r"[\w/-]+(/|\.(conllu|txt|tsv|iob|json|fr|wol|vec))", name) and flag != "--output":
                 make(name)
 
     return provide
@@ -179,7 +185,10 @@ def test_the_commands_run(page, provide, cli, monkeypatch):
     for command in COMMANDS[page]:
         # The guides and the pages of reference run the same commands as Results, and a guide runs `adapt`.
         runs_elsewhere = page.stem == "results" or (page.stem, command[0]) == ("adapting", "adapt")
-        if runs_elsewhere or re.search("gs://|camembert_|chapter7|compare=true", " ".join(command)):
+        # `tests/studies/test_translations.py` runs `adapt` with translations.
+        if runs_elsewhere or re.search(
+            r"gs://|camembert_|chapter7|compare=true|config\.translations", " ".join(command)
+        ):
             check_only(command)
             continue
         for argument in command:

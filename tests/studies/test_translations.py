@@ -108,7 +108,7 @@ def test_classes_and_entities_carry_over_and_back(files):
     assert Translation.by_lexicon(task, examples, files / "lexicon.tsv", False).others[0].texts == [
         "Eht taob, unknown."
     ]
-    with pytest.raises(glossax.UserError, match="has 2 rows of 1 text, but .* has 1 row"):
+    with pytest.raises(glossax.UserError, match=r"has 2 rows of 1 text, but .* has 1 row"):
         Translation.from_file(task, origin, examples[:1], path)
 
     (origin := files / "entities.txt").write_text("Eht O\ntaob B-SHIP\n")

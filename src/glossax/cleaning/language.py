@@ -70,7 +70,7 @@ def learn_spelling(sample: Sequence[str]) -> Spelling:
 def log_odds(weights: np.ndarray, letters: Ragged, fits: np.ndarray) -> np.ndarray:
     """Returns the log odds that each paragraph is in the language. `weights` come from `learn_weights`."""
     roots = np.sqrt(np.maximum(letters.lengths(), 1))
-    odds = weights[-1] + letters.of(sum(weights[_buckets(letters, n)] for n in _GRAMS)).sums() / roots
+    odds = weights[-1] + letters.of(np.sum([weights[_buckets(letters, n)] for n in _GRAMS], 0)).sums() / roots
     # The regression knows only the languages that it has met.
     return np.minimum(odds, 4 * ((fits - _NEVER) * roots / _NOISE + 1))
 

@@ -129,7 +129,7 @@ def _entry(cells: Sequence[str], width: int, place: str) -> tuple[str, np.ndarra
         with np.errstate(over="ignore"):
             row = np.array(cells[1:], np.float32)
     except ValueError:
-        row = np.zeros(0)
+        row = np.zeros(0, np.float32)
     if len(row) != width or not np.isfinite(row).all():
         raise UserError(f"{place}: expected a word and {plural(width, 'number')}, found {' '.join(cells)!r:.60}")
     return composed(cells[0]), row

@@ -102,7 +102,7 @@ class Projection:
 
     def keys(self) -> Values:
         """The keys that give the rest of `adapt` the projected data."""
-        keys = {key: str(self._folder / name) for key, name in self._outcome["files"].items()}
+        keys: Values = {key: str(self._folder / name) for key, name in self._outcome["files"].items()}
         if "data.train" in keys:
             keys["data.columns"] = None
             if recipes.KEY in self._inputs.finetuning.values:
@@ -155,7 +155,9 @@ class Projection:
 
     @functools.cached_property
     def _gold(self) -> dict[str, list[Any]]:
-        paths = self._inputs.paths | ({} if self._values["data.train"] else {"data.train": []})
+        paths = dict(self._inputs.paths)
+        if not self._values["data.train"]:
+            paths["data.train"] = []
         return {
             split: [one for path in paths[f"data.{split}"] for one in self._task.read(path, split)]
             for split in ("train", "dev", "test")

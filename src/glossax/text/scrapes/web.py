@@ -55,9 +55,12 @@ class _Stream:
     def tell(self) -> int:
         return self._position
 
-    def seek(self, offset: int, whence: int) -> int:
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         assert (offset, whence) == (0, os.SEEK_CUR)
         return self._position
+
+    def close(self) -> None:
+        pass
 
 
 def _record(record: WarcRecord, place: str) -> Record:

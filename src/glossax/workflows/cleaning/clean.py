@@ -76,7 +76,7 @@ def _sample(paths: Sequence[Path]) -> list[str]:
         for start in range(0, len(text), _SAMPLE_PARAGRAPH)
     )
     step = math.ceil(sum(map(files.size, paths)) / _MOST_SAMPLE_CHARACTERS)
-    kept, size = {}, 0
+    kept, size = dict[str, None](), 0
     for number, text in enumerate(parts):
         if number % step == 0 and text not in kept:
             kept[text], size = None, size + len(text)

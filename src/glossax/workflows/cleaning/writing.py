@@ -26,7 +26,7 @@ def write(job: Job, rank: int, tasks: int) -> None:
     verdicts, found = _gathered(job)
     kept = np.flatnonzero(verdicts == Verdict.KEPT)
     if not kept.size:
-        reason = Verdict(np.bincount(verdicts).argmax()).label
+        reason = Verdict(int(np.bincount(verdicts).argmax())).label
         raise UserError(
             f"nothing is left of {plural(len(verdicts), 'paragraph')}; the main reason is '{reason}'. "
             "Check that the sample has the language and the script of the input"
