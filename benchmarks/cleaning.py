@@ -5,15 +5,16 @@ python benchmarks/cleaning.py --sample=clean.txt --wanted=wolof.txt --megabytes=
 """
 
 import argparse
+import contextlib
 import json
 import random
-import resource
-import subprocess
 import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from glossax.text import conllu, running
 from glossax.text.corpus import documents
@@ -80,6 +81,17 @@ def report(items: list[tuple[str, str, int]], corpus: Path) -> None:
     print(*(f"{kind}: kept {left[kind]:,} of {count:,}" for kind, count in given.items()), sep="\n")
 
 
+def peak_memory(command: list[str]) -> int:
+    peak, process = 0, psutil.Popen(command)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
+        time.sleep(0.1)
+    if process.returncode:
+        sys.exit(process.returncode)
+    return peak
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for name in ("sample", "wanted", "workdir"):
@@ -95,9 +107,8 @@ def main() -> None:
 
     start = time.perf_counter()
     places = f"--input={folder / 'dirty.txt'}", f"--sample={args.sample}", f"--output={folder / 'clean.jsonl'}"
-    subprocess.run([sys.executable, "-m", "glossax", "clean", *places, *flags], check=True)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    print(f"{time.perf_counter() - start:.0f} seconds; the command's own process peaked at {peak:.2f} GB")
+    peak = peak_memory([sys.executable, "-m", "glossax", "clean", *places, *flags])
+    print(f"{time.perf_counter() - start:.0f} seconds; all its processes together peaked at {peak / 1e9:.2f} GB")
     if items:
         report(items, folder / "clean.jsonl")
 

@@ -120,7 +120,7 @@ def test_a_warc_file_gives_the_main_text_and_skips_the_rest(tmp_path):
         record("http://a.example/1", PAGE.format("Café &amp; bread").encode("cp1252"), "text/html; charset=cp1252"),
         record("http://a.example/2", b"\x89PNG", "image/png"),
         record("http://a.example/3", b"Gone", status="404 Not Found"),
-        record("http://a.example/4", PAGE.format("Ñaar").encode()),
+        record("http://a.example/4", PAGE.format("Ñaar").encode(), "text/html; charset=none"),
     ]
     expected = [["Café & bread"], "not text", "not text", ["Ñaar"]]
     packed = b"".join(map(gzip.compress, records))

@@ -82,6 +82,7 @@ def test_a_poor_map_says_so_and_mistakes_are_named(write, cli):
     [
         "chat\tmuus\nun peu\ttuuti\neau\tndox\n",
         "\ufeffMy words;\r\n\r\nWord;Translation\r\nchat;muus\r\n;\r\nun peu ; tuuti\r\nfeu;\r\neau;ndox",
+        "Gloss,Word\nmuus,chat\ntuuti,un peu\nndox,eau",
         '# notes\n"chat","muus",3\n"un peu","tuuti",1\n"eau","ndox",2\n',
         '[{"a": "chat", "b": "muus"}, {"a": "un peu", "b": "tuuti"}, {"a": "eau", "b": "ndox"}]',
     ],

@@ -11,12 +11,15 @@ from glossax.text.formats.tables import cells, delimited, opening
 from glossax.text.formats.tables.table import Table
 
 _HEADING = re.compile(r"(?i)(source|target|src|tgt|(head)?word|lemma|term|translation|gloss)[\W_]*(word|text)?\d?")
+_TRANSLATION = ("target", "tgt", "translation", "gloss")
 
 
 def read_dictionary(path: Path) -> list[tuple[str, str]]:
     """Returns each row's word and translation. Further columns are ignored."""
     rows = [row for _, row in _rows(path, 2, "a word and its translation")]
-    entries = [(row[0], row[1]) for row in rows[all(map(_HEADING.fullmatch, rows[0][:2])) :]]
+    has_header = all(map(_HEADING.fullmatch, rows[0][:2]))
+    first = int(has_header and rows[0][0].lower().startswith(_TRANSLATION))
+    entries = [(row[first], row[1 - first]) for row in rows[has_header:]]
     if not entries:
         raise UserError(f"{path} has a header, but no entries")
     if all(word.isdecimal() for word, _ in entries[1:]) and len(entries) > 2:

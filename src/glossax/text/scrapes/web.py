@@ -7,7 +7,7 @@ from typing import IO
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 from resiliparse.extract.html2text import extract_plain_text
-from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
 from resiliparse.parse.html import HTMLTree
 
 from glossax import limits
@@ -86,7 +86,7 @@ def _record(record: WarcRecord, place: str) -> Record:
 def _page(content: bytes, kind: str, charset: str | None, place: str, fields: dict[str, str]) -> Record:
     if len(content) > limits.PAGE_BYTES:
         return Skipped(NOT_TEXT, place, f"a page of over {limits.PAGE_BYTES:,} bytes")
-    text = bytes_to_str(content, charset or detect_encoding(content, from_html_meta=True) or "utf-8")
+    text = bytes_to_str(content, map_encoding_to_html5(charset or detect_encoding(content, from_html_meta=True) or ""))
     if kind in _HTML:
         tree = HTMLTree.parse(text)
         text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
