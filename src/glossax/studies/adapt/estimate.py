@@ -31,6 +31,8 @@ _SELF_TRAINING_EPOCHS = 30
 
 # Beside the features `letters` and `words`, new pieces for a text that the encoder can read need long tuning to pay.
 _FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
+# Judging MLM-tuning takes two more passes of the encoder over the data, which fewer steps are not worth.
+_FROZEN_STEPS_TO_TUNE = 200
 _SEGMENTER_FLOPS = 2e13  # as the encoder operations that take the same time
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
@@ -89,6 +91,12 @@ class Estimate:
                     return dataclasses.replace(lengths, final_is_usual=True), seconds
             return budget.fit(hours, most, fixed, options, comparison, related)
 
+        if self._is_frozen and most.tuning_steps and "tuning_steps" not in fixed and not comparison:
+            tuning_steps = 0
+            with contextlib.suppress(UserError):
+                tuning_steps = fit_within(dataclasses.replace(most, short_tuning_steps=0))[0].tuning_steps
+            if tuning_steps < min(_FROZEN_STEPS_TO_TUNE, most.tuning_steps):
+                return fit_within(dataclasses.replace(most, tuning_steps=0, short_tuning_steps=0))
         if self._is_frozen and all(one.unknown_rate < WORTH_NEW_PIECES for one in self.readings):
             without_vocabulary = fit_within(dataclasses.replace(most, short_tuning_steps=0))
             if without_vocabulary[0].tuning_steps < _FROZEN_STEPS_TO_TRY_VOCABULARY:

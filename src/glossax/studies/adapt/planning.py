@@ -80,7 +80,7 @@ class Inputs:
     """The config and files of `adapt`, checked as far as they can be without a model."""
 
     def __init__(self, values: Values, defaults: Defaults, hours_spent: float = 0) -> None:
-        self.defaults, self.hours_left = defaults, values["hours"] - hours_spent
+        self.defaults, self.hours_spent = defaults, hours_spent
         self.values, self.models = values, list(dict.fromkeys(listed(values["model"])))
         options = {name: value for name, value in section_of(values, "head").items() if value is not None}
         if options.pop("recipe", None) == LINEAR:
@@ -165,9 +165,17 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         task = task.fit(sets[0].train, Tokenizer.load(folders[models[0]]))
         task = task.but(tables=task.tables | finetune.given_tables(run, inputs.paths))
     # Self-training is kept only if it gains, so the winner's own run needs dev data.
-    values = values | {"hours": inputs.hours_left}
+    values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train=not dev_keys)
-    lengths, seconds = estimate.fit(configs, len(related))
+    try:
+        lengths, seconds = estimate.fit(configs, len(related))
+    except UserError as error:
+        if spent := inputs.hours_spent:
+            raise UserError(
+                f"projecting has taken {spent:.2f} of the hours, and the remaining {error}. "
+                "The same command with more hours goes on from here"
+            ) from None
+        raise
     return Plan(
         metric=task.metric,
         readings=readings,

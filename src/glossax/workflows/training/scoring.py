@@ -8,7 +8,6 @@ from typing import Any, cast
 import numpy as np
 
 from glossax.models.inference import Runner
-from glossax.models.portable import TAGS
 from glossax.storage import files
 from glossax.tasks import calibration, findings, unseen
 from glossax.tasks.task import Request, Scores, Task
@@ -25,8 +24,8 @@ Predictions = dict[str, ByFile]  # by data set
 # The mean of the main dev scores of several data sets. A score for which lower is better is negated.
 MEAN = "mean"
 
-# The most that a baseline learns from: words times tags, or characters of text.
-_CRF_CELLS, _LINEAR_CHARACTERS = 1_200_000, 2_000_000
+# The most that a linear baseline learns from, as characters times labels.
+_LINEAR_WORK = 10_000_000
 
 
 def training_examples(head: str, sets: Sequence[Dataset]) -> list[Any]:
@@ -129,9 +128,8 @@ def linear_baseline(task: Task[Any], data: Dataset, tokenizer: Tokenizer) -> Res
     linear = task.as_linear()
     if not (linear and scored and linear.compare(data.train[0], data.train[0]).tallies):
         return {}
-    name, size = "TF-IDF", sum(len(task.text(example)) for example in data.train) / _LINEAR_CHARACTERS
-    if isinstance(task, WordTask):
-        name, size = "a CRF", sum(len(one.words) for one in data.train) * max(len(linear.labels[TAGS]), 20) / _CRF_CELLS
+    name, outputs = "a CRF" if isinstance(task, WordTask) else "TF-IDF", max(map(len, linear.labels.values()))
+    size = sum(len(task.text(example)) for example in data.train) * max(outputs, 20) / _LINEAR_WORK
     train = splits.cap(data.train, math.ceil(len(data.train) / size), 0)
     if len(train) < len(data.train):
         name += f" on {len(train):,} of the examples"
