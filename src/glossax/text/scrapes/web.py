@@ -86,7 +86,8 @@ def _record(record: WarcRecord, place: str) -> Record:
 def _page(content: bytes, kind: str, charset: str | None, place: str, fields: dict[str, str]) -> Record:
     if len(content) > limits.PAGE_BYTES:
         return Skipped(NOT_TEXT, place, f"a page of over {limits.PAGE_BYTES:,} bytes")
-    text = bytes_to_str(content, map_encoding_to_html5(charset or detect_encoding(content, from_html_meta=True) or ""))
+    encoding = map_encoding_to_html5(charset or detect_encoding(content, from_html_meta=True) or "")
+    text = bytes_to_str(content, encoding or "utf-8")
     if kind in _HTML:
         tree = HTMLTree.parse(text)
         text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
