@@ -13,6 +13,7 @@ from glossax.tasks.registry import TASKS
 from glossax.text import conllu
 from glossax.train import speed
 from glossax.train.folder.run_folder import RunFolder
+from glossax.workflows import settings
 from glossax.workflows.training import encoders, fast
 from tests import made_up
 from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
@@ -247,6 +248,6 @@ def test_too_much_related_data_is_sampled_and_the_winner_chooses_its_own_length(
     config = glossax.config("adapt")
     config.model, config.data.train = str(pretrained), str(SAMPLE / "dev.conllu")
     config.joint.other = {"train": str(SAMPLE / "train.conllu")}
-    inputs, _ = search._open(config, RunFolder(tmp_path / "run"))
+    inputs, _ = search._open(settings.checked_values(config, "adapt"), None, RunFolder(tmp_path / "run"))
     plan = planning.make_plan(inputs, tmp_path / "text.txt")
     assert (plan.related_keys, plan.lengths.final_is_usual) == ({"joint.other.max_examples": 32}, True)
