@@ -52,14 +52,14 @@ class Learner:
                 raise UserError(f"{name} must be from {lowest} to {highest:,}, not {value}")
 
     def learn(self, paths: Sequence[Path]) -> Vectors:
-        if self.method not in ("ppmi", "glove"):
-            predicting.train  # noqa: B018 - a missing extra is reported before the text is read
+        # Looking it up imports gensim, so a missing extra is reported before the text is read.
+        by_gensim = None if self.method in ("ppmi", "glove") else predicting.train
         words, stream = self._frequent(*_read(paths, self.columns), paths[0])
         epochs = self.epochs or int(np.clip(_WORDS_TO_READ // len(stream), _FEWEST_EPOCHS, _MOST_EPOCHS))
         note(f"learning {self.method} vectors for {plural(len(words), 'word')}, from {np.sum(stream != BREAK):,}")
-        if self.method not in ("ppmi", "glove"):
+        if by_gensim:
             options = {"vector_size": self.width, "window": self.window, "workers": self.workers, "seed": self.seed}
-            return Vectors(words, predicting.train(stream, words, self.method, epochs=epochs, **options))
+            return Vectors(words, by_gensim(stream, words, self.method, epochs=epochs, **options))
         counts = counting.cooccurrences(stream, len(words), self.window)
         if not counts.nnz:
             raise UserError(f"{paths[0]} has one word on each line; vectors are learned from running text")

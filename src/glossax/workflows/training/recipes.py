@@ -127,11 +127,12 @@ def choose(values: Values, facts: Facts, fewest_epochs: int = _FEWEST_EPOCHS) ->
         usual = chosen["head.features"]
         if values.get("data.vectors") and static.NAME not in feature_names(usual):
             usual += f"+{static.NAME}"
-        network = chosen | {key: values[key] for key in NETWORK if values[key] is not None}
         names = feature_names(values["head.features"] or usual)
         _check_features(values, recipe, names, facts)
         if recipe == FROZEN:
-            chosen |= _ensemble(network["head.width"], facts, fewest_epochs) | _earlier_network(facts)
+            chosen |= _ensemble(values["head.width"] or chosen["head.width"], facts, fewest_epochs) | _earlier_network(
+                facts
+            )
         if facts.is_known and _earlier_network(facts):
             chosen["auto.epochs"] = float(max(round(_SHARE_TO_TRAIN_ON * chosen["auto.epochs"]), _FEWEST_TO_TRAIN_ON))
         chosen["head.features"] = usual
