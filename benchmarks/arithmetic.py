@@ -20,7 +20,7 @@ from throughput import made_up_data, made_up_tokenizer
 from glossax.devices import hardware, sharding
 from glossax.models.config import RECOMPUTED, EncoderConfig
 from glossax.models.layers import attention
-from glossax.models.model import ARCHITECTURES, SIZES, new_model
+from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES, new_model
 from glossax.train import step
 from glossax.train.batches import Batches, Packed
 
@@ -60,7 +60,7 @@ def compare(size: str, architecture: str, task: str) -> dict[str, dict[str, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", choices=SIZES, default="small")
-    parser.add_argument("--architecture", choices=ARCHITECTURES, default=ARCHITECTURES[0])
+    parser.add_argument("--architecture", choices=(CAMEMBERT, MODERNBERT), default=CAMEMBERT)
     parser.add_argument("--task", choices=("mlm", "ud"), default="mlm")
     args = parser.parse_args()
 

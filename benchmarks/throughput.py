@@ -47,7 +47,7 @@ def made_up_data(task: str, tokenizer: Tokenizer, pieces: int, row_length: int) 
     if task == "mlm":
         return MaskedLanguageModel(tokenizer=tokenizer), [
             {
-                "ids": packing.bounded(ids, tokenizer.cls_id, tokenizer.sep_id),
+                "ids": tokenizer.bounded(ids),
                 "word_starts": packing.bounded(np.append(True, rng.random(len(ids) - 1) < 0.7), -1, -1),
             }
             for ids in texts

@@ -9,7 +9,10 @@ from glossax.messages import UserError
 
 _SHARED = ("common", "keys", "studies")
 _NOT_TASKS = {
-    "pretrain": ("tiny", "tiny_modern", "small", "camembert_base", "camembert_large", "mlm_tune"),
+    "pretrain": (
+        *("tiny", "tiny_modern", "small", "camembert_base", "camembert_large", "mlm_tune"),
+        *("electra", "next_sentence", "xmod", "bytes", "canine", "pixel", "causal", "spans", "elmo", "context2vec"),
+    ),
     "adapt": ("adapt",),
     "distill": ("distill",),
     "study": ("grid", "transfer", "random_init", "checkpoints", "probe", "chapter7"),

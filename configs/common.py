@@ -34,6 +34,17 @@ def pretraining(preset: str) -> ConfigDict:
     return ConfigDict(declared((*keys.SHARED, *keys.PRETRAINING)) | {"preset": preset, "task": "mlm"})
 
 
+def objective(preset: str, task: str | None = None) -> ConfigDict:
+    """A new tiny model. The run chooses its length and its rate, so the preset also suits a pretrained `model`."""
+    config = pretraining(preset)
+    config.task = task or preset
+    config.model = "tiny"
+    config.auto.batch_size = 16
+    config.auto.epochs = 20
+    config.auto.learning_rate = 5e-5
+    return config
+
+
 def finetuning(preset: str, task: str | None = None, **head: bool | float | str) -> ConfigDict:
     """Keyword arguments become keys under `head`, beside those that are declared for the task."""
     task = task or preset

@@ -1,8 +1,11 @@
-"""The Transformer encoder. BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT and ModernBERT are configurations of it."""
+"""The Transformer's layers. Every family of encoders and decoders is a configuration of them.
 
-import dataclasses
+The dense layers run faster on a CPU when rows and length are one axis, so `x` is [rows * length, width] throughout.
+"""
+
 import functools
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
@@ -10,111 +13,134 @@ import jax.numpy as jnp
 from jax import Array
 
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import XLA, EncoderConfig
-from glossax.models.layers import attention
+from glossax.models.config import ATTENTION_OUTPUT, LANGUAGE, LAST_STATE, MLP_HIDDEN, MLP_OUTPUT, XLA, EncoderConfig
+from glossax.models.layers import attention, convolution
 from glossax.models.layers.activations import ACTIVATIONS
+from glossax.models.layers.adapters import Adapter, Invertible, LanguageModules
+from glossax.models.layers.dense import dense, layer_norm, table
 from glossax.models.layers.dropout import Dropout
-from glossax.models.layers.products import product
 
-LORA = "lora"  # the key beside a dense layer's kernel that holds its two LoRA factors during training
+KeysAndValues = tuple[Array, Array]
+Memory = dict[str, KeysAndValues]  # of a layer, by the name of the attention
 
-
-class Dense(nn.Module):
-    features: int
-    dtype: str
-    kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
-    has_bias: bool = True
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        y = product(x, self.param("kernel", self.kernel_init, (x.shape[-1], self.features)), self.dtype)
-        if self.has_variable("params", LORA):
-            factors: Params = self.get_variable("params", LORA)
-            y += product(product(x, factors["down"], self.dtype), factors["up"], self.dtype)
-        if self.has_bias:
-            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
-        return y
+PROMPT = "prompt"  # in a batch: learned vectors [count, width], which replace the first pieces of each segment
 
 
-def dense(config: EncoderConfig, features: int, name: str, has_bias: bool = True) -> Dense:
-    return Dense(features, config.dtype, nn.initializers.normal(config.init_scale), has_bias, name=name)
+class Context(NamedTuple):
+    """What layers need to know of a batch, besides its states."""
 
+    segments: Array  # [rows, length]
+    positions: Array  # [rows, length]
+    seeds: Array | None = None  # [rows], to turn dropout on
+    language: Array | None = None  # the index of the batch's language modules
+    relative: Any = None  # what `Relative.shared` has computed
 
-def layer_norm(config: EncoderConfig, name: str) -> nn.LayerNorm:
-    has_bias = not config.modern
-    return nn.LayerNorm(config.norm_epsilon, jnp.float32, use_bias=has_bias, use_fast_variance=False, name=name)
+    source: Array | None = None  # for a decoder, its encoder's last states
+    source_segments: Array | None = None  # a piece attends to the source pieces with its own segment number
 
+    # When one piece is added to those in a cache: its place there, and which places [rows, capacity] it sees.
+    slot: Array | None = None
+    is_cached: Array | None = None
 
-def transform(config: EncoderConfig, states: Array) -> Array:
-    """Applies the dense layer, activation and norm that precede the logits in an MLM head and in ModernBERT's heads."""
-    activation = ACTIVATIONS[config.mlm_activation or config.activation]
-    return layer_norm(config, "norm")(activation(dense(config, config.width, "transform", not config.modern)(states)))
+    @classmethod
+    def of(cls, batch: Batch) -> "Context":
+        language = batch["language"].max() if "language" in batch else None  # rows of padding have 0
+        return cls(batch["segments"], batch["positions"], batch.get("seeds"), language)
 
 
 class Embeddings(nn.Module):
     config: EncoderConfig
 
     @nn.compact
-    def __call__(self, ids: Array, positions: Array, types: Array | None, seeds: Array | None) -> Array:
-        config = self.config
-        table = functools.partial(
-            nn.Embed, features=config.width, embedding_init=nn.initializers.normal(config.init_scale)
-        )
-        x = table(config.vocab_size, name="words")(ids)
-        if config.modern:
-            return Dropout(config.modern.embedding_dropout)(layer_norm(config, "norm")(x), seeds)
+    def __call__(self, batch: Batch, words: Array | None = None) -> Array:
+        """`words` are the pieces' vectors, for a model that has no table of them."""
+        config, width, types = self.config, self.config.table_width, batch.get("types")
+        x = table(config, config.vocab_size, width, "words")(batch["ids"].ravel()) if words is None else words
+        if PROMPT in batch:
+            places, count = batch["positions"].ravel(), len(batch[PROMPT])
+            x = jnp.where(places[:, None] < count, jnp.asarray(batch[PROMPT])[jnp.minimum(places, count - 1)], x)
         if config.type_count:
-            by_type = table(config.type_count, name="types")
+            by_type = table(config, config.type_count, width, "types")
             x += by_type.embedding[0] if types is None or config.type_count == 1 else by_type(types.ravel())
-        x += table(config.position_count, name="positions")(positions + config.position_offset)
-        return Dropout(config.dropout)(layer_norm(config, "norm")(x), seeds)
+        if config.has_position_table:
+            x += table(config, config.position_count, width, "positions")(
+                batch["positions"].ravel() + config.position_offset
+            )
+        if config.block.norms_embeddings:
+            x = layer_norm(config, "norm")(x)
+        x = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)(
+            x, batch.get("seeds")
+        )
+        if config.invertible:
+            x = Invertible(config, name=LANGUAGE)(x)
+        return x if width == config.width else dense(config, config.width, "projection")(x).astype(jnp.float32)
 
 
 class Attention(nn.Module):
-    config: EncoderConfig
-    is_local: bool = False
-
-    @nn.compact
-    def __call__(self, x: Array, segments: Array, positions: Array, seeds: Array | None) -> Array:
-        """Self-attention over `x` [rows * length, width] that stays within each of `segments` [rows, length]."""
-        config, modern, width = self.config, self.config.modern, self.config.heads * self.config.head_size
-        if modern:
-            parts = jnp.split(dense(config, 3 * width, "query_key_value", has_bias=False)(x), 3, axis=-1)
-        else:
-            parts = [dense(config, width, name)(x) for name in ("query", "key", "value")]
-        query, key, value = (part.reshape(*segments.shape, config.heads, -1) for part in parts)
-
-        if modern:
-            base = modern.local_base if self.is_local else modern.global_base
-            query, key = _rotated(query, positions, base), _rotated(key, positions, base)
-        reach = modern.reach if modern and self.is_local else None
-
-        if config.kernel == XLA or self.is_initializing():
-            dropout = Dropout(config.attention_dropout)
-            mixed = attention.xla(query, key, value, segments, reach, lambda weights: dropout(weights, seeds))
-        else:
-            mixed = attention.FUSED[config.kernel](query, key, value, segments, reach)
-        return dense(config, config.width, "output", not modern)(mixed.reshape(-1, width))
-
-
-def _rotated(x: Array, positions: Array, base: float) -> Array:
-    """Applies rotary positions (Su et al. 2021) to `x` [rows, length, heads, size], pairing the halves of `size`."""
-    angles = positions[..., None, None] * base ** -(jnp.arange(0, x.shape[-1], 2) / x.shape[-1])
-    first, second = jnp.split(x, 2, axis=-1)
-    cos, sin = jnp.cos(angles), jnp.sin(angles)
-    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1).astype(x.dtype)
-
-
-class Adapter(nn.Module):
-    """A bottleneck adapter (Houlsby et al. 2019). Its output starts at zero, so a new one changes nothing."""
+    """Attention within each segment, or from each segment to its source."""
 
     config: EncoderConfig
-    width: int
+    reach: int | None = None
+    to_source: bool = False
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        narrow = nn.relu(dense(self.config, self.width, "down")(x))
-        return Dense(self.config.width, self.config.dtype, nn.initializers.zeros, name="up")(narrow)
+    def __call__(self, x: Array, context: Context, cached: KeysAndValues | None) -> tuple[Array, KeysAndValues]:
+        """Also returns its keys and values: those of `x`, or with a cache [rows, heads, capacity, size] all so far."""
+        config, rows, size = self.config, context.segments.shape[0], self.config.head_size
+        relative, has_bias = None if self.to_source else config.relative, config.block.has_bias
+        widths = {"query": config.heads * size} | dict.fromkeys(
+            ("key", "value"), (config.key_heads or config.heads) * size
+        )
+        projections = (
+            {} if config.block.fused else {name: dense(config, own, name, has_bias) for name, own in widths.items()}
+        )
+
+        if config.block.fused:
+            parts = jnp.split(dense(config, sum(widths.values()), "query_key_value", has_bias)(x), 3, axis=-1)
+        else:
+            attended = context.source if self.to_source and context.source is not None else x
+            parts = [project(x if name == "query" else attended) for name, project in projections.items()]
+        query, key, value = (part.reshape(rows, -1, part.shape[-1] // size, size) for part in parts)
+
+        bias = None
+        if relative:
+            query, key = (relative.turned(own, context.positions, bool(self.reach)) for own in (query, key))
+            bias = relative.scores(context.relative, query, key, lambda name, own: projections[name](own))
+        # The kernels divide by the square root of the size.
+        scale = (relative.terms if relative else 1) ** -0.5 * (1 if config.block.scales_attention else size**0.5)
+        query = query if scale == 1 else query * scale
+
+        if cached is None:
+            mixed, cached = self._attend(query, key, value, context, bias), (key, value)
+        else:
+            mixed, cached = self._recall(query, (key, value), cached, context, bias)
+        return dense(config, config.width, "output", has_bias)(mixed.reshape(-1, widths["query"])), cached
+
+    def _attend(self, query: Array, key: Array, value: Array, context: Context, bias: Array | None) -> Array:
+        config, segments, sight = self.config, context.segments, attention.Sight(self.reach, self.config.causal)
+        if (group := config.heads // key.shape[2]) > 1:
+            key, value = jnp.repeat(key, group, axis=2), jnp.repeat(value, group, axis=2)
+        if config.kernel != XLA and not self.is_initializing():
+            return attention.FUSED[config.kernel](query, key, value, segments, sight)
+        if self.to_source:
+            mask = segments[:, None, :, None] == cast(Array, context.source_segments)[:, None, None, :]
+        else:
+            mask = attention.visible(segments, sight)
+        dropout = Dropout(config.attention_dropout)
+        return attention.xla(query, key, value, mask, lambda weights: dropout(weights, context.seeds), bias)
+
+    def _recall(
+        self, query: Array, new: KeysAndValues, cached: KeysAndValues, context: Context, bias: Array | None
+    ) -> tuple[Array, KeysAndValues]:
+        if self.to_source:
+            mask = cast(Array, context.source_segments) > 0
+        else:
+            write = functools.partial(
+                jax.lax.dynamic_update_slice_in_dim, start_index=cast(Array, context.slot), axis=2
+            )
+            cached = write(cached[0], new[0].swapaxes(1, 2)), write(cached[1], new[1].swapaxes(1, 2))
+            mask = cast(Array, context.is_cached)
+        return attention.from_cache(query, *cached, mask[:, None, None], bias), cached
 
 
 class Layer(nn.Module):
@@ -122,108 +148,115 @@ class Layer(nn.Module):
     number: int  # from 1
 
     @nn.compact
-    def __call__(self, x: Array, segments: Array, positions: Array, seeds: Array | None) -> Array:
-        config = self.config
-        if config.modern:
-            return self._modern(x, segments, positions, seeds, config.modern.is_local[self.number - 1])
-        update = Attention(config, name="attention")(x, segments, positions, seeds)
-        update = Dropout(config.dropout if config.drops_attention_output else 0)(update, seeds)
-        x = layer_norm(config, "attention_norm")(x + update)
+    def __call__(self, x: Array, context: Context, cache: Memory | None = None) -> tuple[Array, Memory]:
+        config, block, memory = self.config, self.config.block, Memory()
 
-        update = ACTIVATIONS[config.activation](dense(config, config.mlp_width, "mlp_in")(x))
-        update = Dropout(config.dropout)(dense(config, config.width, "mlp_out")(update), seeds)
-        norm = layer_norm(config, "mlp_norm")
-        return norm(self._adapted(x + update, norm))
+        def attend(x: Array, name: str, to_source: bool) -> Array:
+            module = Attention(config, config.reach_of(self.number), to_source, name=name)
+            is_normed = not block.norm_first or (self.number == 1 and not block.norms_first_input)
+            normed = x if is_normed else layer_norm(config, f"{name}_norm")(x)
+            update, memory[name] = module(normed, context, cache[name] if cache else None)
+            x += Dropout(config.dropout_at(ATTENTION_OUTPUT))(update, context.seeds)
+            return x if block.norm_first else layer_norm(config, f"{name}_norm")(x)
 
-    def _modern(self, x: Array, segments: Array, positions: Array, seeds: Array | None, is_local: bool) -> Array:
-        config = self.config
-        normed = x if self.number == 1 else layer_norm(config, "attention_norm")(x)  # the embeddings are already normed
-        update = Attention(config, is_local, name="attention")(normed, segments, positions, seeds)
-        x += Dropout(config.attention_dropout)(update, seeds)
+        x = attend(x, "attention", to_source=False)
+        if config.reads_source:
+            x = attend(x, "source_attention", to_source=True)
 
         norm = layer_norm(config, "mlp_norm")
-        signal, gate = jnp.split(dense(config, 2 * config.mlp_width, "mlp_in", has_bias=False)(norm(x)), 2, axis=-1)
-        update = Dropout(config.dropout)(ACTIVATIONS[config.activation](signal) * gate, seeds)
-        return self._adapted(x + dense(config, config.width, "mlp_out", has_bias=False)(update), norm)
+        x += self._mlp(norm(x) if block.norm_first else x, context.seeds)
+        x = self._adapted(x, norm, context)
+        return x if block.norm_first else norm(x), memory
 
-    def _adapted(self, x: Array, norm: nn.LayerNorm) -> Array:
-        """Applies each adapter in turn, as `x += adapter(norm(x))`.
+    def _mlp(self, x: Array, seeds: Array | None) -> Array:
+        config, block, activation = self.config, self.config.block, ACTIVATIONS[self.config.activation]
+        if block.gated_mlp and block.fused:
+            signal, gate = jnp.split(dense(config, 2 * config.mlp_width, "mlp_in", block.has_bias)(x), 2, axis=-1)
+            hidden = activation(signal) * gate
+        else:
+            hidden = activation(dense(config, config.mlp_width, "mlp_in", block.has_bias)(x))
+            if block.gated_mlp:
+                hidden *= dense(config, config.mlp_width, "mlp_gate", block.has_bias)(x)
+        if MLP_HIDDEN in block.dropout_at:
+            hidden = Dropout(config.dropout)(hidden, seeds)
+        update = dense(config, config.width, "mlp_out", block.has_bias)(hidden)
+        return Dropout(config.dropout_at(MLP_OUTPUT))(update, seeds)
 
-        `norm` is the layer norm of this layer's MLP, which the adapters reuse (Pfeiffer et al. 2020).
-        """
-        for name, width in self.config.adapters:
-            x += Adapter(self.config, width, name=name)(norm(x))
+    def _adapted(self, x: Array, norm: Callable[[Array], Array], context: Context) -> Array:
+        """Applies any language module, and then each adapter. They reuse the MLP's `norm` (Pfeiffer et al. 2020)."""
+        config = self.config
+        if config.languages:
+            x = norm(x)
+            x += Dropout(config.dropout)(LanguageModules(config, name=LANGUAGE)(x, context.language), context.seeds)
+        for name, width in config.adapters:
+            x += Adapter(config, width, name=name)(norm(x))
         return x
+
+
+def through_layers(
+    owner: nn.Module, config: EncoderConfig, x: Array, context: Context, cache: Sequence[Memory] = ()
+) -> tuple[list[Array], list[Memory]]:
+    """Returns `x` and the output of each layer, as [rows, length, width], and the memory of each layer.
+
+    It is the body of the compact module `owner`, which gets the layers' parameters.
+    """
+    if config.relative:
+        places = jnp.arange((context.segments if context.is_cached is None else context.is_cached).shape[1])
+        distances = places - (places[:, None] if context.slot is None else context.slot[None, None])
+        context = context._replace(relative=config.relative.shared(config, distances))
+    layer = nn.remat(Layer) if config.remat else Layer
+    only_predicts = context.seeds is None and not owner.scope.mutable  # type: ignore[union-attr]
+
+    states, memories = [x], []
+    for number in range(1, config.layers + 1):
+        name, inputs = f"layer_{number}", (states[-1], context, cache[number - 1] if cache else None)
+        if only_predicts:
+            x, memory = _without_dropout(
+                config, _first_alike(config, number), owner.get_variable("params", name), *inputs
+            )
+        else:
+            x, memory = layer(config, number, name=name)(*inputs)
+        states.append(_with_convolution(config, states[0], x, context) if number == 1 and config.convolution else x)
+        memories.append(memory)
+    if config.block.norm_first:
+        last = layer_norm(config, "final_norm")(states[-1])
+        states[-1] = Dropout(config.dropout_at(LAST_STATE))(last, context.seeds)
+    return [state.reshape(*context.segments.shape, -1) for state in states], memories
+
+
+def _with_convolution(config: EncoderConfig, embedded: Array, x: Array, context: Context) -> Array:
+    size, activation = cast(tuple[int, str], config.convolution)
+    windows = convolution.neighbours(
+        embedded.reshape(*context.segments.shape, -1), context.segments, size // 2, size // 2
+    )
+    update = convolution.Window(config, config.width, name="convolution")(windows).reshape(x.shape)
+    return layer_norm(config, "convolution_norm")(
+        x + ACTIVATIONS[activation](Dropout(config.dropout)(update, context.seeds))
+    )
 
 
 def _first_alike(config: EncoderConfig, number: int) -> int:
     """Returns the number of the first layer that differs from this one only in its weights and its dropout."""
-    if not config.modern or number == 1:
-        return 1
-    return 1 + config.modern.is_local.index(config.modern.is_local[number - 1], 1)
+    first = 1 if config.block.norms_first_input else min(number, 2)
+    return next(other for other in range(first, number + 1) if config.reach_of(other) == config.reach_of(number))
 
 
 # JAX traces this once for all the layers that are alike, which saves seconds at the start of a prediction.
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _without_dropout(config: EncoderConfig, number: int, params: Params, *inputs: Array) -> Array:
-    return cast(Array, Layer(config, number, parent=None).apply({"params": params}, *inputs, None))
+def _without_dropout(config: EncoderConfig, number: int, params: Params, *inputs: Any) -> Any:
+    return Layer(config, number, parent=None).apply({"params": params}, *inputs)
 
 
 class Encoder(nn.Module):
+    """The embeddings and the layers. With a causal configuration, it is a decoder."""
+
     config: EncoderConfig
 
-    @nn.compact
     def __call__(self, batch: Batch) -> list[Array]:
-        """Returns every hidden state [rows, length, width], from 0 (the embeddings) to the last layer.
+        return self.with_memories(batch, Context.of(batch))[0]
 
-        `batch` has `ids`, `segments` and `positions` [rows, length], and `types` if it holds pairs of texts.
-        If it has `seeds` [rows], dropout is on.
-        """
-        config = self.config
-        segments, positions, seeds = batch["segments"], batch["positions"], batch.get("seeds")
-        layer = nn.remat(Layer) if config.remat else Layer
-
-        # The dense layers run faster on a CPU when rows and length are one axis.
-        embeddings = Embeddings(config, name="embeddings")
-        states = [embeddings(batch["ids"].ravel(), positions.ravel(), batch.get("types"), seeds)]
-        only_predicts = seeds is None and not self.scope.mutable  # type: ignore[union-attr]
-        for number in range(1, config.layers + 1):
-            name, inputs = f"layer_{number}", (states[-1], segments, positions)
-            if only_predicts:
-                own: Params = self.get_variable("params", name)
-                states.append(_without_dropout(config, _first_alike(config, number), own, *inputs))
-            else:
-                states.append(layer(config, number, name=name)(*inputs, seeds))
-        if config.modern:
-            states[-1] = layer_norm(config, "final_norm")(states[-1])
-        return [state.reshape(*segments.shape, -1) for state in states]
-
-
-def hidden_states(config: EncoderConfig, encoder_params: Params, batch: Batch) -> list[Array]:
-    return cast(list[Array], Encoder(config).apply({"params": encoder_params}, batch))
-
-
-def _init(config: EncoderConfig, key: Array) -> Params:
-    blank = jnp.zeros((1, 1), jnp.int32)
-    return Encoder(config).init(key, {"ids": blank, "segments": blank, "positions": blank})["params"]
-
-
-def init_encoder(config: EncoderConfig, key: Array) -> Params:
-    return jax.device_get(jax.jit(_init, static_argnums=0)(config, key))
-
-
-@functools.lru_cache(8)
-def encoder_shapes(config: EncoderConfig) -> Params:
-    # Only two layers are traced. Every later one has the shapes of the second.
-    short = dataclasses.replace(config, layers=min(config.layers, 2))
-    shapes = jax.eval_shape(lambda: _init(short, jax.random.key(0)))
-    later = {f"layer_{number}": shapes["layer_2"] for number in range(3, config.layers + 1)}
-    return jax.tree.map(lambda leaf: leaf, shapes | later)
-
-
-def word_table(encoder_params: Params) -> Any:
-    return encoder_params["embeddings"]["words"]["embedding"]
-
-
-def with_word_table(encoder_params: Params, table: Any) -> Params:
-    return {**encoder_params, "embeddings": {**encoder_params["embeddings"], "words": {"embedding": table}}}
+    @nn.compact
+    def with_memories(
+        self, batch: Batch, context: Context, cache: Sequence[Memory] = ()
+    ) -> tuple[list[Array], list[Memory]]:
+        return through_layers(self, self.config, Embeddings(self.config, name="embeddings")(batch), context, cache)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.text.packing import Arrays
 
 Groups = Sequence[Sequence[int]]  # of hidden states
@@ -53,7 +53,7 @@ class Engine(Protocol):
 
     def run(self, graph: Graph, batch: Arrays) -> Arrays: ...
 
-    def states(self, config: EncoderConfig, groups: Groups, batch: Arrays) -> np.ndarray:
+    def states(self, config: Backbone, groups: Groups, batch: Arrays) -> np.ndarray:
         """Returns the mean of each group of the encoder's hidden states, as [rows, length, groups, width]."""
 
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:

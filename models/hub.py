@@ -9,8 +9,9 @@ from huggingface_hub import errors, utils
 
 from glossax.messages import UserError, note, shows_progress
 from glossax.models import huggingface
+from glossax.models.backbone import Backbone
 from glossax.models.onnx import layout
-from glossax.text.subwords import tokenizer
+from glossax.text.inputs import loading
 
 _BOT = "SFconvertbot"
 
@@ -24,19 +25,25 @@ class _LateBar(utils.tqdm):
         super().__init__(*args, **kwargs | {"delay": 2})
 
 
-def download(source: str, *, weights: bool = True, before_weights: Callable[[], None] = lambda: None) -> Path:
+def download(
+    source: str,
+    *,
+    weights: bool = True,
+    check: Callable[[Backbone], None] = lambda config: None,
+    before_weights: Callable[[], None] = lambda: None,
+) -> Path:
     """Downloads `REPO` or `REPO@REVISION`, and returns its folder in the cache, which is named after the commit.
 
     If a repository has only pickled weights, this uses the safetensors that the hub's bot keeps in a pull request.
-    `before_weights` is called before any weights for JAX are fetched.
+    Before any weights are fetched, `check` may refuse the model, and for JAX's weights `before_weights` is called.
     """
-    folder = _snapshot(source, weights, before_weights)
+    folder = _snapshot(source, weights, check, before_weights)
     if not weights or huggingface.has_weights(folder) or layout.is_export(folder):
         return folder
     repo = source.partition("@")[0]
     converted = f"{repo}@{_conversion(repo, commit=folder.name)}"
     note(f"{source} has no safetensors; using the hub's own conversion of its weights, {converted}")
-    return _snapshot(converted, weights, before_weights)
+    return _snapshot(converted, weights, check, before_weights)
 
 
 def _conversion(repo: str, commit: str) -> str:
@@ -60,14 +67,16 @@ def _conversion(repo: str, commit: str) -> str:
     )
 
 
-def _snapshot(source: str, weights: bool, before_weights: Callable[[], None]) -> Path:
+def _snapshot(
+    source: str, weights: bool, check: Callable[[Backbone], None], before_weights: Callable[[], None]
+) -> Path:
     repo, _, revision = source.partition("@")
-    wanted = [huggingface.CONFIG, huggingface.GLOSSAX_JSON, *tokenizer.FILES, *tokenizer.OLDER_FILES]
+    wanted = [huggingface.CONFIG, huggingface.GLOSSAX_JSON, *loading.FILES, *loading.OLDER_FILES]
     try:
         config = Path(huggingface_hub.hf_hub_download(repo, huggingface.CONFIG, revision=revision or None))
         if weights:
             # Refuse another kind of model before fetching gigabytes of it.
-            huggingface.load_config(config.parent)
+            check(huggingface.load_config(config.parent))
             if layout.is_export(config.parent):
                 wanted += layout.PATTERNS
             else:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from etils import epy
@@ -13,20 +13,20 @@ from etils import epy
 from glossax.messages import UserError
 from glossax.models import portable
 from glossax.models.arrays import Params
+from glossax.models.backbone import OUTPUT, Backbone
 from glossax.models.config import EncoderConfig
-from glossax.models.families import FAMILIES, Family, read_config, write_config
-from glossax.models.model import Attached, HeadInfo, Model, amended
-from glossax.models.portable import MLM
+from glossax.models.families import FAMILIES, read_config, write_config
+from glossax.models.families.family import MASKED, Family, lookup
+from glossax.models.model import MLM, Attached, HeadInfo, Model, amended, only_pretrain
 from glossax.storage import files, versions
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.inputs import loading
 
 with epy.lazy_imports():
     import safetensors
     from flax import traverse_util
     from safetensors import numpy as safetensors_numpy
 
-    from glossax.models import encoder
-    from glossax.models.editing import adapters, pruning
+    from glossax.models.editing import pruning
 
 CONFIG, WEIGHTS, WEIGHTS_INDEX, GLOSSAX_JSON = (
     "config.json",
@@ -45,11 +45,14 @@ _SEGMENTER_TENSOR = "glossax_segmenter."
 _Path = tuple[str, ...]
 
 
-def load_config(folder: Path) -> EncoderConfig:
+def load_config(folder: Path) -> Backbone:
     config = read_config(files.read_json(folder / CONFIG), str(folder / CONFIG))
     ours = read_glossax_json(folder)
+    if not isinstance(config, EncoderConfig):
+        return config
     config = config.with_heads(config.heads - ours.get("pruned_heads", 0))
-    return dataclasses.replace(config, adapters=tuple(ours.get("adapters", {}).items()))
+    adapters = tuple(ours.get("adapters", {}).items())
+    return dataclasses.replace(config, adapters=adapters, invertible=ours.get("invertible", False))
 
 
 def read_glossax_json(folder: Path) -> dict[str, Any]:
@@ -65,6 +68,7 @@ def read_heads(folder: Path) -> dict[str, HeadInfo]:
     ours = read_glossax_json(folder)
     if "heads" in ours:
         return {name: portable.read_head(info) for name, info in ours["heads"].items()}
+    load_config(folder)  # refuses an unknown family
     head = portable.recognize(files.read_json(folder / CONFIG))
     return {head.task: head} if head else {}
 
@@ -86,36 +90,41 @@ def load(folder: Path, weights_from: Path | None = None) -> Model:
     family = FAMILIES[hf_config["model_type"]]
     ours = read_glossax_json(folder)
 
-    tokenizer = Tokenizer.load(folder)
+    tokenizer = loading.load(folder)
     if tokenizer.size > config.vocab_size:
         raise UserError(f"{folder}: the tokenizer has {tokenizer.size:,} pieces, and the model {config.vocab_size:,}")
 
     with _open_tensors(weights_from or folder, family) as unread:
         heads = read_heads(folder)
-        # All of ModernBERT's heads have the `transform` layer, so only the decoder's bias shows that its head is an
-        # MLM.
-        mlm_tensor = "decoder.bias" if family.is_modern else f"{family.mlm_modules['transform']}.weight"
-        has_mlm = mlm_tensor in unread and hf_config.get("tie_word_embeddings", True)
+        # Other heads may have an MLM's `transform`, so only its bias shows that there is one.
+        has_mlm = family.heads.get(MASKED, {}).get("bias") in unread and hf_config.get("tie_word_embeddings", True)
         if has_mlm and not heads:
             heads = {MLM: HeadInfo(task=MLM)}
-        head_paths = ours.get("head") or [path for one in heads.values() for path in portable.weight_paths(one, family)]
+        head_paths = ours.get("head")
+        if not head_paths and (has_mlm or not ours.get("heads")):
+            head_paths = [path for one in heads.values() for path in portable.weight_paths(one, family, config)]
 
         shapes: dict[_Path, tuple[int, ...] | None] = {
-            ("encoder", *path): leaf.shape
-            for path, leaf in traverse_util.flatten_dict(encoder.encoder_shapes(config)).items()
+            ("encoder", *path): leaf.shape for path, leaf in traverse_util.flatten_dict(config.shapes()).items()
         }
-        shapes |= {("head", *path.split("/")): None for path in head_paths}
+        shapes |= {("head", *path.split("/")): None for path in head_paths or ()}
 
         flat = {}
         for path, shape in shapes.items():
-            name = _tensor_name(path, family, heads)
-            if name not in unread:
+            name = _tensor_name(path, family, config, heads)
+            if name in unread:
+                flat[path] = _to_ours(path, unread.pop(name)(), family, config)
+            elif path[1:] == (OUTPUT, "embedding") and hf_config.get(
+                "tie_word_embeddings"
+            ):  # transformers 5 may have tied it
+                flat[path] = flat["encoder", "embeddings", "words", "embedding"].copy()
+            else:
                 raise UserError(f"{folder}: the weight {name} is missing")
-            flat[path] = _transposed(path, unread.pop(name)())
             if shape not in (None, flat[path].shape):
                 raise UserError(f"{folder}: {name} has shape {flat[path].shape}, but {CONFIG} implies {shape}")
         segmenter = _take_segmenter(folder, ours, unread)
-        others = {name: read() for name, read in unread.items() if not (has_mlm and _is_tied_copy(name))}
+        is_tied = has_mlm or family.own_head
+        others = {name: read() for name, read in unread.items() if not (is_tied and _is_tied_copy(name))}
 
     model = Model(
         config=config,
@@ -128,12 +137,12 @@ def load(folder: Path, weights_from: Path | None = None) -> Model:
         hf_config=hf_config,
         other_tensors=others,
     )
-    return pruning.with_first_heads(model, pruned.heads) if pruned.pruned_heads else model
+    return model if pruned == config else pruning.with_first_heads(model, cast(EncoderConfig, pruned).heads)
 
 
-def _unpruned(config: EncoderConfig) -> EncoderConfig:
+def _unpruned(config: Backbone) -> Backbone:
     """Returns the configuration that the files have. transformers needs every head, so pruned ones are zeros there."""
-    return config.with_heads(config.heads + config.pruned_heads)
+    return config.with_heads(config.heads + config.pruned_heads) if isinstance(config, EncoderConfig) else config
 
 
 def load_segmenter(folder: Path) -> Attached | None:
@@ -171,8 +180,7 @@ def save_without_weights(model: Model, folder: Path) -> None:
             "format_version": versions.FORMAT_VERSION,
             "trained_length": model.trained_length,
             "history": model.history,
-            "adapters": dict(model.config.adapters),
-            "pruned_heads": model.config.pruned_heads,
+            **_edits(model.config),
             "head": sorted(traverse_util.flatten_dict(model.params.get("head", {}), sep="/")),
             "heads": {name: vars(head) for name, head in model.heads.items()},
             "segmenter": model.segmenter and vars(model.segmenter.info),
@@ -180,11 +188,17 @@ def save_without_weights(model: Model, folder: Path) -> None:
     )
 
 
+def _edits(config: Backbone) -> dict[str, Any]:
+    if not isinstance(config, EncoderConfig):
+        return {}
+    return {"adapters": dict(config.adapters), "invertible": config.invertible, "pruned_heads": config.pruned_heads}
+
+
 def save_weights(model: Model, path: Path) -> None:
-    model = pruning.with_all_heads(model) if model.config.pruned_heads else model
-    family = FAMILIES[model.hf_config["model_type"]]
+    model = model if model.config == _unpruned(model.config) else pruning.with_all_heads(model)
+    family, config = model.family, model.config
     tensors = {
-        _tensor_name(path, family, model.heads): _transposed(path, np.asarray(value))
+        _tensor_name(path, family, config, model.heads): _to_theirs(path, np.asarray(value), family, config)
         for path, value in traverse_util.flatten_dict(model.params).items()
     }
     if model.segmenter:
@@ -217,15 +231,15 @@ def amend_tables(folder: Path, by_head: dict[str, dict[str, Any]]) -> None:
 
 def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:
     """Returns the model with these heads, and with no weights or config keys left from its old ones."""
-    prefix = FAMILIES[model.hf_config["model_type"]].prefix
+    prefix = model.family.prefix
     stale = (
         "architectures",
         "id2label",
         "label2id",
         "num_labels",
         "_num_labels",
-        "tie_word_embeddings",
         "problem_type",
+        *(() if model.family.own_head else ("tie_word_embeddings",)),
     )
     return dataclasses.replace(
         model,
@@ -236,9 +250,11 @@ def with_heads(model: Model, heads: dict[str, HeadInfo], head: Params) -> Model:
     )
 
 
-def pretrained_pooler(model: Model) -> Params | None:
-    """Returns the weights of BERT's pooler, which next-sentence prediction trained, or None if there is none."""
-    name = FAMILIES[model.hf_config["model_type"]].text_modules.get(portable.POOLER)
+def pretrained_dense(model: Model, kind: str, module: str) -> Params | None:
+    """Returns a dense layer that pretraining left in the model, such as BERT's pooler, or None if it has none."""
+    if model.heads and only_pretrain(model.heads) and module in model.params["head"]:
+        return model.params["head"][module]
+    name = model.family.heads.get(kind, {}).get(module)
     if f"{name}.weight" not in model.other_tensors:
         return None
     kernel, bias = (model.other_tensors[f"{name}.{leaf}"].astype(np.float32) for leaf in ("weight", "bias"))
@@ -247,33 +263,36 @@ def pretrained_pooler(model: Model) -> Params | None:
 
 def foreign_modules(model: Model) -> list[str]:
     """Returns the names of the heads, and parts of heads, that transformers will not apply."""
-    family = FAMILIES[model.hf_config["model_type"]]
     paths = traverse_util.flatten_dict({"head": model.params.get("head", {})})
-    foreign = [path[1:] for path in paths if _tensor_name(path, family, model.heads).startswith(_OUR_TENSOR)]
+    names = {path[1:]: _tensor_name(path, model.family, model.config, model.heads) for path in paths}
+    foreign = [path for path, name in names.items() if name.startswith(_OUR_TENSOR)]
     if len(model.heads) == 1:
         return sorted({path[0] for path in foreign})
     return sorted({path[1] if path[0] == next(iter(model.heads)) else path[0] for path in foreign})
 
 
-def _tensor_name(path: _Path, family: Family, heads: dict[str, HeadInfo]) -> str:
+def _tensor_name(path: _Path, family: Family, config: Backbone, heads: dict[str, HeadInfo]) -> str:
     """Returns a parameter's name in the safetensors file.
 
     transformers supports one head, so only the first head's weights get the names that transformers uses. The other
     heads, the adapters and any module that transformers lacks get names that start with `glossax.`.
     """
-    part, module, leaf = path[0], path[1:-1], path[-1]
-    if part == "encoder" and (adapters.LANGUAGE in module or adapters.TASK in module):
-        return _OUR_TENSOR + ".".join(path)
-    if part == "encoder":
-        name = family.module_name(module)
-    else:
-        first, head = next(iter(heads.items()))
-        prefix = (first,) if len(heads) > 1 else ()
-        names = {(*prefix, *ours): theirs for ours, theirs in portable.module_names(head, family).items()}
-        if module not in names:
-            return _OUR_TENSOR + ".".join(path[1:])
-        name = names[module]
-    return f"{name}.{'bias' if leaf == 'bias' else 'weight'}"
+    if path[0] == "encoder":
+        name = family.weight_name(path[1:])
+        return family.renamed(config, name) if name else _OUR_TENSOR + ".".join(path)
+    (first, head), name = next(iter(heads.items())), None
+    if len(heads) == 1 or path[1] == first:
+        name = lookup(family.heads.get(portable.kind_of(head, family) or "", {}), path[1 + (len(heads) > 1) :])
+    return family.renamed(config, name) if name else _OUR_TENSOR + ".".join(path[1:])
+
+
+def _to_ours(path: _Path, value: np.ndarray, family: Family, config: Backbone) -> np.ndarray:
+    return _transposed(path, family.rearranged(config, path, value, True) if family.rearranged else value)
+
+
+def _to_theirs(path: _Path, value: np.ndarray, family: Family, config: Backbone) -> np.ndarray:
+    value = _transposed(path, value)
+    return family.rearranged(config, path, value, False) if family.rearranged else value
 
 
 def _transposed(path: _Path, value: np.ndarray) -> np.ndarray:
@@ -286,16 +305,17 @@ def _transposed(path: _Path, value: np.ndarray) -> np.ndarray:
 
 
 def _is_tied_copy(name: str) -> bool:
-    return name.startswith(("cls.predictions.decoder.", "lm_head.decoder.", "vocab_projector.weight", "decoder.weight"))
+    of_mlm = ("cls.predictions.decoder.", "lm_head.decoder.", "vocab_projector.weight", "decoder.weight")
+    return name.startswith(of_mlm) or name.endswith(("lm_head.weight", "coder.embed_tokens.weight"))
 
 
 def _hf_config(model: Model) -> dict[str, Any]:
     config = write_config(_unpruned(model.config), model.hf_config) | {"dtype": "float32"}
     config.pop("torch_dtype", None)
-    class_name = FAMILIES[config["model_type"]].class_name
     if model.heads:
-        config |= portable.describe(next(iter(model.heads.values())), class_name)
-    config.setdefault("architectures", [f"{class_name}Model"])
+        config |= portable.describe(next(iter(model.heads.values())), model.family)
+    if model.family.class_name:
+        config.setdefault("architectures", [model.family.class_for("")])
     return config
 
 
@@ -322,13 +342,16 @@ def _open_tensors(folder: Path, family: Family) -> Iterator[dict[str, Callable[[
                 readers[_modern_name(name, family)] = functools.partial(file.get_tensor, name)
 
         # The MLM head's two biases are tied, and a file may store them under either name.
-        owner = family.mlm_modules[""]
+        owner = family.heads.get(MASKED, {}).get("bias", "").removesuffix(".bias")
         if f"{owner}.decoder.bias" in readers:
             readers.setdefault(f"{owner}.bias", readers[f"{owner}.decoder.bias"])
         yield readers
 
 
 def _modern_name(name: str, family: Family) -> str:
-    if name.startswith(("embeddings.", f"{family.layers}.", "pooler.", "final_norm.")):
+    """A model that was saved with no head has no prefix."""
+    backbone = {"pooler", *(own.partition(".")[0] for own in family.modules.values())}
+    is_of_head = any(name.startswith(f"{own}.") for modules in family.heads.values() for own in modules.values())
+    if family.prefix and name.partition(".")[0] in backbone and not is_of_head:
         name = f"{family.prefix}.{name}"
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")

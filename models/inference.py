@@ -57,10 +57,7 @@ class Runner:
     def _piece_vectors_by_group(self, texts: Sequence[np.ndarray], groups: Sequence[Sequence[int]]) -> list[np.ndarray]:
         tokenizer, limit = self.model.tokenizer, self.model.max_length
         cuts = [(i, window) for i, ids in enumerate(texts) for window in packing.windows(len(ids), limit - 2)]
-        segments = [
-            {"ids": packing.bounded(texts[i][window.start : window.end], tokenizer.cls_id, tokenizer.sep_id)}
-            for i, window in cuts
-        ]
+        segments = [{"ids": tokenizer.bounded(texts[i][window.start : window.end])} for i, window in cuts]
 
         vectors = [np.zeros((1 + len(ids), len(groups), self.model.config.width), np.float32) for ids in texts]
         encode = functools.partial(self.engine.states, self.model.config, groups)

@@ -14,8 +14,7 @@ from jax.sharding import Mesh
 
 from glossax.devices import hardware, hosts, placement, sharding
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
-from glossax.models.encoder import hidden_states
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Groups, Network
 from glossax.models.inference import Runner
 from glossax.models.model import Model
@@ -49,7 +48,7 @@ class JaxEngine:
     def run(self, graph: Graph, batch: Arrays) -> Arrays:
         return self.call(functools.partial(outputs, graph.network(), graph.outputs, self.params), batch)
 
-    def states(self, config: EncoderConfig, groups: Groups, batch: Arrays) -> np.ndarray:
+    def states(self, config: Backbone, groups: Groups, batch: Arrays) -> np.ndarray:
         run = functools.partial(_mean_states, config, tuple(map(tuple, groups)), self.params["encoder"])
         return self.call(run, batch)
 
@@ -84,6 +83,6 @@ def outputs(network: Network, wanted: tuple[str, ...], params: Params, batch: Ba
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _mean_states(config: EncoderConfig, groups: tuple[tuple[int, ...], ...], params: Params, batch: Batch) -> Array:
-    states = hidden_states(config, params, batch)
+def _mean_states(config: Backbone, groups: tuple[tuple[int, ...], ...], params: Params, batch: Batch) -> Array:
+    states = config.states(params, batch)
     return jnp.stack([jnp.mean(jnp.stack([states[layer] for layer in group]), axis=0) for group in groups], axis=2)

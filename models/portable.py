@@ -3,27 +3,32 @@
 import dataclasses
 from typing import Any
 
-from glossax.models.families import Family
-from glossax.models.model import HeadInfo
+from etils import epy
+
+from glossax.models.backbone import Backbone
+from glossax.models.families import FAMILIES
+from glossax.models.families.family import CAUSAL, CONDITIONAL, FOR_ANSWERS, FOR_TEXTS, FOR_WORDS, MASKED, Family
+from glossax.models.model import MLM, HeadInfo
 from glossax.text.formats.words import iob
 
-MLM, QA = "mlm", "qa"
+with epy.lazy_imports():
+    import jax
+    from flax import traverse_util
+
+QA = "qa"
 
 # The names of our head modules and of their label lists: for tagging words, classifying texts, and finding an answer.
 TAGGER, TAGS = "tagger", "tags"
 POOLER, CLASSIFIER, CLASSES = "pooler", "classifier", "classes"
 LABEL_SET, SCORE = "label_set", "score"  # in place of CLASSES, for several labels at once and for regression
 ENDS = "ends"
-TRANSFORM = ("transform", "norm")  # the modules of `encoder.transform`
+TRANSFORM = ("transform", "norm")  # the modules of `dense.transform`
 
-# The kinds of head, named by the endings of the class names in transformers.
-_MASKED, FOR_WORDS, FOR_TEXTS = "MaskedLM", "TokenClassification", "SequenceClassification"
-FOR_ANSWERS = "QuestionAnswering"
-
-_MODULES = {_MASKED: list(TRANSFORM), FOR_WORDS: [TAGGER], FOR_TEXTS: [POOLER, CLASSIFIER], FOR_ANSWERS: [ENDS]}
 _PROBLEMS = {LABEL_SET: "multi_label_classification", SCORE: "regression"}
 _PIPELINES = {
-    _MASKED: "fill-mask",
+    MASKED: "fill-mask",
+    CAUSAL: "text-generation",
+    CONDITIONAL: "text-generation",
     FOR_WORDS: "token-classification",
     FOR_TEXTS: "text-classification",
     FOR_ANSWERS: "question-answering",
@@ -35,7 +40,14 @@ def recognize(hf_config: dict[str, Any]) -> HeadInfo | None:
 
     This is for models that were fine-tuned outside glossax.
     """
-    kind = (hf_config.get("architectures") or [""])[0].partition("For")[2]
+    family, (name, *_) = FAMILIES[hf_config["model_type"]], hf_config.get("architectures") or [""]
+    if family.own_head:
+        kind, objective = family.own_head
+        # A decoder's checkpoint can continue text even if it names the bare model, since its output is tied.
+        has_head = name == family.class_for(kind) or (kind == CAUSAL and name in ("", family.class_for("")))
+        return HeadInfo(task=objective, exports_as=kind, pretrains=True) if has_head else None
+    if (kind := name.partition("For")[2]) not in family.heads:
+        return None
     by_id = hf_config.get("id2label") or {id_: f"LABEL_{id_}" for id_ in range(hf_config.get("num_labels", 2))}
     labels = [str(label) for _, label in sorted((int(id_), label) for id_, label in by_id.items())]
     if kind == FOR_ANSWERS:
@@ -70,11 +82,11 @@ def read_head(stored: dict[str, Any]) -> HeadInfo:
     return dataclasses.replace(head, exports_as=FOR_TEXTS if CLASSES in head.labels else None)
 
 
-def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
+def describe(head: HeadInfo, family: Family) -> dict[str, Any]:
     """Returns the keys of `config.json` that describe the head."""
-    if (kind := _kind(head)) is None:
+    if (kind := kind_of(head, family)) is None:
         return {}
-    config: dict[str, Any] = {"architectures": [f"{class_name}For{kind}"]}
+    config: dict[str, Any] = {"architectures": [family.class_for(kind)]}
     if problem := next((problem for name, problem in _PROBLEMS.items() if name in head.labels), None):
         config["problem_type"] = problem
     if labels := next(filter(None, map(head.labels.get, (TAGS, CLASSES, LABEL_SET, SCORE))), None):
@@ -82,36 +94,27 @@ def describe(head: HeadInfo, class_name: str) -> dict[str, Any]:
     return config
 
 
-def pipeline(head: HeadInfo) -> str | None:
+def pipeline(head: HeadInfo, family: Family) -> str | None:
     """Returns the hub's pipeline tag for the head, or None if transformers has no such head."""
-    return _PIPELINES.get(_kind(head) or "")
+    return _PIPELINES.get(kind_of(head, family) or "")
 
 
-def module_names(head: HeadInfo, family: Family) -> dict[tuple[str, ...], str]:
-    """Returns the transformers name of each of the head's modules that has one."""
-    kind = _kind(head)
-    if kind == _MASKED:
-        return {(ours,) if ours else (): theirs for ours, theirs in family.mlm_modules.items()}
-    names = {TAGGER: "classifier", ENDS: "qa_outputs", **family.text_modules}
-    if family.is_modern:
-        names |= {ENDS: "classifier", **family.mlm_modules}
-    return {(module,): names[module] for module in _modules(kind, family)}
+def kind_of(head: HeadInfo, family: Family) -> str | None:
+    """Returns the equivalent kind of head in transformers, or None if the family has none."""
+    kind = MASKED if head.task == MLM else head.exports_as
+    return kind if kind in family.heads else None
 
 
-def weight_paths(head: HeadInfo, family: Family) -> list[str]:
-    kind = _kind(head)
-    paths = ["bias"] if kind == _MASKED else []
-    for module in _modules(kind, family):
+def weight_paths(head: HeadInfo, family: Family, config: Backbone) -> list[str]:
+    """Returns the paths of the parameters of a head that transformers made."""
+    if head.pretrains:
+        return list(traverse_util.flatten_dict(jax.eval_shape(config.init_output, jax.random.key(0)), sep="/"))
+    paths, (_, has_bias) = [], config.norm_kind
+    for module in family.heads[kind_of(head, family) or ""]:
+        if module == "bias":
+            paths.append(module)
+            continue
         paths.append(f"{module}/{'scale' if module == 'norm' else 'kernel'}")
-        if not (family.is_modern and module in TRANSFORM):
+        if has_bias or module not in TRANSFORM:
             paths.append(f"{module}/bias")
     return paths
-
-
-def _modules(kind: str | None, family: Family) -> list[str]:
-    modules = _MODULES.get(kind or "", [])
-    return [*TRANSFORM, modules[-1]] if family.is_modern and kind not in (None, _MASKED) else modules
-
-
-def _kind(head: HeadInfo) -> str | None:
-    return _MASKED if head.task == MLM else head.exports_as

@@ -10,11 +10,10 @@ from jax import Array
 
 from glossax.messages import note
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
-from glossax.models.model import HeadInfo, Model
-from glossax.models.portable import MLM
+from glossax.models.backbone import Backbone
+from glossax.models.model import HeadInfo, Model, only_pretrain
 from glossax.tasks import growing
-from glossax.tasks.task import Loss, Objective, StepInfo, TrainingScope
+from glossax.tasks.task import Loss, Objective, StepInfo, Task, TrainingScope
 from glossax.text.packing import Arrays
 
 _MARK = "head:"
@@ -35,6 +34,12 @@ class Heads:
     def trains(self) -> TrainingScope:
         return max(objective.trains for objective in self.objectives.values())
 
+    @property
+    def only_trains(self) -> tuple[str, ...]:
+        """The paths of the only parameters that learn, or none if the run's keys decide."""
+        first = next(iter(self.objectives.values()))
+        return tuple(f"head/{name}" for name in first.only_trains) if isinstance(first, Task) else ()
+
     def piece_arrays(self, name: str) -> tuple[str, ...]:
         return self.objectives[name].piece_arrays if name in self.objectives else ("ids",)
 
@@ -46,11 +51,12 @@ class Heads:
         params = {}
         for index, (name, objective) in enumerate(self.objectives.items()):
             fresh = jax.device_get(objective.init_head(model.config, jax.random.fold_in(key, index) if index else key))
-            if kept := self._kept_params(name, model, fresh):
+            if (kept := self._kept_params(name, model, fresh)) is not None:
                 params[name] = kept
                 continue
             params[name] = objective.start_from(model, fresh)
-            if source and (objective.info.task == MLM or model.task not in (None, MLM)):
+            is_expected = only_pretrain(model.heads) and not objective.info.is_pretraining
+            if source and fresh and not is_expected:
                 note(f"{source} has no {objective.info.task} head for this data, so the head starts afresh")
         return params if len(params) > 1 else params.popitem()[1]
 
@@ -70,11 +76,12 @@ class Heads:
         loss = self.headless[name] if name in self.headless else self.objectives[name]
         return loss.finish_row(row, rng, step_info) | {_MARK + name: np.zeros((), np.int32)}
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         (name,) = (name for name in (*self.objectives, *self.headless) if _MARK + name in batch)
         if name in self.headless:
             return self.headless[name].losses(config, params, batch)
-        own = params if len(self.objectives) == 1 else params | {"head": params["head"][name]}
+        params = {"head": {}} | params  # a head may have no weights
+        own = params if len(self.objectives) == 1 else params | {"head": params["head"].get(name, {})}
         objective = self.objectives[name]
         if objective.members == 1:
             return objective.losses(config, own, batch)

@@ -16,7 +16,9 @@ from glossax.tasks.features.inventories import FIRST_KNOWN, LETTERS, WORDS
 from glossax.tasks.linear import fitting
 from glossax.tasks.normalize import normalization
 from glossax.tasks.ud import morphology
+from glossax.tasks.writing import prompting
 from glossax.text import splitting
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.private import is_private
 from glossax.text.subwords import resizing, vocabulary
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -61,6 +63,10 @@ def remaining_words(model: Model) -> list[str]:
             kinds.append("annotated words, with counts of their normal forms")
         if info.tables.get("bigrams"):
             kinds.append("counts of words and of pairs of words, under short hashes in place of the words")
+        if "target_words" in info.labels or "subwords" in info.tables:
+            kinds.append("frequent words or parts of words, which pretraining predicted")
+        if info.tables.get(prompting.SHOTS):
+            kinds.append("whole training examples, as the solved ones of its prompt")
         if splitting.has_words(info.tables.get("splitting", {})):
             kinds.append("contractions, and words next to punctuation, in the rules that split running text")
     return list(dict.fromkeys(kinds))
@@ -101,8 +107,8 @@ def _word_table(info: HeadInfo) -> str | None:
     return "features/words/known/embedding" if info.options.get("recipe") in (FROZEN, UNFROZEN) else None
 
 
-def _public_tokenizer(model: Model) -> Tokenizer:
-    if not (learned := _learned_ids(model)):
+def _public_tokenizer(model: Model) -> Inputs:
+    if not (isinstance(model.tokenizer, Tokenizer) and (learned := _learned_ids(model))):
         return model.tokenizer
     private = [id_ for id_, text in model.tokenizer.surfaces().items() if id_ in learned and is_private(text)]
     return resizing.retire(model.tokenizer, private) if private else model.tokenizer

@@ -13,11 +13,11 @@ from etils import epy
 from glossax.configs.keys.words import LINEAR
 from glossax.messages import UserError, note, warn
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.model import HeadInfo, Labels, Model
-from glossax.models.portable import MLM, TRANSFORM
+from glossax.models.model import CAMEMBERT, MLM, HeadInfo, Labels, Model
+from glossax.models.portable import TRANSFORM
 from glossax.tasks import calibration, growing
 from glossax.tasks.calibration import Claim
 from glossax.text import conllu, plain
@@ -25,10 +25,10 @@ from glossax.text.composing import composed
 from glossax.text.formats import catalogue
 from glossax.text.formats.layout import Use, Wanted
 from glossax.text.formats.tables import opening
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.scripts.transliteration import Transliteration
 from glossax.text.splitter import Splitter
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     import flax.linen as nn
@@ -93,7 +93,7 @@ class Loss(Protocol):
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         """Returns a packed row as the model sees it, after any random changes such as masking, drawn anew each time."""
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         """Returns the summed loss for each `gold_...` array of the batch. The loop divides by the number of targets."""
 
 
@@ -114,12 +114,12 @@ class Objective(Loss, Protocol):
     def members(self) -> int:
         """The size of its ensemble. Above 1, each of the head's weights has a first axis with an entry for each."""
 
-    def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
+    def init_head(self, config: Backbone, key: Array) -> Params: ...
 
     def start_from(self, model: Model, head: Params) -> Params:
         """Returns the new `head` with any weights that it can take from the pretrained model."""
 
-    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
+    def head_flops(self, config: Backbone, row_length: int) -> float:
         """Returns the head's training FLOPs for each piece of a row."""
 
 
@@ -142,6 +142,7 @@ class Task(abc.ABC, Generic[Example]):
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids",)  # which arrays of a segment hold subword ids
     allows_transliteration: ClassVar[bool] = True  # whether it can train on a model that transliterates its input
     higher_is_better: ClassVar[bool] = True  # whether a higher value of `metric` is better
+    architecture: ClassVar[str] = CAMEMBERT  # of a new model, if the preset names none
 
     @property
     @abc.abstractmethod
@@ -178,6 +179,15 @@ class Task(abc.ABC, Generic[Example]):
         return self.options.get("recipe") == LINEAR
 
     @property
+    def needs_training(self) -> bool:
+        return not self.is_linear
+
+    @property
+    def only_trains(self) -> tuple[str, ...]:
+        """The head's modules, if they alone learn, through an encoder that stays as it is."""
+        return ()
+
+    @property
     def is_control(self) -> bool:
         """Whether it learns random labels on purpose, so that a score near chance needs no warning."""
         return False
@@ -185,6 +195,16 @@ class Task(abc.ABC, Generic[Example]):
     def but(self, **changes: Any) -> Self:
         """Returns a copy of the task with these fields changed."""
         return dataclasses.replace(self, **changes)
+
+    # Backbones
+
+    def refusal(self, config: Backbone) -> str | None:
+        """Returns what the task needs, such as "a decoder", if it cannot sit on this backbone."""
+        return None
+
+    def on(self, config: Backbone) -> Self:
+        """Returns the fitted task with whatever `encode` needs to know of the backbone."""
+        return self
 
     # Files
 
@@ -226,7 +246,11 @@ class Task(abc.ABC, Generic[Example]):
 
     @abc.abstractmethod
     def text(self, example: Example) -> str:
-        """Returns an example's running text, which is used to train a tokenizer and to measure the example's size."""
+        """Returns an example's running text, by which it is measured and recognised."""
+
+    def vocabulary_text(self, example: Example) -> str:
+        """Returns all that a new tokenizer must be able to spell of an example."""
+        return self.text(example)
 
     def spellings(self, example: Example) -> Sequence[str]:
         """Returns the forms in which raw text may have the example."""
@@ -242,7 +266,7 @@ class Task(abc.ABC, Generic[Example]):
     def learn_labels(self, examples: Sequence[Example]) -> Labels:
         """Returns the head's labels. It is given all of `data.train`, so every fold and subset has the same head."""
 
-    def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Example], tokenizer: Inputs) -> Self:
         """Returns the task with its `tables`, which are computed only from the examples that it will train on."""
         return self
 
@@ -270,7 +294,7 @@ class Task(abc.ABC, Generic[Example]):
         return self
 
     @abc.abstractmethod
-    def encode(self, examples: Sequence[Example], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Example], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         """Returns the training segments, none longer than a row."""
 
     def with_segments(self, segments: Sequence[Arrays]) -> Self:
@@ -281,18 +305,18 @@ class Task(abc.ABC, Generic[Example]):
         return row
 
     @abc.abstractmethod
-    def init_head(self, config: EncoderConfig, key: Array) -> Params: ...
+    def init_head(self, config: Backbone, key: Array) -> Params: ...
 
     def start_from(self, model: Model, head: Params) -> Params:
         pretrained_head = model.params["head"] if model.task == MLM else {}
         return head | {name: pretrained_head[name] for name in TRANSFORM if name in head and name in pretrained_head}
 
-    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
+    def head_flops(self, config: Backbone, row_length: int) -> float:
         shapes = jax.eval_shape(lambda: self.init_head(config, jax.random.key(0)))
         return 6 * sum(leaf.size for leaf in jax.tree.leaves(shapes))
 
     @abc.abstractmethod
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]: ...
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]: ...
 
     # Distillation
 
@@ -301,7 +325,7 @@ class Task(abc.ABC, Generic[Example]):
         raise NotImplementedError
 
     def encode_taught(
-        self, examples: Sequence[Example], scores: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+        self, examples: Sequence[Example], scores: Sequence[Arrays], tokenizer: Inputs, row_length: int
     ) -> list[Arrays]:
         """As `encode`, for examples with no annotation but a teacher's `scores`."""
         raise NotImplementedError

@@ -17,7 +17,7 @@ from etils import epy
 from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.messages import note, plural
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo
 from glossax.models.portable import TAGS
@@ -32,10 +32,10 @@ from glossax.text import packing, plain, splitting
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, COLUMNS, Sentence
 from glossax.text.formats.tables import cells
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.splitter import Splitter
 from glossax.text.splitting import Token
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     import flax.linen as nn
@@ -62,10 +62,10 @@ class WordTask(Task[Example]):
     has_multiword_tokens: ClassVar[bool] = False  # whether it reads French `du` as the words `de` and `le`
 
     @abc.abstractmethod
-    def top(self, config: EncoderConfig) -> "nn.Module":
+    def top(self, config: Backbone) -> "nn.Module":
         """Returns the task's own layers: a module that maps a batch with `states` to a dict of logits."""
 
-    def top_inputs(self, config: EncoderConfig) -> Arrays:
+    def top_inputs(self, config: Backbone) -> Arrays:
         """Returns dummy values, for one row of one piece, of the arrays that `top` reads besides `states`."""
         return {}
 
@@ -137,9 +137,9 @@ class WordTask(Task[Example]):
         """Whether the top reads the last layer of an encoder that trains with it, as heads in transformers do."""
         return type(self.states) is FirstPieces and not self.is_linear
 
-    def transforms(self, config: EncoderConfig) -> bool:
-        """Returns whether `top` begins with `encoder.transform`, as ModernBERT's tagger does in transformers."""
-        return bool(config.modern) and self.is_plain
+    def transforms(self, config: Backbone) -> bool:
+        """Returns whether `top` begins with `dense.transform`, as ModernBERT's tagger does in transformers."""
+        return config.heads_transform and self.is_plain
 
     def text(self, example: Example) -> str:
         return " ".join(example.words)
@@ -183,7 +183,7 @@ class WordTask(Task[Example]):
 
     # Training
 
-    def fit(self, examples: Sequence[Example], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Example], tokenizer: Inputs) -> Self:
         fitted = self.but(tables={"splitting": splitting.learn(map(self.tokens, examples))})
         if self.is_linear:
             table = crf.fit(self._sentences(examples), list(map(self.targets, examples)), len(self.labels[TAGS]))
@@ -211,7 +211,7 @@ class WordTask(Task[Example]):
         return self._with_vectors(runner, sentences)
 
     def cuts(
-        self, examples: Sequence[Example], by_word: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+        self, examples: Sequence[Example], by_word: Sequence[Arrays], tokenizer: Inputs, row_length: int
     ) -> Iterator[Cut]:
         """Yields each window of each sentence, with the values of the `by_word` arrays at its words' positions."""
         sentences = self._sentences(examples)
@@ -233,7 +233,7 @@ class WordTask(Task[Example]):
     def finish_row(self, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
         return self.states.finish_row(row, rng)
 
-    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+    def init_head(self, config: Backbone, key: Array) -> Params:
         if self.is_linear:
             return {}
         if self.members == 1:
@@ -241,7 +241,7 @@ class WordTask(Task[Example]):
         members = [self._init_member(config, own) for own in jax.random.split(key, self.members)]
         return jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *members)
 
-    def logits(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def logits(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         """Returns the head's logits for a training batch."""
         states = self.states.in_training(config, params, batch)
         return task.apply(self.top(config), params["head"], {**batch, "states": states})
@@ -279,7 +279,7 @@ class WordTask(Task[Example]):
         return np.where(np.eye(count, count + 1, 1, dtype=bool), -np.inf, scores[name])  # no word is its own head
 
     def encode_taught(
-        self, examples: Sequence[Example], scores: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+        self, examples: Sequence[Example], scores: Sequence[Arrays], tokenizer: Inputs, row_length: int
     ) -> list[Arrays]:
         def scorer(wanted: Sequence[str], decided: Sequence[Arrays] = ()) -> Iterator[tuple[int, Arrays]]:
             return enumerate(self._restored(wanted, own) for own in scores)
@@ -354,7 +354,7 @@ class WordTask(Task[Example]):
     def _own_splitter(self) -> Splitter:
         return Splitter.by_rules(self.tables.get("splitting", {}))
 
-    def _init_member(self, config: EncoderConfig, key: Array) -> Params:
+    def _init_member(self, config: Backbone, key: Array) -> Params:
         if self.joins_features:  # the top then reads a BiLSTM, whatever the encoder's width
             config = dataclasses.replace(config, init_scale=0.02)
         place = {"segments": np.ones((1, 1), np.int32), "positions": np.zeros((1, 1), np.int32)}

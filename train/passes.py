@@ -8,8 +8,7 @@ import jax
 
 from glossax.configs.keys.training import TrainOptions
 from glossax.devices import hardware
-from glossax.models.config import XLA, EncoderConfig
-from glossax.models.encoder import encoder_shapes
+from glossax.models.backbone import Backbone
 from glossax.text.packing import round_up
 
 # Each weight has six float32 values: itself, Adam's two moments, its gradient, its accumulated gradient, and its value
@@ -36,34 +35,21 @@ def splits(options: TrainOptions, rows_per_pass: int, shards: int) -> Iterator[S
         passes = min(2 * passes, rows)
 
 
-def rows_per_pass(config: EncoderConfig, row_length: int, state_shards: int = 1) -> int:
+def rows_per_pass(config: Backbone, row_length: int, state_shards: int = 1) -> int:
     """Estimates how many rows one of this machine's devices takes in a pass. The state is split `state_shards` ways."""
     if hardware.is_accelerator():
         return rows_on_accelerator(config, row_length, state_shards, hardware.memory_limit())
     return rows_on_cpu(config, row_length)
 
 
-def rows_on_cpu(config: EncoderConfig, row_length: int) -> int:
+def rows_on_cpu(config: Backbone, row_length: int) -> int:
     """1,024 pieces of a base-size model, and more of a smaller one. Larger passes are no faster."""
     return max(1024 * 12 * 768 // (config.layers * config.width * row_length), 1)
 
 
-def rows_on_accelerator(config: EncoderConfig, row_length: int, state_shards: int, memory: float) -> int:
+def rows_on_accelerator(config: Backbone, row_length: int, state_shards: int, memory: float) -> int:
     """The largest power of two that fits in `memory` bytes beside the device's share of the training state."""
-    weights = sum(leaf.size for leaf in jax.tree.leaves(encoder_shapes(config)))
+    weights = sum(leaf.size for leaf in jax.tree.leaves(config.shapes()))
     free = memory - _BYTES_PER_WEIGHT * weights / state_shards
-    rows = free / (row_length * _activation_bytes(config, row_length))
+    rows = free / (row_length * config.activation_bytes(row_length))
     return 2 ** int(math.log2(max(rows, 1)))
-
-
-def _activation_bytes(config: EncoderConfig, row_length: int) -> float:
-    """Returns the bytes of activations that are stored for the backward pass, for each piece of a row.
-
-    The constant factors come from counting the arrays that JAX saves.
-    """
-    layer = (128 if config.dtype == "float32" else 84) * config.width * (1.4 if config.modern else 1)
-    if config.kernel == XLA:
-        layer += 18 * config.heads * row_length
-    if config.remat:
-        return layer + 12 * config.width * config.layers  # one layer at a time, and the input of each
-    return layer * config.layers

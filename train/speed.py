@@ -12,9 +12,8 @@ from jax.sharding import Mesh
 
 from glossax.configs.keys.training import TrainOptions
 from glossax.devices import hardware, sharding
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.text import packing
 from glossax.train import passes
 from glossax.train.step import Stepper
@@ -28,18 +27,20 @@ class Speed(NamedTuple):
     compile_seconds: float  # for one layer
 
 
-def measure(config: EncoderConfig, options: TrainOptions, row_length: int, mesh: Mesh) -> Speed:
+def measure(config: Backbone, options: TrainOptions, row_length: int, mesh: Mesh) -> Speed:
     dtype = hardware.training_dtype(config.width) if options.precision == "auto" else options.precision
     layer = dataclasses.replace(config, layers=1, vocab_size=128, dtype=dtype, remat=options.remat)
     shards = sharding.row_shards(mesh)
     rows = packing.round_up(min(options.batch_size, passes.rows_per_pass(config, row_length) * shards), shards)
-    row = packing.fill_row([{"ids": np.arange(row_length, dtype=np.int32) % 128}], row_length)
-    batch = packing.stack_rows([row | {"gold_ids": row["ids"], "seeds": np.ones((), np.uint32)}] * rows, rows)
+    numbers = np.arange(row_length, dtype=np.int32) % 128
+    ids = np.zeros((row_length, *config.piece_shape), np.uint8) if config.piece_shape else numbers
+    row = packing.fill_row([{"ids": ids}], row_length)
+    batch = packing.stack_rows([row | {"gold_ids": numbers, "seeds": np.ones((), np.uint32)}] * rows, rows)
 
     def losses(params: Params, rows: Batch) -> dict[str, Array]:
-        return {"gold_ids": jnp.sum(jnp.sin(encoder.hidden_states(layer, params["encoder"], rows)[-1]))}
+        return {"gold_ids": jnp.sum(jnp.sin(layer.states(params["encoder"], rows)[-1]))}
 
-    params = {"encoder": encoder.init_encoder(layer, jax.random.key(0))}
+    params = {"encoder": layer.init(jax.random.key(0))}
     options = dataclasses.replace(options, learning_rate=1e-4)  # the run's own rate may not be chosen yet
     stepper = Stepper(losses, params, options, steps=10**6, passes=1, mesh=mesh, dtype=dtype)
     started = time.perf_counter()

@@ -34,7 +34,7 @@ Advance = Callable[[State, Arrays], tuple[State, dict[str, Array]]]  # takes a s
 
 
 class Schedule(NamedTuple):
-    """The learning rate schedule: a linear warm-up to the peak rates, then a linear decay. No step has a rate of 0.
+    """The learning rate schedule: a linear warm-up to the peak rates and then a linear decay, or else constant.
 
     It is an argument of the compiled step, so runs that differ only in rate or length share one program.
     """
@@ -52,19 +52,22 @@ class Schedule(NamedTuple):
         `min_warmup_steps` slows the warm-up but does not delay the decay, so a run shorter than that never reaches the
         peak rates.
         """
+        head_peak = options.learning_rate if options.head_learning_rate is None else options.head_learning_rate
+        if options.schedule == "constant":
+            return cls(options.learning_rate, head_peak, steps, rise_per_step=1.0, fall_per_step=1.0)
         warmup_steps = max(round(options.warmup * steps), 1)
         return cls(
             encoder_peak=options.learning_rate,
-            head_peak=options.learning_rate if options.head_learning_rate is None else options.head_learning_rate,
+            head_peak=head_peak,
             steps=steps,
             rise_per_step=1 / max(warmup_steps, options.min_warmup_steps or 0),
             fall_per_step=1 / (steps - warmup_steps + 1),
         )
 
     def share(self, done: Any) -> Any:
-        """Returns the fraction of the peak rates to use after `done` steps."""
+        """Returns the fraction of the peak rates to use after `done` steps. It is never 0."""
         rise, fall = (done + 1) * self.rise_per_step, (self.steps - done) * self.fall_per_step
-        return min(rise, fall) if isinstance(done, int) else jnp.minimum(rise, fall)
+        return min(rise, fall, 1.0) if isinstance(done, int) else jnp.minimum(jnp.minimum(rise, fall), 1)
 
 
 def make_optimizer(options: TrainOptions, schedule: Schedule) -> optax.GradientTransformation:
@@ -97,6 +100,24 @@ def make_optimizer(options: TrainOptions, schedule: Schedule) -> optax.GradientT
         rate(schedule.encoder_peak), weight_decay=options.weight_decay, consistent_rms=0.2
     )
     return optax.partition(parts, functools.partial(jax.tree.map_with_path, part_of))
+
+
+def by_depth(options: TrainOptions, updates: Params, progress: Array) -> Params:
+    """Scales the encoder's updates by how far below the top each layer is (Howard and Ruder 2018).
+
+    `progress` is the share of the run that is done. The embeddings count as the lowest layer.
+    """
+    numbers = {name: int(name[6:]) for name in updates.get("encoder", ()) if name.startswith("layer_")}
+    top = max(numbers.values(), default=0)
+
+    def scaled(name: str, update: Params) -> Params:
+        depth = top - numbers.get(name, top if name == "final_norm" else 0)
+        factor = options.layer_decay**-depth * (progress >= options.unfreezing * (depth + 1) / (top + 1))
+        return jax.tree.map(lambda leaf: factor * leaf, update)
+
+    if "encoder" not in updates or (options.layer_decay, options.unfreezing) == (1, 0):
+        return updates
+    return updates | {"encoder": {name: scaled(name, update) for name, update in updates["encoder"].items()}}
 
 
 def loss_and_gradients(losses: Losses, params: Params, batch: Batch) -> tuple[Array, Params]:
@@ -256,6 +277,8 @@ class Stepper:
             factor = clip_norm / jnp.maximum(norm, clip_norm)
             gradients = jax.tree.map(functools.partial(jnp.multiply, factor), gradients)
         updates, optimizer = make_optimizer(self._options, schedule).update(gradients, state.optimizer, state.params)
+        done = optax.tree_utils.tree_get_all_with_path(state.optimizer, "count")[0][1]
+        updates = by_depth(self._options, updates, done / schedule.steps)
         metrics |= {"loss": loss, "gradient_norm": norm}
         segments = batch.get("segments")
         if segments is not None:

@@ -1,5 +1,7 @@
 """The keys of `pretrain` and `finetune`, except for those of the training loop."""
 
+import re
+
 from glossax.configs.keys.key import BELOW_ONE, NOT_NEGATIVE, POSITIVE, Affects, Check, Key, Kind, between, one_of
 
 MBERT = "google-bert/bert-base-multilingual-cased"
@@ -32,8 +34,7 @@ RUN = (
         "architecture",
         str,
         None,
-        "For a new model; or `modernbert`, which `pretrain` chooses for the sizes `tiny` and `small`.",
-        check=one_of("camembert", "modernbert"),
+        "The [family](families.md) of a new model. Unset, it follows from the size and the objective.",
         affects=Affects.INITIAL_MODEL,
         needs_new_model=True,
     ),
@@ -92,7 +93,7 @@ METHODS = (
         "transliteration",
         str,
         None,
-        "`uyghur`, `sorani`, `cyrillic`, `georgian`, `uroman`, or a file with a table.",
+        "`uyghur`, `sorani`, `cyrillic`, `georgian`, `uroman`, `ipa:CODE`, or a file with a table.",
         kind=Kind.SCHEME,
         affects=Affects.INITIAL_MODEL,
         needs_encoder=True,
@@ -126,6 +127,27 @@ METHODS = (
         check=between(1, 4096),
         affects=Affects.INITIAL_MODEL,
         needs_pretrained_model=True,
+        needs_trainable_encoder=True,
+    ),
+    Key(
+        "language",
+        str,
+        None,
+        "For a [modular model](methods.md#language-modules): whose modules to use. `pretrain` adds any that it lacks.",
+        check=Check(lambda value: bool(re.fullmatch(r"[\w-]+", value)), "letters, digits, - and _"),
+        affects=Affects.INITIAL_MODEL,
+        needs_encoder=True,
+        none_unsets=True,
+        shared_with_tuning=True,
+    ),
+    Key(
+        "vocab.sampling",
+        float,
+        None,
+        "Train on [random segmentations](methods.md#random-segmentations): the share of merges to skip, or a unigram "
+        "model's alpha. 0.1 is usual.",
+        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        needs_encoder=True,
         needs_trainable_encoder=True,
     ),
     Key(
@@ -177,7 +199,31 @@ TOKENIZER = (
         check=POSITIVE,
         affects=Affects.INITIAL_MODEL,
     ),
-    Key("vocab.algorithm", str, "bpe", "Or `unigram`.", check=one_of("bpe", "unigram"), affects=Affects.INITIAL_MODEL),
+    Key(
+        "vocab.algorithm",
+        str,
+        "bpe",
+        "Or `unigram`, `wordpiece`, `byte_bpe`, or `bytes` for a piece for each byte.",
+        check=one_of("bpe", "unigram", "wordpiece", "byte_bpe", "bytes"),
+        affects=Affects.INITIAL_MODEL,
+    ),
+    Key(
+        "vocab.byte_fallback",
+        bool,
+        False,
+        "With `bpe` or `unigram`, spell a character that has no piece by its bytes.",
+        affects=Affects.INITIAL_MODEL,
+    ),
+    Key(
+        "vocab.font",
+        str,
+        None,
+        "For a new model of pixels: a TrueType or OpenType file. The model stores it.",
+        kind=Kind.DATA,
+        affects=Affects.INITIAL_MODEL,
+        needs_new_model=True,
+        if_unset="DejaVu Sans",
+    ),
     Key(
         "vocab.coverage",
         float,
@@ -235,6 +281,16 @@ PRETRAINING = (
         check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
     ),
     Key("masking.whole_word", bool, True, "False picks single pieces."),
+    Key("masking.spans", bool, False, "Pick runs of up to ten words."),
+    Key("masking.static", bool, False, "Give a row the same masks in every epoch."),
+    Key(
+        "adapter.invertible",
+        bool,
+        False,
+        "With `adapter.width`, also train an invertible adapter on the embeddings.",
+        affects=Affects.INITIAL_MODEL,
+        needs_pretrained_model=True,
+    ),
     Key(
         "masking.vocabulary",
         str,
@@ -346,6 +402,31 @@ FINETUNING = (
         check=one_of("label", "labels", "score"),
         if_unset="[what the data has](tasks.md#classification-and-inference)",
         only_for=("classify",),
+    ),
+    Key(
+        "head.template",
+        str,
+        r"{text}\nWhich of these is it about: {labels}?\nAnswer:",
+        r"The prompt. `{text}`, `{pair}` and `{labels}` are filled in, and `\n` is a line break.",
+        check=Check(lambda value: "{text}" in value, "a text with {text} in it"),
+        only_for=("prompt",),
+    ),
+    Key(
+        "head.shots",
+        int,
+        0,
+        "How many training examples precede the prompt.",
+        check=between(0, 64),
+        only_for=("prompt",),
+    ),
+    Key("head.orders", int, 3, "How many orders of them to average over.", check=between(1, 24), only_for=("prompt",)),
+    Key(
+        "head.vectors",
+        int,
+        0,
+        "Train a soft prompt of this many vectors. With 0, nothing is trained.",
+        check=between(0, 256),
+        only_for=("prompt",),
     ),
     Key("head.crf", bool, False, "Add a CRF.", only_for=("ner",)),
     Key(

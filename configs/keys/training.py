@@ -4,7 +4,7 @@ import dataclasses
 import typing
 from typing import Any
 
-from glossax.configs.keys.key import BELOW_ONE, NOT_NEGATIVE, POSITIVE, Affects, Check, Key, one_of
+from glossax.configs.keys.key import BELOW_ONE, NOT_NEGATIVE, POSITIVE, Affects, Check, Key, between, one_of
 
 _CHOSEN = "[chosen](#what-a-run-chooses)"
 
@@ -46,6 +46,19 @@ class TrainOptions:
         "The head's peak rate. Unset, as in pretraining, it is the encoder's.",
         check=NOT_NEGATIVE,
         may_be_unset=True,
+    )
+    schedule: str = _key(
+        "linear", "`constant` keeps the peak rate throughout, as the thesis does.", check=one_of("linear", "constant")
+    )
+    layer_decay: float = _key(
+        1.0,
+        "Each layer of the encoder learns this many times more slowly than the one above. ULMFiT has 2.6.",
+        check=between(1, 10),
+    )
+    unfreezing: float = _key(
+        0.0,
+        "The fraction of steps over which the encoder's layers begin to learn, one by one from the top.",
+        check=BELOW_ONE,
     )
     warmup: float = _key(
         0.1,

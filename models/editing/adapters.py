@@ -1,6 +1,7 @@
-"""Parameter-efficient training: bottleneck adapters that can be stacked and swapped (MAD-X), and LoRA."""
+"""Parameter-efficient training: adapters that can be stacked and swapped (MAD-X), language modules, and LoRA."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,10 +11,10 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from glossax.messages import UserError
-from glossax.models.encoder import LORA, Adapter
+from glossax.models.config import LANGUAGE, TASK, transformer
+from glossax.models.layers.adapters import Adapter, Invertible
+from glossax.models.layers.dense import LORA
 from glossax.models.model import Model, amended
-
-LANGUAGE, TASK = "language_adapter", "task_adapter"  # in the order that they apply
 
 _WORDS = "embeddings/words/embedding"
 
@@ -22,8 +23,8 @@ Flat = dict[str, Any]  # parameters by path
 
 def add(model: Model, name: str, width: int, key: Array) -> Model:
     """Returns the model with a new adapter called `name` in each layer, unless it already has that adapter."""
-    config = model.config
-    widths = dict(model.config.adapters)
+    config = transformer(model.config, "adapter.width")
+    widths = dict(config.adapters)
     if name in widths:
         if widths[name] != width:
             raise UserError(f"adapter.width is {width}, but the model's {name.replace('_', ' ')} has {widths[name]}")
@@ -37,13 +38,49 @@ def add(model: Model, name: str, width: int, key: Array) -> Model:
     return dataclasses.replace(model, config=config, params=model.params | {"encoder": encoder})
 
 
+def add_invertible(model: Model, key: Array) -> Model:
+    """Returns the model with a new invertible adapter on its embeddings, unless it has one."""
+    config, encoder = transformer(model.config, "adapter.invertible"), model.params["encoder"]
+    if config.invertible:
+        return model
+    new = jax.device_get(jax.jit(Invertible(config).init)(key, jnp.zeros((1, config.table_width)))["params"])
+    params = model.params | {"encoder": encoder | {"embeddings": encoder["embeddings"] | {LANGUAGE: new}}}
+    return dataclasses.replace(model, config=dataclasses.replace(config, invertible=True), params=params)
+
+
+def with_languages(model: Model, languages: Sequence[str], key: Array) -> Model:
+    """Returns a modular model with the modules of just these languages. Those that it lacks are new."""
+    config, encoder = transformer(model.config, "language"), dict(model.params["encoder"])
+    adapter = Adapter(config, config.language_width, config.activation)
+    init = jax.jit(lambda key: adapter.init(key, jnp.zeros((1, config.width)))["params"])
+    for number in range(1, config.layers + 1):
+        layer, keys = encoder[f"layer_{number}"], jax.random.split(jax.random.fold_in(key, number), len(languages))
+        old = layer.get(LANGUAGE, {})
+        modules = {name: old.get(name) or jax.device_get(init(own)) for name, own in zip(languages, keys, strict=True)}
+        encoder[f"layer_{number}"] = layer | {LANGUAGE: modules}
+    config = dataclasses.replace(config, languages=tuple(languages))
+    return dataclasses.replace(model, config=config, params=model.params | {"encoder": encoder})
+
+
+def speaking(model: Model, language: str) -> Model:
+    """Returns a modular model set to use the modules of `language`."""
+    config = transformer(model.config, "language")
+    if language not in config.languages:
+        raise UserError(
+            f"the model has no modules for {language}, only for {', '.join(config.languages)}; "
+            f"`glossax pretrain --config=mlm_tune --config.language={language}` adds them"
+        )
+    return dataclasses.replace(model, config=dataclasses.replace(config, language=language))
+
+
 def swap_language(model: Model, language: Model, name: str) -> Model:
-    """Returns `model` with the language adapter, tokenizer and word embeddings of the model `language`.
+    """Returns `model` with the language adapter or modules, tokenizer and word embeddings of the model `language`.
 
     The heads and the task adapter stay. `name` is what error messages call the model `language`.
     """
-    widths = dict(language.config.adapters)
-    if LANGUAGE not in widths:
+    config, theirs = (transformer(one.config, "--adapter") for one in (model, language))
+    widths = {name: width for name, width in theirs.adapters if name == LANGUAGE}
+    if not (widths or theirs.languages):
         raise UserError(f"{name} has no language adapter; `glossax pretrain` makes one if adapter.width is set")
     own, other = (flatten_dict(one.params["encoder"], sep="/") for one in (model, language))
     bases = [
@@ -55,11 +92,12 @@ def swap_language(model: Model, language: Model, name: str) -> Model:
             f"the language adapter of {name} is for other weights than this model has; "
             "both must start from one model, and be trained with adapter.width set"
         )
-    encoder = own | {path: value for path, value in other.items() if TASK not in path.split("/")}
-    stacked = tuple(sorted((dict(model.config.adapters) | {LANGUAGE: widths[LANGUAGE]}).items()))
+    encoder = {path: value for path, value in own.items() if LANGUAGE not in path.split("/")}
+    encoder |= {path: value for path, value in other.items() if TASK not in path.split("/")}
+    stacked = tuple(sorted((dict(config.adapters) | widths).items()))
     return dataclasses.replace(
         model,
-        config=dataclasses.replace(language.config, adapters=stacked),
+        config=dataclasses.replace(theirs, adapters=stacked),
         tokenizer=language.tokenizer,
         history=(*model.history, *amended(language.history[-1:], swapped_in=True)),
         hf_config=model.hf_config | {k: v for k, v in language.hf_config.items() if k.endswith("_token_id")},

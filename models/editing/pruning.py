@@ -12,7 +12,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from glossax.models.arrays import Params
-from glossax.models.config import EncoderConfig
+from glossax.models.config import EncoderConfig, transformer
 from glossax.models.model import Model
 
 
@@ -46,7 +46,7 @@ def pruned(model: Model, importance: Units, share: float) -> Model:
 
 def with_all_heads(model: Model) -> Model:
     """Returns an equivalent model that transformers can load, with heads of zeros in place of the pruned ones."""
-    config = model.config
+    config = transformer(model.config, "prune")
     missing = config.width - config.heads * config.head_size
 
     def padded(layer: int, values: np.ndarray) -> np.ndarray:
@@ -57,14 +57,15 @@ def with_all_heads(model: Model) -> Model:
 
 def with_first_heads(model: Model, count: int) -> Model:
     """Undoes `with_all_heads`."""
-    config = model.config
+    config = transformer(model.config, "prune")
     return _keeping(model, Units(*(np.tile(np.arange(own), (config.layers, 1)) for own in (count, config.mlp_width))))
 
 
 def _keeping(model: Model, kept: Units) -> Model:
-    size = model.config.head_size
+    config = transformer(model.config, "prune")
+    size = config.head_size
     columns = (kept.heads[..., None] * size + np.arange(size)).reshape(len(kept.heads), -1)
-    config = dataclasses.replace(model.config.with_heads(kept.heads.shape[1]), mlp_width=kept.mlp.shape[1])
+    config = dataclasses.replace(config.with_heads(kept.heads.shape[1]), mlp_width=kept.mlp.shape[1])
     return _changed(model, config, lambda layer, x: x[..., columns[layer]], lambda layer, x: x[..., kept.mlp[layer]])
 
 
@@ -74,7 +75,11 @@ _Change = Callable[[int, np.ndarray], np.ndarray]  # of a layer's index, and an 
 def _changed(model: Model, config: EncoderConfig, of_heads: _Change, of_mlp: _Change) -> Model:
     # For each module that feeds units: its change, and how many matrices it holds side by side.
     inputs = {f"attention/{name}": (of_heads, 1) for name in ("query", "key", "value")}
-    inputs |= {"attention/query_key_value": (of_heads, 3), "mlp_in": (of_mlp, 2 if config.modern else 1)}
+    inputs |= {
+        "attention/query_key_value": (of_heads, 3),
+        "mlp_in": (of_mlp, 1 + (config.block.gated_mlp and config.block.fused)),
+    }
+    inputs["mlp_gate"] = (of_mlp, 1)
     outputs = {"attention/output/kernel": of_heads, "mlp_out/kernel": of_mlp}
 
     flat = flatten_dict(model.params["encoder"], sep="/")

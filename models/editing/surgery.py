@@ -6,11 +6,13 @@ from collections.abc import Collection
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from glossax.models.backbone import OUTPUT
+from glossax.models.config import transformer
 from glossax.models.model import Model
 from glossax.text.subwords.resizing import Resized
 
-# The parameters that have a row for each piece: the word embeddings, and the output bias of a masked language model.
-BY_PIECE = ("encoder/embeddings/words/embedding", "head/bias")
+# The parameters that have a row for each piece: the word embeddings, and a language model's output bias or table.
+BY_PIECE = ("encoder/embeddings/words/embedding", "head/bias", f"head/{OUTPUT}/embedding")
 
 
 def with_vocabulary(model: Model, resized: Resized, seed: int) -> Model:
@@ -38,19 +40,17 @@ def with_vocabulary(model: Model, resized: Resized, seed: int) -> Model:
         model,
         config=dataclasses.replace(model.config, vocab_size=resized.tokenizer.size),
         tokenizer=resized.tokenizer,
-        params=unflatten_dict(flat, sep="/"),
+        params=model.params | unflatten_dict(flat, sep="/"),
         hf_config=model.hf_config | {key: new_ids.get(id_) for key, id_ in token_ids.items()},
     )
 
 
 def without_layers(model: Model, dropped: Collection[int]) -> Model:
     """Returns the model without the layers `dropped`, which count from 1. The remaining layers are renumbered."""
-    config, encoder = model.config, model.params["encoder"]
+    config, encoder = transformer(model.config, "drop_layers"), model.params["encoder"]
     kept = [number for number in range(1, config.layers + 1) if number not in dropped]
     others = {name: params for name, params in encoder.items() if not name.startswith("layer_")}
     layers = {f"layer_{new}": encoder[f"layer_{old}"] for new, old in enumerate(kept, start=1)}
-    modern = config.modern
-    if modern:
-        modern = dataclasses.replace(modern, is_local=tuple(modern.is_local[number - 1] for number in kept))
-    config = dataclasses.replace(config, layers=len(kept), modern=modern)
+    is_local = tuple(config.is_local[number - 1] for number in kept) if config.is_local else ()
+    config = dataclasses.replace(config, layers=len(kept), is_local=is_local)
     return dataclasses.replace(model, config=config, params=model.params | {"encoder": others | layers})

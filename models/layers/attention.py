@@ -1,11 +1,12 @@
 """Attention within the segments of packed rows, by XLA or by an accelerator's fused kernel.
 
-Queries, keys and values are [rows, length, heads, size], and `segments` is [rows, length]. With a `reach`, a piece sees
-only that far to either side.
+Queries, keys and values are [rows, length, heads, size], and `segments` is [rows, length].
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,13 @@ from glossax.models.layers.products import precision
 
 # Used in place of minus infinity, with which a softmax over only masked positions would give NaN.
 MASKED_LOGIT = -1e9
+
+
+class Sight(NamedTuple):
+    """What a piece sees of its own segment."""
+
+    reach: int | None = None  # how far to either side; None for all
+    causal: bool = False  # only itself and what comes before it
 
 
 def fused_kernel(device: Device, dtype: str, row_length: int, head_size: int) -> str | None:
@@ -35,28 +43,42 @@ def fused_kernel(device: Device, dtype: str, row_length: int, head_size: int) ->
 
 
 def xla(
-    query: Array, key: Array, value: Array, segments: Array, reach: int | None, drop: Callable[[Array], Array]
+    query: Array, key: Array, value: Array, mask: Array, drop: Callable[[Array], Array], bias: Array | None = None
 ) -> Array:
+    """`mask` and `bias` broadcast to the scores [rows, heads, queries, keys]."""
     exactness = precision(query.dtype.name)
     scores = jnp.einsum("rqhd,rkhd->rhqk", query, key, precision=exactness, preferred_element_type=jnp.float32)
-    weights = jax.nn.softmax(jnp.where(_visible(segments, reach), scores * query.shape[-1] ** -0.5, MASKED_LOGIT))
+    weights = _weights(scores, query.shape[-1], mask, bias)
     return jnp.einsum("rhqk,rkhd->rqhd", drop(weights).astype(value.dtype), value, precision=exactness)
 
 
-def cudnn(query: Array, key: Array, value: Array, segments: Array, reach: int | None) -> Array:
+def from_cache(query: Array, key: Array, value: Array, mask: Array, bias: Array | None = None) -> Array:
+    """As `xla` for one query, and for keys and values [rows, key heads, keys, size], which groups of heads share."""
+    rows, _, heads, size = query.shape
+    exactness, grouped = precision(query.dtype.name), query.reshape(rows, key.shape[1], -1, size)
+    scores = jnp.einsum("rhgd,rhkd->rhgk", grouped, key, precision=exactness, preferred_element_type=jnp.float32)
+    weights = _weights(scores.reshape(rows, heads, 1, -1), size, mask, bias).reshape(scores.shape)
+    return jnp.einsum("rhgk,rhkd->rhgd", weights.astype(value.dtype), value, precision=exactness).reshape(query.shape)
+
+
+def _weights(scores: Array, size: int, mask: Array, bias: Array | None) -> Array:
+    scores *= size**-0.5
+    return jax.nn.softmax(jnp.where(mask, scores if bias is None else scores + bias, MASKED_LOGIT))
+
+
+def cudnn(query: Array, key: Array, value: Array, segments: Array, sight: Sight) -> Array:
     def on_device(query: Array, key: Array, value: Array, segments: Array) -> Array:
-        return jax.nn.dot_product_attention(query, key, value, mask=_visible(segments, reach), implementation="cudnn")
+        return jax.nn.dot_product_attention(query, key, value, mask=visible(segments, sight), implementation="cudnn")
 
     return _on_each_device(on_device, query, key, value, segments)
 
 
-def splash(
-    query: Array, key: Array, value: Array, segments: Array, reach: int | None, interpret: bool = False
-) -> Array:
+def splash(query: Array, key: Array, value: Array, segments: Array, sight: Sight, interpret: bool = False) -> Array:
     from jax.experimental.pallas.ops.tpu import splash_attention as kernels
 
     length, block = query.shape[1], math.gcd(query.shape[1], 512)
-    mask = kernels.LocalMask((length, length), (reach, reach), 0) if reach else kernels.FullMask((length, length))
+    window = (sight.reach, 0 if sight.causal else sight.reach)
+    mask = kernels.LocalMask((length, length), window, 0) if any(sight) else kernels.FullMask((length, length))
     sizes = kernels.BlockSizes(block, block, block, block, block, block, use_fused_bwd_kernel=True)
 
     def on_device(query: Array, key: Array, value: Array, segments: Array) -> Array:
@@ -68,9 +90,10 @@ def splash(
     return _on_each_device(on_device, query, key, value, segments)
 
 
-def recomputed(query: Array, key: Array, value: Array, segments: Array, reach: int | None) -> Array:
+def recomputed(query: Array, key: Array, value: Array, segments: Array, sight: Sight) -> Array:
     """Like a fused kernel, it stores no scores for the backward pass. It stands in for one in a plan of memory."""
-    return jax.checkpoint(xla, static_argnums=(4, 5))(query, key, value, segments, reach, lambda weights: weights)
+    attend = functools.partial(xla, mask=visible(segments, sight), drop=lambda weights: weights)
+    return jax.checkpoint(attend)(query, key, value)
 
 
 FUSED: dict[str, Callable[..., Array]] = {SPLASH: splash, CUDNN: cudnn, RECOMPUTED: recomputed}
@@ -90,11 +113,10 @@ def _on_each_device(on_device: Callable[..., Array], query: Array, key: Array, v
     return jax.shard_map(on_device, in_specs=specs, out_specs=spec, check_vma=False)(query, key, value, segments)
 
 
-def _visible(segments: Array, reach: int | None) -> Array:
-    """Returns the attention mask [rows, 1, length, length].
-
-    A piece may attend to the pieces of its own segment, and only up to `reach` positions away if that is given.
-    """
-    visible = segments[:, None, :, None] == segments[:, None, None, :]
+def visible(segments: Array, sight: Sight) -> Array:
+    """Returns the attention mask [rows, 1, length, length]."""
+    mask = segments[:, None, :, None] == segments[:, None, None, :]
     places = jnp.arange(segments.shape[1])
-    return visible & (jnp.abs(places[:, None] - places) <= reach) if reach else visible
+    if sight.reach:
+        mask &= jnp.abs(places[:, None] - places) <= sight.reach
+    return mask & (places <= places[:, None]) if sight.causal else mask

@@ -11,14 +11,14 @@ import numpy as np
 
 from glossax.messages import UserError
 from glossax.models import huggingface
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Groups
 from glossax.models.inference import Runner
 from glossax.models.model import Model
 from glossax.models.onnx import layout
 from glossax.storage import files
+from glossax.text.inputs import loading
 from glossax.text.packing import Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 # By default ONNX Runtime sends events to Microsoft under a lasting device id. It reads this variable when it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -78,7 +78,7 @@ class OnnxEngine:
         found = self._run(layout.file_name(self.head, self.member, graph), graph.outputs, batch)
         return dict(zip(graph.outputs, found, strict=True))
 
-    def states(self, config: EncoderConfig, groups: Groups, batch: Arrays) -> np.ndarray:
+    def states(self, config: Backbone, groups: Groups, batch: Arrays) -> np.ndarray:
         names = [[layout.state_name(layer % (config.layers + 1)) for layer in group] for group in groups]
         wanted = tuple({name for group in names for name in group})
         states = dict(zip(wanted, self._run(layout.ENCODER, wanted, batch), strict=True))
@@ -103,7 +103,7 @@ def make_runner(folder: Path) -> Runner:
     ours = huggingface.read_glossax_json(folder)
     model = Model(
         config=huggingface.load_config(folder),
-        tokenizer=Tokenizer.load(folder),
+        tokenizer=loading.load(folder),
         params={},
         heads=huggingface.read_heads(folder),
         trained_length=ours["trained_length"],

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glossax.messages import UserError
-from glossax.models import encoder, jax_engine
+from glossax.models import jax_engine
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Groups
 from glossax.models.jax_engine import JaxEngine
 from glossax.models.onnx import layout, translate
@@ -54,7 +54,7 @@ class Recorder:
         self.calls[layout.file_name(self.head, self.member, graph)] = call
         return self.engine.run(graph, batch)
 
-    def states(self, config: EncoderConfig, groups: Groups, batch: Arrays) -> np.ndarray:
+    def states(self, config: Backbone, groups: Groups, batch: Arrays) -> np.ndarray:
         return self.engine.states(config, groups, batch)
 
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
@@ -64,11 +64,11 @@ class Recorder:
         return self.engine.fetch(results)
 
 
-def encoder_call(config: EncoderConfig, params: Params) -> Call:
+def encoder_call(config: Backbone, params: Params) -> Call:
     def states(params: Params, batch: Batch) -> dict[str, Array]:
-        return {layout.state_name(layer): own for layer, own in enumerate(encoder.hidden_states(config, params, batch))}
+        return {layout.state_name(layer): own for layer, own in enumerate(config.states(params, batch))}
 
-    return Call(states, params["encoder"], dict.fromkeys(("ids", "segments", "positions"), np.zeros((1, 1), np.int32)))
+    return Call(states, params["encoder"], config.blank_batch())
 
 
 def save(calls: dict[str, Call], folder: Path, quantizes: bool) -> None:

@@ -41,6 +41,7 @@ __all__ = [
     "evaluate",
     "export",
     "finetune",
+    "generate",
     "inspect",
     "load",
     "map_vectors",
@@ -174,6 +175,19 @@ def select(
             os.fspath(model), data["input"], count, _path(output), options, data.get("exclude"), prints=False
         )
     return [annotating.document_of(task, example) for example in chosen]
+
+
+def generate(model: Source, input: Data, output: Source | None = None, **flags: Any) -> list[str]:
+    """Return the text that a language model writes after each text of `input`. With `output`, write that file instead.
+
+    `flags` are the command's others, as in `max_new_pieces=20`.
+    """
+    from glossax.workflows.inference import generate
+
+    with _sources(input=input) as data:
+        return generate.generate(
+            os.fspath(model), data["input"], _path(output), generate.Options(**flags), prints=False
+        )
 
 
 def evaluate(model: Source, input: Data, **flags: Any) -> dict[str, dict[str, float]]:

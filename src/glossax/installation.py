@@ -8,6 +8,8 @@ _EXTRAS = {
     "corpus": ("datatrove", "fasttext", "fastwarc", "mwparserfromhell", "resiliparse"),
     "ray": ("ray",),
     "vectors": ("gensim",),
+    "pixels": ("freetype", "uharfbuzz"),
+    "ipa": ("epitran",),
     "onnx": ("onnx", "onnxruntime"),
     "serve": ("fastapi", "fastapi_offline", "pydantic", "python_multipart", "starlette", "uvicorn"),
 }

@@ -1,6 +1,6 @@
 """Classifies a text or a pair of texts. Natural language inference (NLI) is one case.
 
-The classifier reads the vector of the opening piece, such as [CLS], or for some ModernBERTs the mean of all pieces.
+The classifier reads the vector of the opening piece, such as [CLS], or what else the backbone pools.
 """
 
 import dataclasses
@@ -17,11 +17,12 @@ from glossax.configs.keys.words import LINEAR
 from glossax.messages import UserError, note, note_once, plural, warn
 from glossax.models import huggingface
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Network
+from glossax.models.families.family import FOR_TEXTS
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels, Model
-from glossax.models.portable import CLASSES, CLASSIFIER, FOR_TEXTS, POOLER
+from glossax.models.portable import CLASSES, CLASSIFIER, POOLER
 from glossax.tasks import soft_targets, task
 from glossax.tasks.calibration import Claim
 from glossax.tasks.classify import targets
@@ -43,8 +44,8 @@ from glossax.text.formats.blemishes import Blemishes
 from glossax.text.formats.layout import Use, Wanted
 from glossax.text.formats.tables import cells, opening
 from glossax.text.formats.texts.labelled import Labelled
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     import jax.numpy as jnp
@@ -110,7 +111,7 @@ class Classification(Task[Labelled]):
             return map(self._respelled, catalogue.examples(self.kind, layout, wanted))
         if self.is_nli or len(wanted.known) == 3:
             raise UserError(f"{path}: the model needs pairs of texts; {self.kind.expected}")
-        return _lines(path)
+        return lines(path)
 
     def write(self, examples: Iterable[Labelled]) -> Iterator[str]:
         return catalogue.write(examples)
@@ -146,7 +147,7 @@ class Classification(Task[Labelled]):
             note_once(f"learning {what.format(len(names))} for each example")
         return {target.inventory: names}
 
-    def fit(self, examples: Sequence[Labelled], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Labelled], tokenizer: Inputs) -> Self:
         fitted = self.but(tables={"columns": catalogue.column_names(examples)} | self.target.fit(examples))
         if not self.is_linear:
             return fitted
@@ -166,7 +167,7 @@ class Classification(Task[Labelled]):
     def label_key(self, label: str) -> str:
         return targets.key(label)
 
-    def encode(self, examples: Sequence[Labelled], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Labelled], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         labelled = list(filter(self.target.is_labelled, examples))
         return _encoded(labelled, map(self.target.encode, labelled), tokenizer, row_length)
 
@@ -174,7 +175,7 @@ class Classification(Task[Labelled]):
         return [{"logits": logits[None].astype(np.float32)} for logits in self.logits(runner, examples)]
 
     def encode_taught(
-        self, examples: Sequence[Labelled], scores: Sequence[Arrays], tokenizer: Tokenizer, row_length: int
+        self, examples: Sequence[Labelled], scores: Sequence[Arrays], tokenizer: Inputs, row_length: int
     ) -> list[Arrays]:
         if self.temperature and not isinstance(self.target, targets.Score):
             return _encoded(examples, ((0, own["logits"][0]) for own in scores), tokenizer, row_length, _TAUGHT)
@@ -192,17 +193,17 @@ class Classification(Task[Labelled]):
         picked = {name: row[name][openings] for name in ("gold_classes", "wanted", _TAUGHT) if name in row}
         return row | packing.pad(picked | {"openings": openings}, len(row["ids"]) // 2)
 
-    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+    def init_head(self, config: Backbone, key: Array) -> Params:
         if self.is_linear:
             return {}
         head = task.init(self._head(config), key, np.zeros((1, config.width), np.float32))
         return head | {CLASSIFIER: head[CLASSIFIER] | {"bias": self.target.first_bias()}}
 
     def start_from(self, model: Model, head: Params) -> Params:
-        pooler = head and huggingface.pretrained_pooler(model)
-        return head | {POOLER: pooler} if pooler else super().start_from(model, head)
+        pooler = head and huggingface.pretrained_dense(model, FOR_TEXTS, POOLER)
+        return head | {POOLER: pooler} if pooler and POOLER in head else super().start_from(model, head)
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         openings = jnp.take_along_axis(network.text_states(config, params, batch), batch["openings"][..., None], axis=1)
         logits = task.apply(self._head(config), params["head"], openings, batch.get("seeds"))[CLASSES]
         if _TAUGHT not in batch:
@@ -273,13 +274,7 @@ class Classification(Task[Labelled]):
             warn_of_unseen("labels", target.indices, ((key, row.place) for row in labelled for key in target.keys(row)))
 
     def score(self, gold: Sequence[Labelled], system: Sequence[Labelled]) -> Scores:
-        for answer, guess in zip(gold, system, strict=False):
-            if list(map(composed, answer.texts)) != list(map(composed, guess.texts)):
-                raise UserError(
-                    f"{guess.place} has the text {guess.texts!r:.80}, but {answer.place} {answer.texts!r:.80}"
-                )
-        if len(gold) != len(system):
-            raise UserError(f"the system has {plural(len(system), 'example')}, but the gold has {len(gold):,}")
+        check_same_texts(gold, system)
         target = self._target_of([*gold, *system])
         return target.score([pair for pair in zip(gold, system, strict=True) if target.is_labelled(pair[0])])
 
@@ -313,13 +308,13 @@ class Classification(Task[Labelled]):
         named = (kind() for kind in targets.TARGETS if kind.name == self.options.get("target"))
         return next(named, None) or targets.of_examples(examples)
 
-    def _head(self, config: EncoderConfig) -> "network.Classifier":
+    def _head(self, config: Backbone) -> "network.Classifier":
         return network.Classifier(config, len(self.target.names), self.dropout)
 
     def _labelled(self, path: Path, split: str | None, use: Use) -> list[Labelled]:
         rows = list(map(self._respelled, catalogue.read(self.kind, path, self.wanted(use))))
         if len({row.split for row in rows}) > 1:
-            rows = _rows_of_split(rows, split, path)
+            rows = rows_of_split(rows, split, path)
         target = self._target_of(rows)
         if unlabelled := [row for row in rows if not target.is_labelled(row)]:
             note(
@@ -338,11 +333,19 @@ class Classification(Task[Labelled]):
         return row
 
 
+def check_same_texts(gold: Sequence[Labelled], system: Sequence[Labelled]) -> None:
+    for answer, guess in zip(gold, system, strict=False):
+        if list(map(composed, answer.texts)) != list(map(composed, guess.texts)):
+            raise UserError(f"{guess.place} has the text {guess.texts!r:.80}, but {answer.place} {answer.texts!r:.80}")
+    if len(gold) != len(system):
+        raise UserError(f"the system has {plural(len(system), 'example')}, but the gold has {len(gold):,}")
+
+
 def _shown(row: Labelled) -> str:
     return ", ".join(row.label) if isinstance(row.label, tuple) else row.label or ""
 
 
-def _lines(path: Path) -> Iterator[Labelled]:
+def lines(path: Path) -> Iterator[Labelled]:
     """Yields each line of a file that is no table as a text."""
     text, blemishes, count = raw_text.open_text(path), Blemishes(), 0
     for passage in text.passages(blemishes):
@@ -356,7 +359,7 @@ def _lines(path: Path) -> Iterator[Labelled]:
     note_once(f"{path}: read as {text.description}; {plural(count, 'example')}")
 
 
-def _rows_of_split(rows: list[Labelled], split: str | None, path: Path) -> list[Labelled]:
+def rows_of_split(rows: list[Labelled], split: str | None, path: Path) -> list[Labelled]:
     """Returns the rows of `split` from a file that holds several splits.
 
     With no `split` the rows are for scoring, so it takes the test rows or else the dev rows, and never training rows.
@@ -376,7 +379,7 @@ def _rows_of_split(rows: list[Labelled], split: str | None, path: Path) -> list[
 def _encoded(
     examples: Sequence[Labelled],
     answers: Iterable[tuple[int, np.ndarray | None]],
-    tokenizer: Tokenizer,
+    tokenizer: Inputs,
     row_length: int,
     name: str = "wanted",
 ) -> list[Arrays]:
@@ -386,22 +389,22 @@ def _encoded(
         note(f"{plural(long, 'example')} longer than a row of {row_length} will train as windows, each labelled")
     for (gold, wanted), segments in zip(answers, windows, strict=True):
         for segment in segments:
-            segment["gold_classes"] = np.full_like(segment["ids"], IGNORE)
+            segment["gold_classes"] = np.full(len(segment["ids"]), IGNORE, np.int32)
             segment["gold_classes"][0] = gold
             if wanted is not None:
                 segment[name] = np.broadcast_to(wanted, (len(segment["ids"]), len(wanted)))
     return [segment for segments in windows for segment in segments]
 
 
-def _windows(examples: Sequence[Labelled], tokenizer: Tokenizer, row_length: int) -> list[list[Arrays]]:
+def _windows(examples: Sequence[Labelled], tokenizer: Inputs, row_length: int) -> list[list[Arrays]]:
     """Returns the segments of each example: one, or one for each window of an example that is longer than a row."""
     encoded = iter(tokenizer.encode_text([text for row in examples for text in row.texts]))
     windows = []
     for row in examples:
         first = next(encoded).ids
         if len(row.texts) == 1:
-            whole = {"ids": packing.bounded(first, tokenizer.cls_id, tokenizer.sep_id)}
-            whole["types"] = np.zeros_like(whole["ids"])
+            whole = {"ids": tokenizer.bounded(first)}
+            whole["types"] = np.zeros(len(whole["ids"]), np.int32)
             windows.append([packing.cut(whole, window) for window in packing.windows(len(first), row_length - 2)])
         else:
             second = next(encoded).ids

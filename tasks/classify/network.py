@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import FIRST, LAST, Backbone
+from glossax.models.layers import dense
 from glossax.models.layers.activations import ACTIVATIONS
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.products import precision
@@ -15,19 +15,19 @@ from glossax.tasks import task
 
 
 class Classifier(nn.Module):
-    config: EncoderConfig
+    config: Backbone
     class_count: int
     dropout: float
 
     @nn.compact
     def __call__(self, states: Array, seeds: Array | None = None) -> dict[str, Array]:
         config = self.config
-        if config.modern:
-            pooled = encoder.transform(config, states)
+        if config.heads_transform:
+            pooled = dense.transform(config, states)
         else:
-            pooled = ACTIVATIONS[config.pooler_activation](encoder.dense(config, config.width, POOLER)(states))
+            pooled = ACTIVATIONS[config.pooler_activation](dense.dense(config, config.width, POOLER)(states))
         pooled = Dropout(self.dropout, name="drop")(pooled, seeds)
-        return {CLASSES: encoder.dense(config, self.class_count, CLASSIFIER)(pooled).astype(jnp.float32)}
+        return {CLASSES: dense.dense(config, self.class_count, CLASSIFIER)(pooled).astype(jnp.float32)}
 
 
 def logits(head: Classifier, params: Params, batch: Batch) -> dict[str, Array]:
@@ -35,13 +35,16 @@ def logits(head: Classifier, params: Params, batch: Batch) -> dict[str, Array]:
     return task.apply(head, params["head"], text_states(head.config, params, batch))
 
 
-def text_states(config: EncoderConfig, params: Params, batch: Batch) -> Array:
+def text_states(config: Backbone, params: Params, batch: Batch) -> Array:
     """Returns vectors [rows, length, width], in which the vector at a segment's first piece represents the segment.
 
-    They are the last hidden states, or their means over each segment if the model uses mean pooling.
+    As the backbone pools, that is the last hidden state of that piece, or of the segment's last, or their mean.
     """
-    states = encoder.hidden_states(config, params["encoder"], batch)[-1]
-    if not (config.modern and config.modern.pools_mean):
+    states = config.states(params["encoder"], batch)[-1]
+    if config.pooling == FIRST:
         return states
     together = batch["segments"][:, :, None] == batch["segments"][:, None, :]
+    if config.pooling == LAST:
+        lasts = jnp.max(together * jnp.arange(together.shape[2]), axis=2)
+        return jnp.take_along_axis(states, lasts[..., None], axis=1, mode="promise_in_bounds")
     return jnp.matmul(together / together.sum(-1, keepdims=True), states, precision=precision(config.dtype))

@@ -8,7 +8,7 @@ from etils import epy
 
 from glossax.embeddings.table import Vectors
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks import task
@@ -17,8 +17,8 @@ from glossax.tasks.features.inventories import CLOSING, FIRST_KNOWN, LETTERS, OP
 from glossax.tasks.features.states import Whole, Words, WordStates, in_words, with_closing
 from glossax.text import packing
 from glossax.text.composing import composed, decomposed, lowered
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     from glossax.tasks.features import baseline_network
@@ -46,13 +46,13 @@ class Baseline(WordStates):
     def needs_encoder(self) -> bool:
         return False
 
-    def width(self, config: EncoderConfig) -> int:
+    def width(self, config: Backbone) -> int:
         return WIDTH
 
     def learn_labels(self, words: Words) -> Labels:
         return {WORDS: inventories.frequent_words(words), LETTERS: inventories.letters_of(words)}
 
-    def init(self, config: EncoderConfig, key: Array, sample: Sequence[np.ndarray]) -> Params:
+    def init(self, config: Backbone, key: Array, sample: Sequence[np.ndarray]) -> Params:
         vectors = np.zeros((1, config.width), np.float32) if config.layers else None
         row = packing.stack_rows([packing.fill_row([self._segment([], vectors)], 2)], 1)
         return {MODULE: task.init(self._network, key, row)}
@@ -62,7 +62,7 @@ class Baseline(WordStates):
         return runner.word_vectors(sentences, range(1, runner.model.config.layers + 1)[-4:], "mean")
 
     def inputs(
-        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Tokenizer
+        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Inputs
     ) -> list[Whole]:
         return list(map(in_words, map(self._segment, sentences, vectors)))
 
@@ -70,7 +70,7 @@ class Baseline(WordStates):
         dropped = (row["is_word"] == 1) & (rng.random(len(row["words"])) < _WORD_DROPOUT)
         return row | {"words": np.where(dropped, UNKNOWN, row["words"])}
 
-    def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    def in_training(self, config: Backbone, params: Params, batch: Batch) -> Array:
         return task.apply(self._network, params["head"][MODULE], batch)["states"]
 
     def in_prediction(

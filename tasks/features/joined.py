@@ -9,7 +9,7 @@ from etils import epy
 from glossax.embeddings.table import Vectors
 from glossax.messages import UserError
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks import task
@@ -18,11 +18,10 @@ from glossax.tasks.features.feature import WordFeatures
 from glossax.tasks.features.layers import VECTORS
 from glossax.tasks.features.states import Cut, Whole, Words, WordStates, in_pieces, in_words, with_closing
 from glossax.text import packing
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
-    from glossax.models import encoder
     from glossax.tasks.features import joined_network
 
 FEATURES: dict[str, WordFeatures] = {
@@ -69,13 +68,13 @@ class Joined(WordStates):
     def needs_encoder(self) -> bool:
         return self.trains_encoder or self.names == (layers.NAME,)
 
-    def width(self, config: EncoderConfig) -> int:
+    def width(self, config: Backbone) -> int:
         return self.lstm_width + sum(FEATURES[name].width for name in self._used(config))
 
     def learn_labels(self, words: Words) -> Labels:
         return {kind: own for name in self.names for kind, own in FEATURES[name].learn_labels(words).items()}
 
-    def init(self, config: EncoderConfig, key: Array, sample: Sequence[np.ndarray]) -> Params:
+    def init(self, config: Backbone, key: Array, sample: Sequence[np.ndarray]) -> Params:
         vectors = None
         if self.reads_encoder and config.layers:
             vectors = np.zeros((1, len(layers.groups(config.layers)), config.width), np.float16)
@@ -98,7 +97,7 @@ class Joined(WordStates):
         ]
 
     def inputs(
-        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Tokenizer
+        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Inputs
     ) -> Iterable[Whole]:
         if self.is_frozen:
             return map(in_words, map(self._segment, sentences, vectors))
@@ -127,9 +126,9 @@ class Joined(WordStates):
         segment["word_of_piece"] = np.where(is_pooled, word_of_piece, IGNORE).astype(np.int32)
         return Cut(segment, np.where(is_visible, np.cumsum(is_visible), IGNORE))
 
-    def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    def in_training(self, config: Backbone, params: Params, batch: Batch) -> Array:
         if not self.is_frozen:
-            vectors = joined_network.pooled(config, encoder.hidden_states(config, params["encoder"], batch), batch)
+            vectors = joined_network.pooled(config, config.states(params["encoder"], batch), batch)
             batch = {**batch, VECTORS: vectors, "segments": batch["segments"] * batch["is_read"]}
         return task.apply(self._network(config), params["head"][MODULE], batch)["states"]
 
@@ -141,12 +140,12 @@ class Joined(WordStates):
         states = {index: row["states"][span][:-1] for index, row, span in runner.run_packed(read, segments)}
         return [states[index] for index in range(len(segments))]
 
-    def _network(self, config: EncoderConfig) -> "joined_network.Network":
+    def _network(self, config: Backbone) -> "joined_network.Network":
         counts = tuple((kind, len(own)) for kind, own in self.labels.items())
         features = tuple((name, FEATURES[name]) for name in self._used(config))
         return joined_network.Network(features, counts, self.lstm_width, self.dropout, config.dtype)
 
-    def _used(self, config: EncoderConfig) -> tuple[str, ...]:
+    def _used(self, config: Backbone) -> tuple[str, ...]:
         return tuple(name for name in self.names if config.layers or name != layers.NAME)
 
     def _segment(self, words: Words, vectors: np.ndarray | None) -> Arrays:

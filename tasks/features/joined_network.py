@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from glossax.models.arrays import Batch
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.lstm import BiLstm
 from glossax.models.layers.products import precision
@@ -55,7 +55,7 @@ class Network(nn.Module):
         return {"states": jnp.concatenate([x, features], axis=-1)}
 
 
-def pooled(config: EncoderConfig, states: Sequence[Array], batch: Batch) -> Array:
+def pooled(config: Backbone, states: Sequence[Array], batch: Batch) -> Array:
     """Returns [rows, length, groups, width]: each group of hidden states, averaged over each word's pooled pieces."""
     groups = [sum(states[layer] for layer in group) / len(group) for group in layers.groups(config.layers)]
     is_pooled = (batch["word_of_piece"] != IGNORE) & (batch["segments"] > 0)

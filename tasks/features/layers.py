@@ -15,7 +15,7 @@ with epy.lazy_imports():
     import jax
     import jax.numpy as jnp
 
-    from glossax.models import encoder
+    from glossax.models.layers import dense
 
 NAME = "layers"
 VECTORS = "vectors"  # the array [length, groups, width] that it reads
@@ -57,4 +57,4 @@ class Layers:
         scale = jax.lax.stop_gradient(module.param("scale", nn.initializers.ones, vectors.shape[-2:]))
         shares = nn.softmax(_MIX_SPEED * module.param("logits", nn.initializers.zeros, vectors.shape[-2:-1]))
         mixed = jnp.sum((vectors - mean) * scale * shares[:, None], axis=-2)
-        return encoder.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="projection")(mixed)
+        return dense.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="projection")(mixed)

@@ -16,7 +16,7 @@ with epy.lazy_imports():
     import flax.linen as nn
     import jax.numpy as jnp
 
-    from glossax.models import encoder
+    from glossax.models.layers import dense
 
 NAME = "letters"
 
@@ -50,5 +50,5 @@ class Letters:
         # An n-gram starts at the opening mark and at each letter. A sentence's boundaries have none, and get zeros.
         ngrams = jnp.concatenate([x[:, :, start : start + _PLACES - 1] for start in range(_NGRAM)], axis=-1)
         is_ngram = letters[:, :, 1:, None] != PADDING
-        found = encoder.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="ngrams")(ngrams)
+        found = dense.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="ngrams")(ngrams)
         return jnp.tanh(jnp.max(jnp.where(is_ngram, found, -9), axis=2)) * is_ngram[:, :, 0]

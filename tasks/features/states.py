@@ -8,15 +8,15 @@ import numpy as np
 from etils import epy
 
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.text import packing
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
-    from glossax.models import encoder
+    pass
 
 Words = Sequence[str]
 
@@ -55,19 +55,19 @@ class WordStates(Protocol):
         """Whether it has nothing else to read."""
         return True
 
-    def width(self, config: EncoderConfig) -> int: ...
+    def width(self, config: Backbone) -> int: ...
 
     def learn_labels(self, words: Words) -> Labels:
         """Returns the lists of words or letters that index its embeddings, given all the training words."""
 
-    def init(self, config: EncoderConfig, key: Array, sample: Sequence[np.ndarray]) -> Params:
+    def init(self, config: Backbone, key: Array, sample: Sequence[np.ndarray]) -> Params:
         """Returns its own parameters, which go beside the top's. `sample` has some training sentences' `vectors`."""
 
     def vectors(self, runner: Runner, sentences: Sequence[Words]) -> list[np.ndarray]:
         """Returns what it reads of the encoder: [1 + words, ...] for each sentence."""
 
     def inputs(
-        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Tokenizer
+        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Inputs
     ) -> Iterable[Whole]:
         """Returns the training inputs. It may use `vectors` only if the encoder is frozen."""
 
@@ -78,7 +78,7 @@ class WordStates(Protocol):
     def finish_row(self, row: Arrays, rng: np.random.Generator) -> Arrays:
         return row
 
-    def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    def in_training(self, config: Backbone, params: Params, batch: Batch) -> Array:
         """Returns the states [rows, length, width] of a batch of inputs."""
 
     def in_prediction(
@@ -94,25 +94,25 @@ class FirstPieces(WordStates):
     def is_frozen(self) -> bool:
         return False
 
-    def width(self, config: EncoderConfig) -> int:
+    def width(self, config: Backbone) -> int:
         return config.width
 
     def learn_labels(self, words: Words) -> Labels:
         return {}
 
-    def init(self, config: EncoderConfig, key: Array, sample: Sequence[np.ndarray]) -> Params:
+    def init(self, config: Backbone, key: Array, sample: Sequence[np.ndarray]) -> Params:
         return {}
 
     def vectors(self, runner: Runner, sentences: Sequence[Words]) -> list[np.ndarray]:
         return runner.word_vectors(sentences)
 
     def inputs(
-        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Tokenizer
+        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Inputs
     ) -> list[Whole]:
         return in_pieces(sentences, tokenizer)
 
-    def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
-        return encoder.hidden_states(config, params["encoder"], batch)[-1]
+    def in_training(self, config: Backbone, params: Params, batch: Batch) -> Array:
+        return config.states(params["encoder"], batch)[-1]
 
     def in_prediction(
         self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
@@ -134,17 +134,17 @@ class OneLayer(FirstPieces):
         return runner.word_vectors(sentences, [self.layer], "mean")
 
     def inputs(
-        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Tokenizer
+        self, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None], tokenizer: Inputs
     ) -> list[Whole]:
         return [in_words({"states": with_closing(np.asarray(own))}) for own in vectors]
 
-    def in_training(self, config: EncoderConfig, params: Params, batch: Batch) -> Array:
+    def in_training(self, config: Backbone, params: Params, batch: Batch) -> Array:
         return batch["states"]
 
 
-def in_pieces(sentences: Sequence[Words], tokenizer: Tokenizer) -> list[Whole]:
+def in_pieces(sentences: Sequence[Words], tokenizer: Inputs) -> list[Whole]:
     return [
-        Whole({"ids": packing.bounded(pieces.ids, tokenizer.cls_id, tokenizer.sep_id)}, pieces.word_starts)
+        Whole({"ids": tokenizer.bounded(pieces.ids)}, pieces.word_starts)
         for pieces in tokenizer.encode_words(sentences)
     ]
 

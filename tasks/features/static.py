@@ -18,7 +18,7 @@ from glossax.text.private import is_private
 with epy.lazy_imports():
     import flax.linen as nn
 
-    from glossax.models import encoder
+    from glossax.models.layers import dense
 
 NAME = TABLE = "vectors"
 ARRAY = "static"
@@ -61,7 +61,7 @@ class Static:
         return {}  # its array comes from the head's table
 
     def embed(self, module: "nn.Module", batch: Batch, label_counts: Mapping[str, int], dtype: str) -> Array:
-        project = encoder.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="projection")
+        project = dense.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="projection")
         return project(batch[ARRAY].astype(np.float32))
 
 

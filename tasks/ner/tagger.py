@@ -11,7 +11,7 @@ from etils import epy
 
 from glossax.messages import UserError, warn
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels
@@ -27,8 +27,8 @@ from glossax.text.conllu import BLANK
 from glossax.text.formats.words import iob
 from glossax.text.formats.words.iob import OUTSIDE
 from glossax.text.formats.words.tagged import Tagged
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     import jax.numpy as jnp
@@ -58,7 +58,7 @@ class Entities(Tagger):
             raise UserError(f"{examples[0].path}: no entities to train on")
         return {TAGS: [OUTSIDE, *(f"{prefix}-{kind}" for kind in kinds for prefix in "BI")]}
 
-    def fit(self, examples: Sequence[Tagged], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Tagged], tokenizer: Inputs) -> Self:
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {"scheme": "IOB2"})
 
@@ -71,7 +71,7 @@ class Entities(Tagger):
         # Only tags ignore case. The BiLSTM's letters are stored as labels too, and their case matters.
         return folded(label) if label[1:2] == "-" else composed(label)
 
-    def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Tagged], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         gold = [{"gold_tags": self.targets(sentence)} for sentence in examples]
         segments = [segment for segment, _ in self.cuts(examples, gold, tokenizer, row_length)]
         for segment in segments:
@@ -79,7 +79,7 @@ class Entities(Tagger):
             segment["is_edge"][[0, -1]] = 1
         return segments
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         logits = self.logits(config, params, batch)
         gold = batch["gold_tags"]
         if "transitions" not in logits:

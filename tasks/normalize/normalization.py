@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from glossax.messages import UserError, note, plural, warn
+from glossax.models.backbone import Backbone
 from glossax.models.model import HeadInfo, Labels
 from glossax.tasks import growing
 from glossax.tasks.calibration import Claim
@@ -20,8 +21,8 @@ from glossax.text.composing import composed, lowered
 from glossax.text.formats import catalogue
 from glossax.text.formats.layout import Use
 from glossax.text.formats.lexnorm import Post
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.private import is_private
-from glossax.text.subwords.tokenizer import Tokenizer
 
 _COPIED = re.compile(r"[@#](?=\w)|http(?=s?://)|www(?=\.)", re.IGNORECASE)
 
@@ -108,7 +109,10 @@ class Normalization(WordTask[Post]):
             raise UserError(f"{examples[0].path}: no word to train on differs from its normal form")
         return {}
 
-    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+    def refusal(self, config: Backbone) -> str | None:
+        return None if config.has_word_table else "a model of subwords"
+
+    def fit(self, examples: Sequence[Post], tokenizer: Inputs) -> Self:
         fitted = super().fit(examples, tokenizer)
         seen = count_replacements(examples)
         ignores_case = all(source == source.lower() for source in seen)

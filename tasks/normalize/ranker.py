@@ -11,7 +11,7 @@ from etils import epy
 
 from glossax.messages import note
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone, word_table
 from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo
@@ -23,11 +23,10 @@ from glossax.tasks.normalize.normalization import Normalization, Seen, count_rep
 from glossax.tasks.task import Request, softmax, summed_cross_entropy
 from glossax.text.composing import composed
 from glossax.text.formats.lexnorm import Post
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
-    from glossax.models import encoder
     from glossax.tasks.normalize import ranker_network
 
 _PIECES = 3  # a candidate is represented by the mean embedding of its first pieces, up to this many
@@ -53,14 +52,14 @@ class Ranker(Normalization):
 
     piece_arrays: ClassVar[tuple[str, ...]] = ("ids", "candidate_ids")
 
-    def top(self, config: EncoderConfig) -> "ranker_network.Top":
+    def top(self, config: Backbone) -> "ranker_network.Top":
         return ranker_network.Top(config, self.dropout)
 
-    def top_inputs(self, config: EncoderConfig) -> Arrays:
+    def top_inputs(self, config: Backbone) -> Arrays:
         blank = {name: values[None] for name, values in self._blank(1).items()}
         return blank | {"word_table": np.zeros((1, config.width), np.float32)}
 
-    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Post], tokenizer: Inputs) -> Self:
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {_BIGRAMS: dict(sorted(_count_bigrams(examples).items()))})
 
@@ -74,7 +73,7 @@ class Ranker(Normalization):
             tables[_BIGRAMS] = dict(sorted(counts.items()))
         return grown.but(tables=tables)
 
-    def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Post], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         by_word: list[Arrays] = [{} for _ in examples]
         noisy = missed = 0
         earlier = self._seen_before(examples)
@@ -93,8 +92,8 @@ class Ranker(Normalization):
         note(f"no loss for {missed:,} of the {noisy:,} noisy training words, whose normal form is not a candidate")
         return [segment for segment, _ in self.cuts(examples, by_word, tokenizer, row_length)]
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        logits = self.logits(config, params, {**batch, "word_table": encoder.word_table(params["encoder"])})
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
+        logits = self.logits(config, params, {**batch, "word_table": word_table(params["encoder"])})
         return {"gold_choices": summed_cross_entropy(logits["choices"], batch["gold_choices"])}
 
     def predict(self, runner: Runner, examples: Sequence[Post], request: Request) -> list[Post]:
@@ -130,7 +129,7 @@ class Ranker(Normalization):
         return {source: dict(counts) for source, counts in before.items() if counts}
 
     def _describe(
-        self, posts: Sequence[Post], proposer: Proposer, pair_counts: Mapping[str, int], tokenizer: Tokenizer
+        self, posts: Sequence[Post], proposer: Proposer, pair_counts: Mapping[str, int], tokenizer: Inputs
     ) -> list[tuple[Arrays, list[list[str]]]]:
         """Returns (arrays, candidates) for each post.
 

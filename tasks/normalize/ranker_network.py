@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
-from glossax.models.encoder import Dense
+from glossax.models.backbone import Backbone, word_table
+from glossax.models.layers import dense
 from glossax.models.layers.attention import MASKED_LOGIT
+from glossax.models.layers.dense import Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.tasks import task
 
@@ -16,7 +16,7 @@ _WIDTH, _MEANING_WIDTH = 128, 32
 
 
 class Top(nn.Module):
-    config: EncoderConfig
+    config: Backbone
     dropout: float
 
     @nn.compact
@@ -27,8 +27,8 @@ class Top(nn.Module):
         meanings = jnp.sum(batch["word_table"][batch["candidate_ids"]] * shares[..., None], axis=-2)
         meanings = nn.LayerNorm(use_bias=False, use_scale=False)(meanings)
 
-        context = encoder.dense(self.config, 2 * _MEANING_WIDTH, "context")(states)[..., None, :]
-        meaning = encoder.dense(self.config, _MEANING_WIDTH, "meaning")(meanings)
+        context = dense.dense(self.config, 2 * _MEANING_WIDTH, "context")(states)[..., None, :]
+        meaning = dense.dense(self.config, _MEANING_WIDTH, "meaning")(meanings)
         fit = context[..., :_MEANING_WIDTH] * meaning + context[..., _MEANING_WIDTH:]
         hidden = nn.gelu(Dense(_WIDTH, "float32", name="hidden")(jnp.concatenate([features, fit], axis=-1)))
         hidden += nn.gelu(Dense(_WIDTH, "float32", name="second")(hidden))
@@ -37,4 +37,4 @@ class Top(nn.Module):
 
 
 def scores(top: Top, params: Params, batch: Batch) -> dict[str, Array]:
-    return task.apply(top, params["head"], {**batch, "word_table": encoder.word_table(params["encoder"])})
+    return task.apply(top, params["head"], {**batch, "word_table": word_table(params["encoder"])})

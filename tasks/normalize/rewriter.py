@@ -16,23 +16,23 @@ from etils import epy
 
 from glossax.messages import UserError, note, plural
 from glossax.models.arrays import Array, Batch, Params
+from glossax.models.backbone import Backbone, word_table
 from glossax.models.config import EncoderConfig
 from glossax.models.engine import Graph, Network
 from glossax.models.inference import Runner
-from glossax.models.model import Labels, Model
-from glossax.models.portable import MLM
+from glossax.models.model import MLM, Labels, Model
 from glossax.tasks.normalize.normalization import Normalization, is_copied
 from glossax.tasks.normalize.piece_alignment import Speller
 from glossax.tasks.task import Request, StepInfo, TrainingScope, softmax, summed_cross_entropy
 from glossax.text import packing
 from glossax.text.formats.lexnorm import Post
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import subwords
 
 with epy.lazy_imports():
     import jax.numpy as jnp
 
-    from glossax.models import encoder
     from glossax.tasks.normalize import rewriter_network
 
 _MAX_MASKS = 15  # the most masks that can be inserted after one piece
@@ -54,7 +54,11 @@ class Rewriter(Normalization):
     def trains(self) -> TrainingScope:
         return TrainingScope.ALL
 
-    def fit(self, examples: Sequence[Post], tokenizer: Tokenizer) -> Self:
+    def refusal(self, config: Backbone) -> str | None:
+        is_plain = isinstance(config, EncoderConfig) and config.has_word_table and config.table_width == config.width
+        return None if is_plain and config.noun == "an encoder" else "a masked language model of subwords"
+
+    def fit(self, examples: Sequence[Post], tokenizer: Inputs) -> Self:
         if tokenizer.script:
             raise UserError(f"{self.name} writes in the model's pieces, so it cannot undo a transliteration")
         fitted = super().fit(examples, tokenizer)
@@ -63,23 +67,23 @@ class Rewriter(Normalization):
     def learn_labels(self, examples: Sequence[Post]) -> Labels:
         return super().learn_labels(examples) | {"counts": [str(count) for count in range(_MAX_MASKS + 1)]}
 
-    def top(self, config: EncoderConfig) -> "rewriter_network.Top":
+    def top(self, config: Backbone) -> "rewriter_network.Top":
         return rewriter_network.Top(config, _MAX_MASKS + 1)
 
-    def top_inputs(self, config: EncoderConfig) -> Arrays:
+    def top_inputs(self, config: Backbone) -> Arrays:
         return {"word_table": np.zeros((config.vocab_size, config.width), np.float32)}
 
     def start_from(self, model: Model, head: Params) -> Params:
         if model.task != MLM:
             note("the model has no language model head to start from, so this system will learn little")
-        table = encoder.word_table(model.params["encoder"])
+        table = word_table(model.params["encoder"])
         space = np.random.default_rng(0).normal(table.mean(0), table.std(0))[None].astype(np.float32)
         return head | {"space": space, MLM: model.params["head"] if model.task == MLM else head[MLM]}
 
-    def head_flops(self, config: EncoderConfig, row_length: int) -> float:
+    def head_flops(self, config: Backbone, row_length: int) -> float:
         return 6 * config.width * (config.width + config.vocab_size)
 
-    def encode(self, examples: Sequence[Post], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Post], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         """Returns the training segments.
 
         A post that needs masks is encoded twice: without them, to learn how many to insert, and with them, to learn the
@@ -136,8 +140,8 @@ class Rewriter(Normalization):
             row |= {name: np.where(row["is_noisy"] == 1, row[name], IGNORE) for name in ("gold_pieces", "gold_counts")}
         return row
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        logits = self.logits(config, params, {**batch, "word_table": encoder.word_table(params["encoder"])})
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
+        logits = self.logits(config, params, {**batch, "word_table": word_table(params["encoder"])})
         pieces = jnp.where(batch["gold_pieces"] == _SPACE, config.vocab_size, batch["gold_pieces"])
         return {
             "gold_pieces": summed_cross_entropy(logits["pieces"], pieces),
@@ -186,18 +190,20 @@ class Rewriter(Normalization):
         model = runner.model
 
         def network() -> Network:
-            forbidden = np.setdiff1d(np.arange(model.config.vocab_size), model.tokenizer.ordinary_ids())
+            forbidden = np.setdiff1d(
+                np.arange(model.config.vocab_size), subwords(model.tokenizer, self.name).ordinary_ids()
+            )
             return Network(rewriter_network.choices, (self.top(model.config), tuple(forbidden.tolist())))
 
         return runner.run_each(Graph("rewriter", outputs, network), {"states": np.vstack([own[1:] for own in states])})
 
-    def _align(self, ids: list[int], source: str, target: str, tokenizer: Tokenizer) -> list[list[int]] | None:
+    def _align(self, ids: list[int], source: str, target: str, tokenizer: Inputs) -> list[list[int]] | None:
         if target == source:
             return [[id_] for id_ in ids]
         aligned = _speller(tokenizer).align(ids, target, self.options["alignment"] == "parallel")
         return aligned if aligned and max(map(len, aligned)) <= _MAX_MASKS + 1 else None
 
-    def _pieces(self, examples: Sequence[Post], tokenizer: Tokenizer) -> list[list[_Word]]:
+    def _pieces(self, examples: Sequence[Post], tokenizer: Inputs) -> list[list[_Word]]:
         """Returns the pieces of each post's words. A word that has an unknown piece is also marked to be copied."""
         sentences = [list(self.words(post)) for post in examples]
         if self.tables["ignores_case"]:

@@ -6,17 +6,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone, word_table
+from glossax.models.layers import dense
 from glossax.models.layers.attention import MASKED_LOGIT
-from glossax.models.portable import MLM
+from glossax.models.model import MLM
 from glossax.tasks import task
 from glossax.tasks.pretraining.mlm import MlmHead
 
 
 class Top(nn.Module):
-    config: EncoderConfig
+    config: Backbone
     count_classes: int
 
     @nn.compact
@@ -28,7 +28,7 @@ class Top(nn.Module):
         states, table = batch["states"], batch["word_table"]
         space = self.param("space", nn.initializers.zeros, (1, self.config.width))
         pieces = MlmHead(self.config, name=MLM)(states.reshape(-1, self.config.width), table, space)
-        counts = encoder.dense(self.config, self.count_classes, "counter")(states).astype(jnp.float32)
+        counts = dense.dense(self.config, self.count_classes, "counter")(states).astype(jnp.float32)
         return {"pieces": pieces.reshape(*states.shape[:-1], -1), "counts": counts}
 
 
@@ -38,7 +38,7 @@ def choices(setting: tuple[Top, tuple[int, ...]], params: Params, batch: Batch) 
     `setting` has the ids that may not be chosen.
     """
     top, forbidden = setting
-    logits = task.apply(top, params["head"], {**batch, "word_table": encoder.word_table(params["encoder"])})
+    logits = task.apply(top, params["head"], {**batch, "word_table": word_table(params["encoder"])})
     pieces = jnp.where(np.isin(np.arange(top.config.vocab_size + 1), forbidden), MASKED_LOGIT, logits["pieces"])
     probability = jnp.exp(pieces.max(-1) - jax.nn.logsumexp(pieces, axis=-1))
     return {"counts": logits["counts"], "best": pieces.argmax(-1), "probability": probability}

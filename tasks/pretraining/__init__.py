@@ -1,1 +1,1 @@
-"""The losses of pretraining."""
+"""The objectives of pretraining, and its further losses on parallel text."""

@@ -7,15 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.layers.attention import MASKED_LOGIT
 from glossax.models.layers.products import precision
 from glossax.tasks.task import StepInfo, summed_cross_entropy
 from glossax.text import packing
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, UNDIVIDED, Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 _TEMPERATURE = 0.05
 _SHORTEST_PAIR = 6  # two pieces, and four boundary pieces
@@ -23,7 +22,7 @@ _SHORTEST_PAIR = 6  # two pieces, and four boundary pieces
 Pair = tuple[Arrays, Arrays]  # each side has `ids`, and the `word_starts` that masking needs
 
 
-def encode(pairs: Sequence[tuple[str, str]], tokenizer: Tokenizer, row_length: int) -> list[Pair]:
+def encode(pairs: Sequence[tuple[str, str]], tokenizer: Inputs, row_length: int) -> list[Pair]:
     """Tokenises sentence pairs. A pair that exceeds a row becomes several, whose windows advance together."""
     encoded = []
     for pieces in zip(*(tokenizer.encode_text(side) for side in zip(*pairs, strict=True)), strict=True):
@@ -35,7 +34,7 @@ def encode(pairs: Sequence[tuple[str, str]], tokenizer: Tokenizer, row_length: i
     return encoded
 
 
-def translation_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arrays]:
+def translation_segments(pairs: Sequence[Pair], tokenizer: Inputs) -> list[Arrays]:
     """Joins each pair into one text, so that translations help predict masked words (Lample and Conneau 2019)."""
     segments = []
     for index, pair in enumerate(pairs):
@@ -46,11 +45,11 @@ def translation_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Ar
     return segments
 
 
-def alignment_segments(pairs: Sequence[Pair], tokenizer: Tokenizer) -> list[Arrays]:
+def alignment_segments(pairs: Sequence[Pair], tokenizer: Inputs) -> list[Arrays]:
     """Returns each pair as one segment, so that it is packed into one row. `Alignment.finish_row` splits it again."""
     segments = []
     for pair in pairs:
-        ids = [packing.bounded(side["ids"], tokenizer.cls_id, tokenizer.sep_id) for side in pair]
+        ids = [tokenizer.bounded(side["ids"]) for side in pair]
         segments.append(
             {
                 "ids": np.concatenate(ids),
@@ -77,8 +76,8 @@ class Alignment:
             **packing.pad({"gold_pairs": pairs}, len(row["ids"]) // _SHORTEST_PAIR),
         }
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
+        states = config.states(params["encoder"], batch)[-1]
         numbers = 1 + jnp.arange(2 * batch["gold_pairs"].shape[1])
         members = (batch["segments"][:, None, :] == numbers[:, None]) * batch["counted"][:, None, :]
         exactness = precision(config.dtype)

@@ -10,12 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.tasks.task import StepInfo, in_row
-from glossax.text import packing
 from glossax.text.packing import IGNORE, Arrays
 
 Words = Sequence[str]
@@ -31,7 +29,7 @@ def segments(
     found = []
     for number, vectors in zip(kept, initial.word_vectors([pairs[n][0] for n in kept]), strict=True):
         source, target = sources[number], targets[number]
-        ids = [packing.bounded(side.ids, tokenizer.cls_id, tokenizer.sep_id) for side in (source, target)]
+        ids = [tokenizer.bounded(side.ids) for side in (source, target)]
         length, (left, right) = sum(map(len, ids)), np.array(sorted(links[number])).T
         segment = {
             "ids": np.concatenate(ids),
@@ -57,8 +55,8 @@ class WordAlignment:
         sentences = np.maximum(2 * row["segments"] - 1 + row["sides"], 0)
         return row | {"segments": sentences, "positions": row["places"], "pair_positions": row["positions"]}
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
-        states = encoder.hidden_states(config, params["encoder"], batch)[-1].astype(jnp.float32)
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
+        states = config.states(params["encoder"], batch)[-1].astype(jnp.float32)
         linked = in_row({"positions": batch["pair_positions"]}, jnp.maximum(batch["gold_links"], 0))
         wanted = {"gold_links": jnp.take_along_axis(states, linked[..., None], 1), "gold_anchors": batch["anchors"]}
         return {

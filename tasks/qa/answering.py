@@ -14,11 +14,12 @@ from etils import epy
 
 from glossax.messages import UserError, note, plural
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.engine import Graph, Network
+from glossax.models.families.family import FOR_ANSWERS
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels
-from glossax.models.portable import ENDS, FOR_ANSWERS
+from glossax.models.portable import ENDS
 from glossax.tasks import task
 from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import shortened
@@ -30,10 +31,10 @@ from glossax.text.formats import catalogue, squad
 from glossax.text.formats.layout import Use
 from glossax.text.formats.squad import Answer, Question
 from glossax.text.formats.tables import cells, opening
+from glossax.text.inputs.inputs import UNSPACED, Inputs, Located
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.scripts import questions
 from glossax.text.scripts.transliteration import Transliteration
-from glossax.text.subwords.tokenizer import UNSPACED, Located, Tokenizer
 
 with epy.lazy_imports():
     import jax
@@ -135,7 +136,7 @@ class Answering(Task[Question]):
             raise UserError(f"{examples[0].place}: neither this question nor any other has an answer to train on")
         return {}
 
-    def fit(self, examples: Sequence[Question], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Question], tokenizer: Inputs) -> Self:
         examples = [question.composed() for question in examples]
         answers = tokenizer.locate([question.answers[0].text for question in examples if question.answers])
         longest = int(np.percentile([0, *(len(answer.ids) for answer in answers)], 99))
@@ -153,7 +154,7 @@ class Answering(Task[Question]):
         """
         return self.but(tables={name: max(own, earlier.tables.get(name, own)) for name, own in self.tables.items()})
 
-    def encode(self, examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Question], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         segments, unusable = [], []
         for question, (context, views) in zip(examples, views_of(examples, tokenizer, row_length), strict=True):
             span = covering_pieces(context, question.answers[0]) if question.answers else None
@@ -163,10 +164,10 @@ class Answering(Task[Question]):
                 continue
             for view, has_answer in zip(views, holds, strict=True):
                 segment = dict(view.segment)
-                segment["can_end"] = np.zeros_like(segment["ids"])
+                segment["can_end"] = np.zeros_like(segment["types"])
                 segment["can_end"][0] = segment["can_end"][view.context] = 1
                 for name, piece in zip(("gold_starts", "gold_ends"), span or (0, 0), strict=True):
-                    segment[name] = np.full_like(segment["ids"], IGNORE)
+                    segment[name] = np.full_like(segment["types"], IGNORE)
                     segment[name][view.context.start + piece - view.window.start if has_answer else 0] = 1
                 segments.append(segment)
         if unusable:
@@ -176,10 +177,10 @@ class Answering(Task[Question]):
             )
         return segments
 
-    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+    def init_head(self, config: Backbone, key: Array) -> Params:
         return task.init(network.Ends(config), key, np.zeros((1, config.width), np.float32))
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         logits = network.end_logits(config, params, batch)[ENDS]
         openings = in_row(batch, 0)
         competitors = (openings[:, :, None] == openings[:, None, :]) & (batch["can_end"][:, None, :] == 1)
@@ -295,7 +296,7 @@ class Answering(Task[Question]):
         ]
 
 
-def views_of(examples: Sequence[Question], tokenizer: Tokenizer, row_length: int) -> list[tuple[Located, list[View]]]:
+def views_of(examples: Sequence[Question], tokenizer: Inputs, row_length: int) -> list[tuple[Located, list[View]]]:
     """Returns, for each question, the pieces of its context and a view for each window of that context."""
     texts = list(dict.fromkeys(question.context for question in examples))
     contexts = dict(zip(texts, tokenizer.locate(texts), strict=True))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import regex
 
 from glossax.text.composing import lowered
-from glossax.text.subwords.tokenizer import UNSPACED
+from glossax.text.inputs.inputs import UNSPACED
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = regex.compile(r"\b(a|an|the)\b")

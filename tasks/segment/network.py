@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from glossax.models.arrays import Batch
-from glossax.models.encoder import Dense
+from glossax.models.layers.dense import Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.lstm import BiLstm
 from glossax.tasks.segment.characters import BIGRAM_BUCKETS, CUES, UNKNOWN

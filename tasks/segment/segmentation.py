@@ -14,7 +14,7 @@ import regex
 from etils import epy
 
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Labels
 from glossax.tasks import task
@@ -28,12 +28,12 @@ from glossax.text import conllu, packing, plain, running, wrapping
 from glossax.text.composing import composed
 from glossax.text.conllu import Sentence
 from glossax.text.formats.tables import cells
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.private import is_private
 from glossax.text.sentence_ends import FALSE_ENDS
 from glossax.text.splitter import Splitter
 from glossax.text.splitting import Token
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     from glossax.tasks.segment import network
@@ -109,7 +109,7 @@ class Segmentation(Task[Passage]):
             "edits": sorted({*edits.USUAL, *(edit for edit, count in found.items() if count > 1)}),
         }
 
-    def fit(self, examples: Sequence[Passage], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Passage], tokenizer: Inputs) -> Self:
         single: set[str] = set()
         readings: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
         for token in _tokens(examples):
@@ -131,7 +131,7 @@ class Segmentation(Task[Passage]):
     def grow(self, earlier: HeadInfo, examples: Sequence[Passage]) -> None:
         """A segmenter trains in minutes, and so always starts afresh."""
 
-    def encode(self, examples: Sequence[Passage], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Passage], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         sentences = [list(tokens) for passage in examples for tokens in passage.tokens]
         counts = Counter(lower(_plain(token.form)) for token in _tokens(examples))
         lexicon = Lexicon([*self.tables["tokens"], *self.tables["multiword"]])
@@ -146,11 +146,11 @@ class Segmentation(Task[Passage]):
                 segments += [{name: own[a:b] for name, own in whole.items()} for a, b in itertools.pairwise(edges)]
         return rng.sample(segments, min(len(segments), _MOST_CHARACTERS // row_length))
 
-    def init_head(self, config: EncoderConfig, key: Array) -> Params:
+    def init_head(self, config: Backbone, key: Array) -> Params:
         inputs = characters.arrays(Characters("a"), {}, Lexicon(()))
         return task.init(self._network, key, packing.stack_rows([packing.fill_row([inputs], 2)], 1))
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         """Every target counts as much as any other, however rare its kind."""
         logits = task.apply(self._network, params["head"], batch)
         targets = {"cuts": batch["gold_cuts"], "ends": batch["ends"], "edits": batch["edits"]}

@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
+from glossax.models.layers import dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.portable import TAGGER, TAGS
 
@@ -18,7 +18,7 @@ class Transitions(nn.Module):
 
 
 class Top(nn.Module):
-    config: EncoderConfig
+    config: Backbone
     tag_count: int
     has_crf: bool
     dropout: float
@@ -26,9 +26,9 @@ class Top(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch) -> dict[str, Array]:
-        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
+        states = dense.transform(self.config, batch["states"]) if self.transforms else batch["states"]
         states = Dropout(self.dropout, name="drop")(states, batch.get("seeds"))
-        logits = {TAGS: encoder.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
+        logits = {TAGS: dense.dense(self.config, self.tag_count, TAGGER)(states).astype(jnp.float32)}
         return logits | {"transitions": Transitions(name="crf")(self.tag_count)} if self.has_crf else logits
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from glossax.messages import UserError, plural
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.model import Labels
 from glossax.models.portable import TAGS
 from glossax.tasks.comparing import check_same_words, percent, precision_recall_f1
@@ -18,8 +18,8 @@ from glossax.tasks.tagging.taggers import Tagger
 from glossax.tasks.task import Comparison, Request, Scores, softmax, warn_of_unseen
 from glossax.text.conllu import BLANK
 from glossax.text.formats.words.tagged import Tagged
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,11 +42,11 @@ class Tagging(Tagger):
             )
         return {TAGS: labels}
 
-    def encode(self, examples: Sequence[Tagged], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Tagged], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         gold = [{"gold_tags": self.targets(sentence)} for sentence in examples]
         return [cut.segment for cut in self.cuts(examples, gold, tokenizer, row_length)]
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         logits = self.logits(config, params, batch)[TAGS]
         return {"gold_tags": self.word_loss(TAGS, logits, batch)}
 

@@ -11,8 +11,9 @@ from etils import epy
 
 from glossax.configs.keys.words import LINEAR
 from glossax.messages import UserError
-from glossax.models.config import EncoderConfig
-from glossax.models.portable import FOR_WORDS, TAGS
+from glossax.models.backbone import Backbone
+from glossax.models.families.family import FOR_WORDS
+from glossax.models.portable import TAGS
 from glossax.tasks.calibration import Claim
 from glossax.tasks.task import Request, note_unannotated
 from glossax.tasks.words import WordTask
@@ -24,8 +25,8 @@ from glossax.text.formats.tables import opening
 from glossax.text.formats.words.conllu_tags import ConlluTags
 from glossax.text.formats.words.tagged import Tagged
 from glossax.text.formats.words.text_spans import TextSpans
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     from glossax.tasks.tagging import network
@@ -74,11 +75,11 @@ class Tagger(WordTask[Tagged]):
     def word_fields(self, example: Tagged) -> dict[str, Sequence[Any]]:
         return {"tag": example.tags, "confidence": example.confidences}
 
-    def fit(self, examples: Sequence[Tagged], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Tagged], tokenizer: Inputs) -> Self:
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {"columns": catalogue.column_names(examples)})
 
-    def top(self, config: EncoderConfig) -> "network.Top":
+    def top(self, config: Backbone) -> "network.Top":
         return network.Top(
             config, len(self.labels[TAGS]), bool(self.options.get("crf")), self.dropout, self.transforms(config)
         )

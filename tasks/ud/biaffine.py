@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models.encoder import Dense
+from glossax.models.layers.dense import Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.products import precision
 

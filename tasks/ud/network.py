@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from glossax.models import encoder
 from glossax.models.arrays import Batch
-from glossax.models.config import EncoderConfig
-from glossax.models.encoder import Dense
+from glossax.models.backbone import Backbone
+from glossax.models.layers import dense
+from glossax.models.layers.dense import Dense
 from glossax.models.layers.dropout import Dropout
 from glossax.models.layers.lstm import BiLstm
 from glossax.models.layers.products import precision
@@ -25,7 +25,7 @@ _TAG_SCALE = 3  # probabilities are small beside the other inputs of the parser
 
 
 class Top(nn.Module):
-    config: EncoderConfig
+    config: Backbone
     class_counts: tuple[tuple[str, int], ...]  # the name and number of classes of each linear layer
     relation_count: int  # 0 for no parser
     dropout: float
@@ -45,7 +45,7 @@ class Top(nn.Module):
         seeds = batch.get("seeds")
         if "parser_states" in batch:
             return self._parsed(batch["parser_states"], batch)
-        states = encoder.transform(self.config, batch["states"]) if self.transforms else batch["states"]
+        states = dense.transform(self.config, batch["states"]) if self.transforms else batch["states"]
         states = Dropout(self.dropout, name="drop")(states, seeds)
         logits = {
             name: self._linear(count, TAGGER if name == TAGS else name, states) for name, count in self.class_counts
@@ -72,7 +72,7 @@ class Top(nn.Module):
         }
 
     def _linear(self, count: int, name: str, states: Array) -> Array:
-        return encoder.dense(self.config, count, name)(states).astype(jnp.float32)
+        return dense.dense(self.config, count, name)(states).astype(jnp.float32)
 
     def _by_feature(self, states: Array) -> Array:
         """Returns the sum of the scores of each class's features, so that a rare class learns from similar ones."""

@@ -16,8 +16,8 @@ from glossax.tasks.task import Scores
 from glossax.tasks.ud.treebank import Treebank
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,12 +33,12 @@ class Probe(Treebank):
     def is_control(self) -> bool:
         return bool(self.options.get("control"))
 
-    def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Sentence], tokenizer: Inputs) -> Self:
         fitted = super().fit(examples, tokenizer)
         counts = Counter(composed(tag) for sentence in examples for tag in sentence.column("upos") if tag != BLANK)
         return fitted.but(tables=fitted.tables | {"tag_counts": dict(sorted(counts.items()))})
 
-    def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Sentence], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         return super().encode(self.answers(examples), tokenizer, row_length)
 
     def score(self, gold: Sequence[Sentence], system: Sequence[Sentence]) -> Scores:

@@ -14,9 +14,10 @@ from glossax import limits
 from glossax.configs.keys.words import LINEAR
 from glossax.messages import LimitError, UserError, note, plural, warn
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
+from glossax.models.families.family import FOR_WORDS
 from glossax.models.model import HeadInfo, Labels
-from glossax.models.portable import FOR_WORDS, TAGS
+from glossax.models.portable import TAGS
 from glossax.tasks import growing, soft_targets
 from glossax.tasks.calibration import Claim
 from glossax.tasks.comparing import check_same_words
@@ -38,9 +39,9 @@ from glossax.tasks.words import WordTask
 from glossax.text import conllu, plain
 from glossax.text.composing import composed
 from glossax.text.conllu import BLANK, Sentence
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
 from glossax.text.splitting import Token
-from glossax.text.subwords.tokenizer import Tokenizer
 
 with epy.lazy_imports():
     import jax.numpy as jnp
@@ -145,7 +146,7 @@ class Treebank(WordTask[Sentence]):
             labels["root_only_relations"] = sorted(at_root - elsewhere)
         return labels
 
-    def fit(self, examples: Sequence[Sentence], tokenizer: Tokenizer) -> Self:
+    def fit(self, examples: Sequence[Sentence], tokenizer: Inputs) -> Self:
         fitted = super().fit(examples, tokenizer)
         return fitted.but(tables=fitted.tables | {"lexicon": morphology.count_classes(examples, self.labels)})
 
@@ -172,7 +173,7 @@ class Treebank(WordTask[Sentence]):
         share = morphology.known_share(earlier.tables.get("lexicon", {}), examples)
         return share is None or share >= _SAME_LANGUAGE
 
-    def encode(self, examples: Sequence[Sentence], tokenizer: Tokenizer, row_length: int) -> list[Arrays]:
+    def encode(self, examples: Sequence[Sentence], tokenizer: Inputs, row_length: int) -> list[Arrays]:
         segments = []
         for segment, places in self.cuts(examples, self._gold(examples), tokenizer, row_length):
             if self.parses:
@@ -200,14 +201,14 @@ class Treebank(WordTask[Sentence]):
             row = self.subtrees.exchanged(row, self._exchange_rate, rng)
         return super().finish_row(row, rng, step_info)
 
-    def top(self, config: EncoderConfig) -> "network.Top":
+    def top(self, config: Backbone) -> "network.Top":
         counts = tuple((name, len(self.labels[name])) for name in (TAGS, *morphology.COLUMNS) if name in self.labels)
         relations = len(self.labels.get("relations", ()))
         lstm_width = self.options["width"] if self.joins_features else 0
         sets = self._feature_sets if self.joins_features else ()
         return network.Top(config, counts, relations, self.dropout, self.transforms(config), lstm_width, sets)
 
-    def losses(self, config: EncoderConfig, params: Params, batch: Batch) -> dict[str, Array]:
+    def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         batch = dict(batch)
         if self.parses:
             batch["heads"] = jnp.maximum(batch["gold_heads"], 0)

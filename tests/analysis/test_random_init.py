@@ -6,14 +6,13 @@ from flax.traverse_util import flatten_dict
 from glossax import UserError
 from glossax.analysis.random_init import redraw
 from glossax.models.config import EncoderConfig
-from glossax.models.encoder import encoder_shapes
 from glossax.workflows.settings import layer_numbers
 
 CONFIG = EncoderConfig(vocab_size=9, width=32, layers=12, heads=2, mlp_width=64, position_count=4, type_count=1)
 
 
 def test_exactly_the_chosen_layers_are_drawn_afresh_as_bert_draws_them():
-    params = jax.tree.map(lambda leaf: np.full(leaf.shape, 7.0), encoder_shapes(CONFIG))
+    params = jax.tree.map(lambda leaf: np.full(leaf.shape, 7.0), CONFIG.shapes())
     new = flatten_dict(redraw(CONFIG, params, layer_numbers("1-2+11", "layers", 1, 12), jax.random.key(0)))
     assert new.keys() == flatten_dict(params).keys()
     for path, values in new.items():

@@ -4,7 +4,6 @@ import glossax
 from glossax.configs import PRESETS, common, keys
 from glossax.configs.keys.key import POSITIVE, Affects, Key, Kind
 from glossax.messages import UserError
-from glossax.models.model import ARCHITECTURES
 from glossax.studies.adapt import recipe
 from glossax.tpu import bundle
 from glossax.workflows import settings
@@ -30,10 +29,6 @@ def test_each_default_has_its_type_and_passes_its_check():
         if key.default is not None:
             assert type(key.default) is key.type, key.name
             assert key.check is None or key.check.accepts(key.default), key.name
-
-
-def test_the_architectures_that_may_be_asked_for_are_those_that_can_be_built():
-    assert keys.find("architecture").check.wanted == " or ".join(ARCHITECTURES)
 
 
 def test_only_keys_that_leave_the_result_alone_may_change_on_resuming():

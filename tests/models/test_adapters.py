@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from glossax.models.backbone import Backbone
 from glossax.models.editing import adapters, surgery
-from glossax.models.encoder import hidden_states
-from glossax.models.model import ARCHITECTURES, new_model
+from glossax.models.model import new_model
 from glossax.text import packing
 from glossax.text.subwords import resizing
 from glossax.train.trainable import TrainableWeights
@@ -13,7 +13,7 @@ from glossax.train.trainable import TrainableWeights
 TEXT = "The boat leaves the harbour at noon."
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES)
+@pytest.fixture(scope="module", params=["camembert", "modernbert"])
 def model(request, tokenizer):
     return new_model("tiny", tokenizer, 32, jax.random.key(0), request.param)
 
@@ -21,7 +21,7 @@ def model(request, tokenizer):
 def states(model, params=None):
     batch = packing.stack_rows([packing.fill_row([{"ids": model.tokenizer.encode_text([TEXT])[0].ids}], 32)], 1)
     encoder = (params or model.params)["encoder"]
-    return np.array(jax.jit(hidden_states, static_argnums=0)(model.config, encoder, batch))[:, batch["segments"] > 0]
+    return np.array(jax.jit(Backbone.states, static_argnums=0)(model.config, encoder, batch))[:, batch["segments"] > 0]
 
 
 def test_new_adapters_leave_the_outputs_unchanged(model):

@@ -8,7 +8,9 @@ import pytest
 
 from glossax.devices import sharding
 from glossax.models.layers import attention
+from glossax.models.layers.attention import Sight
 
+SIGHTS = [Sight(), Sight(reach=64), Sight(causal=True)]
 SEGMENTS = np.array([[1] * 100 + [2] * 150 + [0] * 6, [1] * 256], np.int32)
 
 
@@ -25,23 +27,25 @@ def outputs_and_gradients(attend, dtype):
         return np.asarray(both(*inputs))
 
 
-def assert_matches_xla(kernel, reach, dtype, tolerance):
-    expected = outputs_and_gradients(functools.partial(attention.xla, reach=reach, drop=lambda x: x), "float32")
+def assert_matches_xla(kernel, sight, dtype, tolerance):
+    expected = outputs_and_gradients(
+        lambda *x: attention.xla(*x[:3], attention.visible(x[3], sight), lambda y: y), "float32"
+    )
     np.testing.assert_allclose(
-        outputs_and_gradients(functools.partial(kernel, reach=reach), dtype), expected, 0, tolerance
+        outputs_and_gradients(functools.partial(kernel, sight=sight), dtype), expected, 0, tolerance
     )
 
 
-@pytest.mark.parametrize("reach", [None, 64])
-def test_splash_matches_xla_when_interpreted(reach):
-    assert_matches_xla(functools.partial(attention.splash, interpret=True), reach, "float32", 2e-4)
+@pytest.mark.parametrize("sight", SIGHTS)
+def test_splash_matches_xla_when_interpreted(sight):
+    assert_matches_xla(functools.partial(attention.splash, interpret=True), sight, "float32", 2e-4)
 
 
-@pytest.mark.parametrize("reach", [None, 64])
-def test_what_cudnn_is_asked_for_matches_xla(reach, monkeypatch):
+@pytest.mark.parametrize("sight", SIGHTS)
+def test_what_cudnn_is_asked_for_matches_xla(sight, monkeypatch):
     attend = jax.nn.dot_product_attention
     monkeypatch.setattr(jax.nn, "dot_product_attention", lambda *x, mask, implementation: attend(*x, mask=mask))
-    assert_matches_xla(attention.cudnn, reach, "float32", 2e-4 if jax.default_backend() == "cpu" else 0.1)
+    assert_matches_xla(attention.cudnn, sight, "float32", 2e-4 if jax.default_backend() == "cpu" else 0.1)
 
 
 @pytest.mark.parametrize(("heads", "own_heads"), [(12, 3), (6, 6)])
@@ -55,15 +59,15 @@ def test_each_device_calls_cudnn_for_its_own_rows_even_if_the_heads_do_not_divid
     monkeypatch.setattr(jax.nn, "dot_product_attention", kernel)
     x, segments = np.zeros((4, 16, heads, 8), np.float32), np.ones((4, 16), np.int32)
     with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((2, 1, 4), ("data", "fsdp", "tensor"))):
-        assert jax.eval_shape(functools.partial(attention.cudnn, reach=None), x, x, x, segments).shape == x.shape
+        assert jax.eval_shape(functools.partial(attention.cudnn, sight=Sight()), x, x, x, segments).shape == x.shape
     assert shapes == [((2, 16, own_heads, 8), (2, 1, 16, 16))]
 
 
-@pytest.mark.parametrize("reach", [None, 64])
-def test_the_kernel_of_this_accelerator_matches_xla(reach):
+@pytest.mark.parametrize("sight", SIGHTS)
+def test_the_kernel_of_this_accelerator_matches_xla(sight):
     if not (kernel := attention.fused_kernel(jax.devices()[0], "bfloat16", 256, 64)):
         pytest.skip("there is no accelerator with a fused kernel")
-    assert_matches_xla(attention.splash if kernel == attention.SPLASH else attention.cudnn, reach, "bfloat16", 0.1)
+    assert_matches_xla(attention.splash if kernel == attention.SPLASH else attention.cudnn, sight, "bfloat16", 0.1)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from glossax.models.config import EncoderConfig
-from glossax.models.encoder import Encoder, init_encoder
+from glossax.models.encoder import Encoder
 from glossax.models.layers.dropout import Dropout
 from glossax.text import packing
 
@@ -27,7 +27,7 @@ BATCH = packing.stack_rows([packing.fill_row(SEGMENTS, 16)], 2)
 
 @pytest.fixture(scope="module")
 def params():
-    return init_encoder(CONFIG, jax.random.key(0))
+    return CONFIG.init(jax.random.key(0))
 
 
 def last_state(params, batch, config=CONFIG):

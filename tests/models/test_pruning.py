@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from glossax.models import encoder, huggingface
+from glossax.models import huggingface
 from glossax.models.editing import pruning
 from glossax.models.model import new_model
 
@@ -12,7 +12,7 @@ BATCH = {
     "positions": np.tile(np.arange(6), (2, 1)),
 }
 
-last_states = jax.jit(lambda config, params: encoder.hidden_states(config, params, BATCH)[-1], static_argnums=0)
+last_states = jax.jit(lambda config, params: config.states(params, BATCH)[-1], static_argnums=0)
 
 
 @pytest.mark.parametrize("architecture", ["camembert", "modernbert"])

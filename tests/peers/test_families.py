@@ -1,19 +1,17 @@
 """Small random models of each family, against transformers."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors.numpy import load_file
 
 import glossax
 from glossax.models import huggingface
 from glossax.models.encoder import Encoder
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
+from tests.peers.gradients import assert_same_gradients
 from tests.samples import finetune_command, load_uncalibrated
 
 BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
@@ -24,6 +22,20 @@ CONFIGS = {
     "camembert": BERT | {"hidden_act": "relu"},
     "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48},
     "modernbert": BERT | {"local_attention": 4, "pad_token_id": 1, "classifier_pooling": "mean", "norm_eps": 1e-3},
+    "electra": BERT | {"embedding_size": 16},
+    "xmod": BERT | {"languages": ["wo", "fr"], "default_language": "fr"},
+    # With so few buckets, the test's short texts reach the logarithmic ones.
+    "deberta-v2": BERT
+    | {
+        "relative_attention": True,
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+        "pos_att_type": "p2c|c2p",
+        "position_biased_input": False,
+        "position_buckets": 6,
+        "max_relative_positions": 9,
+        "conv_kernel_size": 3,
+    },
 }
 IDS = [np.random.default_rng(n).integers(5, 400, n) for n in (7, 4)]
 
@@ -59,12 +71,7 @@ def test_outputs_and_gradients_match(family, tokenizer, tmp_path):
         model.params
     )
     assert float(loss) == pytest.approx(expected_loss.item(), rel=1e-5)
-    huggingface.save_weights(dataclasses.replace(model, params=gradients), tmp_path / "gradients")
-    ours = load_file(tmp_path / "gradients")
-    theirs = dict(peer.named_parameters(remove_duplicate=False))  # a tied weight has two names
-    assert {id(theirs[name]) for name in ours} == set(map(id, peer.parameters()))
-    for name, gradient in ours.items():
-        np.testing.assert_allclose(gradient, theirs[name].grad, atol=2e-4, rtol=1e-3, err_msg=name)
+    assert_same_gradients(model, gradients, peer, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +119,7 @@ def test_a_modernbert_that_was_trained_here_gives_the_same_tags_in_transformers(
     assert [word["confidence"]["upos"] for word in predicted] == pytest.approx(shares.amax(-1).tolist(), abs=2e-4)
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert", "electra", "deberta-v2"])
 def test_a_classifier_from_elsewhere_gives_the_same_probabilities(family, tokenizer, tmp_path):
     names = {"id2label": {0: "no", 1: "yes", 2: "maybe"}}
     peer = random_model(family, transformers.AutoModelForSequenceClassification, tokenizer, tmp_path, **names)

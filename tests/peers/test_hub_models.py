@@ -9,8 +9,9 @@ import torch
 import transformers
 
 from glossax.models import huggingface
+from glossax.models.backbone import word_table
 from glossax.models.editing import surgery
-from glossax.models.encoder import Encoder, word_table
+from glossax.models.encoder import Encoder
 from glossax.tasks.pretraining.mlm import MlmHead
 from glossax.text import conllu, packing
 from glossax.text.corpus import documents

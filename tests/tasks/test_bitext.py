@@ -4,7 +4,6 @@ import pytest
 from scipy.special import log_softmax
 
 from glossax.devices import sharding
-from glossax.models.encoder import hidden_states
 from glossax.models.jax_engine import make_runner
 from glossax.models.model import new_model
 from glossax.tasks.pretraining import bitext, word_alignment
@@ -15,10 +14,10 @@ PAIRS = [("The boat leaves.", "Le bateau part."), ("No.", "Non."), ("A cold day"
 
 def test_the_alignment_loss_is_infonce_over_the_whole_step(tokenizer):
     model = new_model("tiny", tokenizer, 64, jax.random.key(0))
-    encode = jax.jit(lambda batch: hidden_states(model.config, model.params["encoder"], batch)[-1])
+    encode = jax.jit(lambda batch: model.config.states(model.params["encoder"], batch)[-1])
 
     def vector(text):
-        ids = packing.bounded(tokenizer.encode_text([text])[0].ids, tokenizer.cls_id, tokenizer.sep_id)
+        ids = tokenizer.bounded(tokenizer.encode_text([text])[0].ids)
         mean = encode(packing.stack_rows([packing.fill_row([{"ids": ids}], 64)], 1))[0, 1 : len(ids) - 1].mean(0)
         return mean / np.linalg.norm(mean)
 

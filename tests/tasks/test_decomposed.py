@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from glossax import UserError
-from glossax.models.encoder import init_encoder
 from glossax.models.model import new_model
 from glossax.tasks import findings
 from glossax.tasks.registry import TASKS
@@ -82,7 +81,7 @@ def write(path, writer, spell):
 def model():
     model = new_model("none", TOKENIZER, 128, jax.random.key(0))
     config = dataclasses.replace(model.config, layers=1, width=8, mlp_width=8)
-    return dataclasses.replace(model, config=config, params={"encoder": init_encoder(config, jax.random.key(0))})
+    return dataclasses.replace(model, config=config, params={"encoder": config.init(jax.random.key(0))})
 
 
 @pytest.mark.parametrize("case", CASES)

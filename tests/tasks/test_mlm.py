@@ -1,5 +1,6 @@
 import dataclasses
 import math
+import types
 
 import jax
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from glossax.models.inference import Runner
 from glossax.models.jax_engine import JaxEngine
 from glossax.models.model import new_model
-from glossax.tasks.pretraining import mlm
-from glossax.tasks.pretraining.mlm import MaskedLanguageModel, unigram_loss
+from glossax.tasks.pretraining import blockwise_loss
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
 from glossax.text.corpus import documents
 from glossax.text.corpus.tokenizing import Text, Tokenizing
@@ -80,16 +81,17 @@ def test_the_loss_in_blocks_equals_the_loss_at_once_and_holds_fewer_logits(token
         return traced(params), f"[3,24,{tokenizer.size}]" in str(traced.trace(params).jaxpr)
 
     whole, holds_all = outcome()
-    monkeypatch.setattr(mlm, "LOGITS_AT_ONCE", 3 * 5 * tokenizer.size)
+    monkeypatch.setattr(blockwise_loss, "LOGITS_AT_ONCE", 3 * 5 * tokenizer.size)
     in_blocks, still_holds_all = outcome()
     assert (holds_all, still_holds_all) == (True, False)
     tolerance = 1e-5 if dtype == "float32" else 2e-3
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=tolerance), whole, in_blocks)
 
 
-def test_unigram_loss_of_a_worked_example():
+def test_unigram_loss_of_a_worked_example(tokenizer):
     expected = -(math.log(4 / 7) + math.log(2 / 7)) / 2
-    assert unigram_loss(np.array([3, 1, 0]), np.array([1, 1, 0])) == pytest.approx(expected)
+    task = MaskedLanguageModel(tokenizer=tokenizer, piece_counts=np.array([3, 1, 0]))
+    assert task.unigram_loss(types.SimpleNamespace(counts=np.array([1, 1, 0]))) == pytest.approx(expected)
 
 
 def test_held_out_scores_do_not_depend_on_how_training_masks(tokenizer):

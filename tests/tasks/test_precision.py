@@ -5,7 +5,7 @@ import re
 import jax
 import numpy as np
 
-from glossax.models import encoder, model
+from glossax.models import model
 from glossax.tasks.pretraining import bitext
 from glossax.tasks.ud.biaffine import Parser
 from glossax.text import packing
@@ -33,5 +33,5 @@ def test_the_encoder_and_the_alignment_loss_round_nothing_in_float32(tokenizer):
     config, loss = model.new_config("tiny", tokenizer, 32), bitext.Alignment()
     segments = bitext.alignment_segments(bitext.encode([("No.", "Non.")], tokenizer, 32), tokenizer)
     batch = packing.stack_rows([loss.finish_row(packing.fill_row(segments, 32), None, None)], 1)
-    params = {"encoder": encoder.encoder_shapes(config)}
+    params = {"encoder": config.shapes()}
     assert_exact(lambda params: loss.losses(config, params, batch)["gold_pairs"], params)

@@ -57,7 +57,7 @@ def test_a_stored_row_is_the_row_that_packing_gives(tokenizer):
     pieces = tokenizer.encode_text(lines := ["The unharboured boat", "in"])
     segments = [
         {
-            "ids": packing.bounded(one.ids, tokenizer.cls_id, tokenizer.sep_id),
+            "ids": tokenizer.bounded(one.ids),
             "word_starts": packing.bounded(np.isin(np.arange(len(one.ids)), one.word_starts), -1, -1),
         }
         for one in pieces

@@ -7,6 +7,7 @@ import tokenizers
 from glossax import UserError
 from glossax.text import conllu
 from glossax.text.corpus import documents
+from glossax.text.inputs import loading
 from glossax.text.subwords import vocabulary
 from glossax.text.subwords.tokenizer import Tokenizer
 from tests.samples import SAMPLE, awkward, real_data
@@ -86,5 +87,5 @@ def test_special_tokens_are_listed_under_the_key_that_transformers_4_reads(token
     tokenizer.save(tmp_path)
     config = json.loads(tokenizer.contents["tokenizer_config.json"])
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config | {"extra_special_tokens": ["<s>NOTUSED"]}))
-    loaded = json.loads(Tokenizer.load(tmp_path).contents["tokenizer_config.json"])
+    loaded = json.loads(loading.load(tmp_path).contents["tokenizer_config.json"])
     assert loaded == config | {"additional_special_tokens": ["<s>NOTUSED"]}

@@ -12,7 +12,7 @@ import numpy as np
 
 import glossax
 from glossax.devices import sharding
-from glossax.models import encoder, model
+from glossax.models import model
 from glossax.models.config import SPLASH, XLA
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.text import packing
@@ -36,7 +36,7 @@ def program(preset, platform, layers, rows, fsdp, tensor):
 
     task = MaskedLanguageModel(tokenizer=tokenizer)
     params = {
-        "encoder": encoder.encoder_shapes(config),
+        "encoder": config.shapes(),
         "head": jax.eval_shape(lambda: task.init_head(config, jax.random.key(0))),
     }
     segment = {"ids": np.full(9, 7, np.int32), "word_starts": np.ones(9, np.int32)}

@@ -8,15 +8,22 @@ import jax.numpy as jnp
 import pytest
 
 from glossax.devices import allocator, hardware
-from glossax.models import encoder
-from glossax.models.config import EncoderConfig, Modern
+from glossax.models.config import EncoderConfig
+from glossax.models.model import new_config
+from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train import passes
 from glossax.workflows.settings import preset_values
 from glossax.workflows.training import automatic
 
 LARGE = EncoderConfig(vocab_size=250_002, width=1024, layers=24, heads=16, mlp_width=4096, position_count=8192)
 BASE = EncoderConfig(vocab_size=32_000, width=768, layers=12, heads=12, mlp_width=3072, position_count=8192)
-MODERN = dataclasses.replace(BASE, mlp_width=2048, modern=Modern(is_local=(False,) * 12))
+MODERN = dataclasses.replace(
+    new_config("base", Tokenizer.from_pieces([]), 8, "modernbert"),
+    vocab_size=32_000,
+    dropout=0.1,
+    attention_dropout=0.1,
+    is_local=(),
+)
 
 
 @pytest.fixture
@@ -92,9 +99,9 @@ def saved_for_a_row(config, length):
         batch["seeds"] = jax.ShapeDtypeStruct((rows,), jnp.uint32)
 
         def pull_back(params, batch):
-            return jax.vjp(lambda params: encoder.hidden_states(one, params, batch)[-1], params)[1]
+            return jax.vjp(lambda params: one.states(params, batch)[-1], params)[1]
 
-        return bytes_of(jax.eval_shape(pull_back, encoder.encoder_shapes(one), batch))
+        return bytes_of(jax.eval_shape(pull_back, one.shapes(), batch))
 
     return config.layers * (saved(2) - saved(1))
 
@@ -111,7 +118,7 @@ def saved_for_a_row(config, length):
 def test_a_pass_fits_beside_the_state_and_uses_a_fair_part_of_the_rest(config, dtype, length, gigabytes, accelerator):
     accelerator(memory=gigabytes * 1e9)
     config = dataclasses.replace(config, dtype=dtype)
-    state = 4 * bytes_of(encoder.encoder_shapes(config))  # weights, gradients and Adam's two moments
+    state = 4 * bytes_of(config.shapes())  # weights, gradients and Adam's two moments
     activations = passes.rows_per_pass(config, length) * saved_for_a_row(config, length)
     assert 0.1 < activations / (gigabytes * 1e9 - state) < 1
 

@@ -10,7 +10,7 @@ from glossax import UserError
 from glossax.configs.keys.runs import MBERT, XLMR
 from glossax.devices import hardware
 from glossax.models.model import HeadInfo
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.inputs import loading
 from glossax.workflows import model_sources
 from glossax.workflows.settings import preset_values
 from glossax.workflows.training import encoders, recipes
@@ -136,7 +136,7 @@ def test_a_run_stores_its_choices_and_a_named_model_is_only_warned_of(pretrained
     keys |= {"head.width": 4, "head.members": 1, "segmenter.train": False}
     said = cli(*command("finetune", "pos", "run", keys)).err
     assert all(line in said for line in ("transliterated (georgian)", "encoder: ", "recipe: frozen"))
-    assert Tokenizer.load(tmp_path / "run/model").script.name == "georgian"
+    assert loading.load(tmp_path / "run/model").script.name == "georgian"
     assert len(glossax.load("run").predict(["ბოატ"])[0]) == 1
 
     monkeypatch.setattr(encoders, "choose", lambda *_: pytest.fail("it chose again"))

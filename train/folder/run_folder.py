@@ -15,7 +15,7 @@ from glossax.models.model import Model, amended
 from glossax.storage import buckets, files, run_layout
 from glossax.storage.run_layout import FINGERPRINTS, STEP_ZERO, RunLayout
 from glossax.storage.versions import FORMAT_VERSION
-from glossax.text.subwords import tokenizer
+from glossax.text.inputs import loading
 from glossax.train.folder.mirror import Mirror
 
 with epy.lazy_imports():
@@ -30,7 +30,7 @@ MODEL_FILES = (
     huggingface.CONFIG,
     huggingface.GLOSSAX_JSON,
     huggingface.WEIGHTS,
-    *tokenizer.FILES,
+    *loading.FILES,
     run_layout.BEST,
     run_layout.TRAINED,
     STEP_ZERO,

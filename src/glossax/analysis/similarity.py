@@ -7,14 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from glossax.models.arrays import Batch, Params
-from glossax.models.config import EncoderConfig
-from glossax.models.encoder import hidden_states
+from glossax.models.backbone import Backbone
 
 _dot = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def segment_sums(config: EncoderConfig, params: Params, batch: Batch) -> Array:
+def segment_sums(config: Backbone, params: Params, batch: Batch) -> Array:
     """Returns the sum of each segment's hidden states, as [rows, segments, hidden states, width].
 
     Only the pieces where `batch["counted"]` is 1 are summed.
@@ -22,7 +21,7 @@ def segment_sums(config: EncoderConfig, params: Params, batch: Batch) -> Array:
     # A segment has at least three pieces, two of them boundary pieces, which bounds the number of segments in a row.
     numbers = 1 + jnp.arange(batch["segments"].shape[1] // 3)
     members = (batch["segments"][:, None, :] == numbers[:, None]) * batch["counted"][:, None, :].astype(jnp.float32)
-    return jnp.stack([_dot(members, states) for states in hidden_states(config, params, batch)], axis=2)
+    return jnp.stack([_dot(members, states) for states in config.states(params, batch)], axis=2)
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -73,7 +73,7 @@ def _training(group: Any) -> None:
     _options(sub, workdir="keep the runs in this folder")
 
     for sub in (
-        training("pretrain", commands.train, "train a masked language model, or continue one on new text"),
+        training("pretrain", commands.train, "train a language model, or continue one on new text"),
         training("finetune", commands.train, "train a model for a task, on annotated data"),
     ):
         _switches(sub, dry_run="check the config, print it as JSON, and stop")
@@ -110,7 +110,7 @@ def _training(group: Any) -> None:
 
 def _prediction(group: Any) -> None:
     task = "which task to use, if the model has several (default: its first)"
-    adapter = "use the language adapter of this other model"
+    adapter = "use the language adapter of this other model, or this language of a modular one"
     vectors = "read these word vectors in place of the model's own, to which they have been mapped"
     segmenter = "split running text as this other model does"
     raw = "split running text into sentences and words first"
@@ -136,6 +136,21 @@ def _prediction(group: Any) -> None:
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter, vectors=vectors)
     _precision(sub)
 
+    summary = "continue each text with a decoder, or answer it with an encoder-decoder"
+    sub = _command(group, "generate", commands.generate, summary, model=_MODEL, input="a text on each line, or a table")
+    _options(
+        sub, output="a JSON Lines file (default: standard output)", columns="the column of text, by name or number"
+    )
+    for flag, (kind, description) in {
+        "max_new_pieces": (int, "the most pieces to write for a text (default: 64)"),
+        "beams": (int, "search with this many beams (default: 1, which is greedy)"),
+        "temperature": (float, "above 0, draw each piece at random (default: 0)"),
+        "top_p": (float, "draw only from the likeliest pieces that have this probability together (default: 1)"),
+        "seed": (int, "decides the draws (default: 0)"),
+    }.items():
+        sub.add_argument(f"--{flag}", type=kind, help=description)
+    _precision(sub)
+
     summary = "choose and annotate the sentences that are most worth correcting"
     sub = _command(group, "select", commands.select, summary, model=_MODEL, input=read)
     sub.add_argument("--count", type=int, required=True, help="how many to choose")
@@ -149,7 +164,7 @@ def _prediction(group: Any) -> None:
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter, vectors=vectors)
     _precision(sub)
 
-    read = "annotated files, or raw text for a masked language model"
+    read = "annotated files, or raw text for a language model"
     sub = _command(group, "evaluate", commands.evaluate, "score a model", model=_MODEL, input=read)
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter, segmenter=f"{segmenter}; implies --raw")
     _options(sub, vectors=vectors)
@@ -330,7 +345,7 @@ def _analysis(group: Any) -> None:
         "transliterate",
         commands.transliterate,
         "convert text or annotated data to another script",
-        scheme="uyghur, sorani, cyrillic, georgian, uroman, or a file with two columns",
+        scheme="uyghur, sorani, cyrillic, georgian, uroman, ipa:CODE, or a file with two columns",
         input="an annotated file, raw text, or - for standard input",
     )
     _options(sub, output="a file (default: standard output)", task=task, columns=_COLUMNS)

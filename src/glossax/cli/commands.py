@@ -55,6 +55,13 @@ def predict(args: argparse.Namespace) -> None:
     predict(args.model, args.input, args.output, _options(args))
 
 
+def generate(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.generate import Options, generate
+
+    given = {one.name: value for one in dataclasses.fields(Options) if (value := getattr(args, one.name)) is not None}
+    generate(args.model, args.input, args.output, Options(**given))
+
+
 def select(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.select import select
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from glossax.documents.document import Document
 from glossax.messages import UserError
-from glossax.models.portable import MLM
 from glossax.storage import run_layout
 from glossax.tasks.classify.classifier import Classification
 from glossax.tasks.qa.answering import Answering
@@ -58,7 +57,7 @@ def _name_of(source: str) -> str:
 
 def _heads(model: OpenModel) -> Heads:
     """Each head runs once, so that a damaged model fails now and the first request is not slow."""
-    names: list[str | None] = [name for name in model.runner.model.heads if name != MLM]
+    names: list[str | None] = [name for name, head in model.runner.model.heads.items() if not head.is_pretraining]
     heads = {str(name): model.head(name) for name in names or [None]}
     for head in heads.values():
         kind, sample = input_of(head.task), "A short text."

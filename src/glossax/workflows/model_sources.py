@@ -9,13 +9,15 @@ from etils import epy
 from glossax.devices import hosts
 from glossax.messages import UserError, warn
 from glossax.models import huggingface
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
+from glossax.models.config import languages_of
 from glossax.models.model import SIZES, Attached, HeadInfo, Model
 from glossax.models.onnx import layout
 from glossax.storage import buckets, files, run_layout
 from glossax.storage.buckets import Store
 from glossax.tasks.segment import segmentation
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.inputs import loading
+from glossax.text.inputs.inputs import Inputs
 from glossax.train.folder.mirror import Mirror
 from glossax.train.folder.run_folder import RunFolder
 
@@ -31,7 +33,7 @@ class Source:
     folder: Path  # in Hugging Face format
     revision: str | None = None  # the commit, if it came from the hub
     checkpoint: tuple[RunFolder, int] | None = None
-    adapter: str | None = None  # the source of a language adapter to swap in
+    adapter: str | None = None  # the source of a language adapter to swap in, or a language of a modular model
 
     @property
     def heads(self) -> dict[str, HeadInfo]:
@@ -40,6 +42,12 @@ class Source:
     @property
     def is_onnx(self) -> bool:
         return layout.is_export(self.folder)
+
+    @property
+    def adapts_by_name(self) -> bool:
+        """Whether `adapter` is a language of a modular model. So is any name that can be no model source."""
+        known, name = languages_of(huggingface.load_config(self.folder)), self.adapter or ""
+        return name in known or bool(known and "/" not in name and not files.local_path(name).exists())
 
     def check_not_onnx(self) -> None:
         if self.is_onnx:
@@ -60,21 +68,26 @@ class Source:
     def load(self) -> Model:
         self.check_not_onnx()
         model = self.checkpoint[0].model_at(self.checkpoint[1]) if self.checkpoint else huggingface.load(self.folder)
+        if self.adapter and self.adapts_by_name:
+            return adapters.speaking(model, self.adapter)
         if self.adapter:
             return adapters.swap_language(model, find_model(self.adapter).load(), self.adapter)
         return model
 
 
-def find_model(name: str, adapter: str | None = None) -> Source:
+Check = Callable[[Backbone], None]  # raises UserError for a model that will not do, before its weights are fetched
+
+
+def find_model(name: str, adapter: str | None = None, check: Check = lambda config: None) -> Source:
     """Returns a model whose weights JAX can load."""
-    source = _find(name, adapter, lambda: None)
+    source = _find(name, adapter, check, lambda: None)
     source.check_not_onnx()
     return source
 
 
-def find_to_run(name: str, adapter: str | None = None) -> Source:
+def find_to_run(name: str, adapter: str | None = None, check: Check = lambda config: None) -> Source:
     """As `find_model`, but it may be an ONNX export. A missing device is reported before any weights are fetched."""
-    source = _find(name, adapter, hosts.start)
+    source = _find(name, adapter, check, hosts.start)
     if not source.is_onnx:
         hosts.start()
     elif adapter:
@@ -82,24 +95,24 @@ def find_to_run(name: str, adapter: str | None = None) -> Source:
     return source
 
 
-def _find(name: str, adapter: str | None, before_download: Callable[[], None]) -> Source:
+def _find(name: str, adapter: str | None, check: Check, before_download: Callable[[], None]) -> Source:
     if name in SIZES:
         raise UserError(f"{name} is a size, so a model with no training; for a folder of that name, write ./{name}")
     source = find_folder(name)
     if source is None:
-        folder = hub.download(name, before_weights=before_download)
+        folder = hub.download(name, check=check, before_weights=before_download)
         source = Source(folder, revision=folder.name)
-    huggingface.load_config(source.folder)
+    check(huggingface.load_config(source.folder))
     if not (source.is_onnx or source.checkpoint):
         huggingface.check_weights(source.folder)
     return dataclasses.replace(source, adapter=adapter)
 
 
-def find_tokenizer(name: str) -> Tokenizer:
-    return Tokenizer.load(_without_weights(name))
+def find_tokenizer(name: str) -> Inputs:
+    return loading.load(_without_weights(name))
 
 
-def find_config(name: str) -> EncoderConfig:
+def find_config(name: str) -> Backbone:
     return huggingface.load_config(_without_weights(name))
 
 

@@ -22,16 +22,20 @@ from glossax.configs.keys.words import PLAIN
 from glossax.devices import catalogue, hardware, sharding
 from glossax.devices.catalogue import Machine
 from glossax.messages import UserError, note, plural
-from glossax.models import encoder
 from glossax.models.arrays import Batch, Params
+from glossax.models.backbone import Backbone, word_table
 from glossax.models.config import RECOMPUTED, EncoderConfig
 from glossax.models.layers import attention
-from glossax.models.model import NO_ENCODER, SIZES, Model, new_config, with_architecture
-from glossax.tasks.pretraining.mlm import MaskedLanguageModel
+from glossax.models.model import NO_ENCODER, SIZES, Model
+from glossax.tasks.pretraining.masking import Masking
+from glossax.tasks.pretraining.registry import find_objective
+from glossax.tasks.registry import find_task
 from glossax.tasks.task import summed_cross_entropy
+from glossax.tasks.writing.conditional import Conditional
 from glossax.text import packing
 from glossax.text.packing import Arrays
 from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.subwords.vocabulary import ENCODER_DECODER, for_reader
 from glossax.train import passes, speed
 from glossax.train.step import Losses, Stepper
 from glossax.workflows import model_sources
@@ -48,7 +52,7 @@ _NO_PIECES = Tokenizer.from_pieces(["a"])
 
 
 class Plan(NamedTuple):
-    config: EncoderConfig  # as it trains
+    config: Backbone  # as it trains
     split: passes.Split
     rows_per_pass: int  # on each device
     needed_bytes: float  # on each device
@@ -62,6 +66,8 @@ def describe(config: ConfigDict, command: str, device: str) -> str:
     settings, machine = _filled(changes.checked_settings(config, command)), catalogue.find(device)
     if settings.model == NO_ENCODER:
         return f"model={NO_ENCODER} trains only a BiLSTM, which any device can hold"
+    if reason := _unplanned(settings):
+        return reason
     plan, options = make(settings, machine, device), settings.train
     pieces = options.batch_size * settings.row_length
     fitting = plan.rows_per_pass * (1 + (plan.usable_bytes - plan.needed_bytes) / plan.scratch_bytes)
@@ -98,7 +104,7 @@ def make(settings: Settings, machine: Machine, name: str) -> Plan:
         losses, params, options, steps=1, passes=1, mesh=mesh, frozen=trained.frozen_part(rest), dtype=config.dtype
     )
 
-    beside = 0 if is_whole else encoder.word_table(model.params["encoder"]).nbytes / mesh.size  # for evaluations
+    beside = 0 if is_whole else word_table(model.params["encoder"]).nbytes / mesh.size  # for evaluations
     flops = config.training_flops(row_length) + head_flops
     if chip:
         usable, rate = chip.usable_bytes, UTILISATION * chip.teraflops * 1e12 * machine.devices
@@ -120,6 +126,17 @@ def make(settings: Settings, machine: Machine, name: str) -> Plan:
         f"this run does not fit on {name}: with train.accumulation={split.passes}, each device needs "
         f"{needed / 1e9:.1f} GB and has {usable / 1e9:.1f}. {_remedies(settings, machine)}"
     )
+
+
+def _unplanned(settings: Settings) -> str | None:
+    """Checks that the model suits the run. Returns why there is no plan, if the step cannot be built without data."""
+    config = changes.blank_config(settings) if settings.model in SIZES else model_sources.find_config(settings.model)
+    changes.check_backbone(settings.values, config)
+    if config.has_word_table and not (
+        settings.command == "finetune" and isinstance(find_task(settings.values["task"]), Conditional)
+    ):
+        return None
+    return f"there is no plan for {settings.values['task']} on {config.noun}; a run finds an accumulation that fits"
 
 
 def _filled(settings: Settings) -> Settings:
@@ -148,22 +165,23 @@ def _blank_model(settings: Settings) -> Model:
     """Returns the model that the run would start from, with zeros for weights. Unread zeros take no memory."""
     if settings.model in SIZES:
         size = model_sources.find_tokenizer(settings.tokenizer).size if settings.tokenizer else settings.vocab.size
-        config = dataclasses.replace(new_config(settings.model, _NO_PIECES, settings.row_length), vocab_size=size)
-        config = with_architecture(config, settings.values["architecture"], _NO_PIECES.pad_id)
+        config = dataclasses.replace(changes.blank_config(settings), vocab_size=size)
     else:
         config = model_sources.find_config(settings.model)
         changes.check_keys(settings.values, config.layers)
         changes.check_row_length(settings.row_length, config)
     config = dataclasses.replace(config, vocab_size=config.vocab_size + (settings.values["vocab.add"] or 0))
-    params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), encoder.encoder_shapes(config))
+    params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), config.shapes())
     model = Model(config=config, tokenizer=_NO_PIECES, params={"encoder": params}, hf_config={})
     return changes.Changes(settings).model(model, _NO_PIECES, jax.random.key(0))
 
 
-def _computing(config: EncoderConfig, settings: Settings, machine: Machine) -> EncoderConfig:
+def _computing(config: Backbone, settings: Settings, machine: Machine) -> Backbone:
     chip, options = machine.chip, settings.train
     usual = hardware.fastest_dtype(chip) if chip else hardware.training_dtype(config.width)
     config = changes.for_training(config, settings, usual if options.precision == "auto" else options.precision)
+    if not (isinstance(config, EncoderConfig) and config.may_fuse_attention):
+        return config
     may_fuse = options.fused_attention and not config.attention_dropout
     if chip and may_fuse and attention.fused_kernel(chip, config.dtype, settings.row_length, config.head_size):
         return dataclasses.replace(config, kernel=RECOMPUTED)
@@ -171,21 +189,22 @@ def _computing(config: EncoderConfig, settings: Settings, machine: Machine) -> E
 
 
 def _objective(
-    settings: Settings, whole: EncoderConfig, config: EncoderConfig, used: np.ndarray | None
+    settings: Settings, whole: Backbone, config: Backbone, used: np.ndarray | None
 ) -> tuple[Losses, Params, Arrays, float]:
     """Returns the losses, the head's parameters, a row and the head's FLOPs for a piece."""
     config = config if used is None else dataclasses.replace(config, vocab_size=len(used))
     ones = np.ones(settings.row_length, np.int32)
     row = packing.fill_row([{"ids": ones, "word_starts": ones}], settings.row_length)
     if settings.command == "pretrain":
-        task = MaskedLanguageModel(tokenizer=_NO_PIECES, rate=settings.values["masking.rate"])
+        task = find_objective(settings.values["task"])(tokenizer=for_reader(_NO_PIECES, ENCODER_DECODER))
+        task = task.but(rate=settings.values["masking.rate"]) if isinstance(task, Masking) else task
         shapes = jax.eval_shape(lambda: task.init_head(whole, jax.random.key(0)))
         head = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
         row = task.finish_row(row, np.random.default_rng(0))
         return functools.partial(task.losses, config), head, row, task.head_flops(config, settings.row_length)
 
     def losses(params: Params, batch: Batch) -> dict[str, Array]:
-        states = encoder.hidden_states(config, params["encoder"], batch)[-1]
+        states = config.states(params["encoder"], batch)[-1]
         return {"gold_tags": summed_cross_entropy(states @ params["head"]["kernel"], batch["gold_tags"])}
 
     return losses, {"kernel": np.zeros((config.width, _CLASSES), np.float32)}, row | {"gold_tags": ones}, 0

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from glossax.messages import UserError
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.train.speed import Speed
 
 # The plan uses only this share of the hours, since a machine's speed varies and the budget is a limit.
@@ -37,7 +37,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(
-        cls, speed: Speed, config: EncoderConfig, rows: int, row_length: int, head_flops: float, dev_steps: float
+        cls, speed: Speed, config: Backbone, rows: int, row_length: int, head_flops: float, dev_steps: float
     ) -> "Cost":
         """`dev_steps` is the size of the dev set, in batches."""
         step = rows * (row_length * (config.training_flops(row_length) + head_flops) / speed.flops + _ROW_SECONDS)
@@ -46,9 +46,7 @@ class Cost(NamedTuple):
         return cls(step, 0.4 * dev_steps * step + saving, start)
 
     @classmethod
-    def of_frozen(
-        cls, speed: Speed, config: EncoderConfig, step_flops: float, dev_steps: float, pieces: float
-    ) -> "Cost":
+    def of_frozen(cls, speed: Speed, config: Backbone, step_flops: float, dev_steps: float, pieces: float) -> "Cost":
         """For a head over a frozen encoder, whose vectors for so many `pieces` are computed first."""
         usual = cls.of(speed, config, 0, 0, 0, 0)
         step = _LSTM_SLOWNESS * step_flops / speed.flops

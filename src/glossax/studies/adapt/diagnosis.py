@@ -12,9 +12,10 @@ from glossax.studies.adapt.treatments import Treatment
 from glossax.tasks.task import Task
 from glossax.text import packing
 from glossax.text.corpus import statistics
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.scripts import transliteration
 from glossax.text.subwords import resizing
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import subwords
 from glossax.workflows.settings import Settings, Values
 from glossax.workflows.training import fast
 from glossax.workflows.training.datasets import Dataset
@@ -53,7 +54,7 @@ def pieces_to_add(words: int) -> int:
 def readings(
     values: Values,
     model: str,
-    tokenizer: Tokenizer,
+    tokenizer: Inputs,
     sets: Sequence[Dataset],
     tasks: Mapping[str, Task[Any]],
     run: Settings,
@@ -73,7 +74,8 @@ def readings(
         for added in [None, pieces_to_add(words.total())] if values["vocab.add"] is None else [values["vocab.add"]]:
             own = respelling
             if added is not None:
-                own = resizing.extend(respelling, resizing.count_units(lines, respelling), added).tokenizer
+                usual = subwords(respelling, "vocab.add")
+                own = resizing.extend(usual, resizing.count_units(lines, usual), added).tokenizer
             # New pieces always cover the training text that they came from, so coverage is measured on dev.
             coverage = statistics.coverage(_dev_words(sets[0]), own)
             yield Reading(
@@ -113,7 +115,7 @@ def _dev_words(data: Dataset) -> Counter[str]:
     return Counter(word for text in texts for word in text.split())
 
 
-def _steps(data: Dataset, task: Task[Any], tokenizer: Tokenizer, run: Settings) -> int:
+def _steps(data: Dataset, task: Task[Any], tokenizer: Inputs, run: Settings) -> int:
     with silenced():  # the real run prints any warnings
         segments = task.fit(data.train, tokenizer).encode(data.train, tokenizer, run.row_length)
     rows = packing.plan_rows([packing.length_of(segment) for segment in segments], run.row_length)

@@ -9,7 +9,7 @@ from typing import Any
 from glossax.configs import baselines
 from glossax.devices import sharding
 from glossax.messages import UserError
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.model import new_config
 from glossax.studies.adapt import budget, self_training
 from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
@@ -52,7 +52,7 @@ class Estimate:
     raw_words: int
     may_self_train: bool
 
-    def fit(self, configs: Mapping[str, EncoderConfig], related: int) -> tuple[Lengths, float]:
+    def fit(self, configs: Mapping[str, Backbone], related: int) -> tuple[Lengths, float]:
         """The lengths of runs that fit the budget, and the estimated seconds. `configs` has each model's config."""
         speeds = {model: self._measure(config) for model, config in configs.items()}
         options = []
@@ -143,7 +143,7 @@ class Estimate:
             scratch=self._pretraining_cost(own, small, scratch),
         )
 
-    def _finetuning_cost(self, own: Speed, config: EncoderConfig, per_epoch: int, most_dev: float = math.inf) -> Cost:
+    def _finetuning_cost(self, own: Speed, config: Backbone, per_epoch: int, most_dev: float = math.inf) -> Cost:
         run = self.finetuning
         head_flops = self.task.head_flops(config, run.row_length)
         dev_steps = per_epoch * self._dev_share(most_dev)
@@ -152,7 +152,7 @@ class Estimate:
     def _frozen_cost(
         self,
         own: Speed,
-        config: EncoderConfig,
+        config: Backbone,
         reading: Reading,
         members: int,
         most_dev: float = math.inf,
@@ -178,14 +178,14 @@ class Estimate:
     def _is_frozen(self) -> bool:
         return self.task.trains == TrainingScope.HEAD
 
-    def _pretraining_cost(self, own: Speed, config: EncoderConfig, run: Settings) -> Cost:
+    def _pretraining_cost(self, own: Speed, config: Backbone, run: Settings) -> Cost:
         scored = config.vocab_size if run.values["masking.vocabulary"] == "all" else min(config.vocab_size, 10_000)
         objective = MaskedLanguageModel(tokenizer=_NO_PIECES, rate=_SLOTS_PER_TARGET * run.values["masking.rate"])
         dev_steps = min(0.02 * self._raw_steps(run), 2000 / run.train.batch_size)
         head_flops = objective.head_flops(dataclasses.replace(config, vocab_size=scored), run.row_length)
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
 
-    def _measure(self, config: EncoderConfig) -> Speed:
+    def _measure(self, config: Backbone) -> Speed:
         run = self.finetuning
         mesh = sharding.make_mesh(run.values["mesh.fsdp"], run.values["mesh.tensor"])
         return speed.measure(config, run.train, run.row_length, mesh)

@@ -24,8 +24,8 @@ from glossax.tasks.registry import find_task
 from glossax.tasks.task import TrainingScope
 from glossax.tasks.words import WordTask
 from glossax.text.corpus import decontamination, documents
+from glossax.text.inputs import loading
 from glossax.text.sources import locate
-from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
@@ -154,7 +154,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
             raise UserError(f"data.max_length is {run.row_length}, but {model} has only {config.max_length} positions")
     readings: list[Reading] = []
     for model, folder in folders.items():
-        whole = list(diagnosis.readings(values, model, Tokenizer.load(folder), sets, tasks, run))
+        whole = list(diagnosis.readings(values, model, loading.load(folder), sets, tasks, run))
         readings += whole if recipe == FROZEN else whole + diagnosis.halved(whole, configs[model].layers, values)
     if recipe == FROZEN:
         readings = diagnosis.for_frozen(readings)
@@ -162,7 +162,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
 
     task = tasks[sets[0].declared.head]
     if isinstance(task, WordTask):  # the size of its head depends on its words
-        task = task.fit(sets[0].train, Tokenizer.load(folders[models[0]]))
+        task = task.fit(sets[0].train, loading.load(folders[models[0]]))
         task = task.but(tables=task.tables | finetune.given_tables(run, inputs.paths))
     # Self-training is kept only if it gains, so the winner's own run needs dev data.
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}

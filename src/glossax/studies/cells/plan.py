@@ -24,8 +24,8 @@ from glossax.storage.run_layout import CELLS, RunLayout
 from glossax.studies.cells import axes, corpora
 from glossax.studies.cells.corpora import Corpus, listed
 from glossax.text.corpus import documents
+from glossax.text.inputs import loading
 from glossax.text.sources import locate
-from glossax.text.subwords import tokenizer
 from glossax.workflows import model_sources, settings
 from glossax.workflows.defaults import Defaults, belongs_to
 from glossax.workflows.settings import Values, data_source, section_of
@@ -219,7 +219,7 @@ class Planner:
         source = None if name in (*SIZES, NO_ENCODER) or buckets.is_remote(name) else model_sources.find_folder(name)
         if source is None:
             return name
-        names = (huggingface.CONFIG, huggingface.GLOSSAX_JSON, *tokenizer.FILES, *tokenizer.OLDER_FILES)
+        names = (huggingface.CONFIG, huggingface.GLOSSAX_JSON, *loading.FILES, *loading.OLDER_FILES)
         paths = [
             path for path in sorted(source.folder.iterdir()) if path.name in names or path.suffix == ".safetensors"
         ]

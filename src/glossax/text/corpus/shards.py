@@ -10,16 +10,13 @@ import numpy as np
 
 from glossax.text import packing
 from glossax.text.corpus.documents import Paragraph
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
-from glossax.text.subwords.tokenizer import Tokenizer
 
 # The mark of each position in a row. The last three mark the first piece of a word, paragraph or document. `_PARAGRAPH`
 # and `_DOCUMENT` only serve to cut the text into sequences, and are not stored.
 _PADDING, _OPENING, _CLOSING, _INSIDE_WORD, _WORD, _PARAGRAPH, _DOCUMENT = range(7)
 _WORD_STARTS = np.array([0, -1, -1, 0, 1], np.int32)
-
-# A "word" of more pieces than this is a URL or text without spaces, and each of its pieces counts as a word.
-_LONGEST_WORD = 16
 
 _CHARACTERS_AT_ONCE = 200_000
 
@@ -30,11 +27,12 @@ class Summary(NamedTuple):
     counts: np.ndarray  # how often each piece occurs, not counting boundary pieces
 
 
-def layout(vocab_size: int, row_length: int) -> np.dtype:
-    return np.dtype([("ids", "<u2" if vocab_size <= 2**16 else "<u4", row_length), ("marks", "u1", row_length)])
+def layout(tokenizer: Inputs, row_length: int) -> np.dtype:
+    kind = "u1" if tokenizer.piece_shape else "<u2" if tokenizer.size <= 2**16 else "<u4"
+    return np.dtype([("ids", kind, (row_length, *tokenizer.piece_shape)), ("marks", "u1", row_length)])
 
 
-def pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int) -> np.ndarray:
+def pack(paragraphs: Sequence[Paragraph], tokenizer: Inputs, row_length: int) -> np.ndarray:
     """Tokenises paragraphs into packed rows of sequences.
 
     A sequence consists of consecutive whole paragraphs of one document (thesis 5.2.5).
@@ -45,7 +43,7 @@ def pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int)
     marks[cuts[:-1]] = _WORD
 
     plan = packing.plan_rows(np.diff(cuts) + 2, row_length)
-    rows = np.zeros(len(plan), layout(tokenizer.size, row_length))
+    rows = np.zeros(len(plan), layout(tokenizer, row_length))
     for row_ids, row_marks, members in zip(rows["ids"], rows["marks"], plan, strict=True):
         first = 0
         for member in members:
@@ -71,7 +69,7 @@ def unpack(row: np.void) -> Arrays:
     opens = marks == _OPENING
     places = np.arange(len(marks), dtype=np.int32)
     return {
-        "ids": row["ids"].astype(np.int32),
+        "ids": row["ids"].astype(np.int32 if row["ids"].ndim == 1 else np.uint8),
         "word_starts": _WORD_STARTS[marks],
         "segments": opens.cumsum(dtype=np.int32) * is_filled,
         "positions": (places - np.maximum.accumulate(places * opens)) * is_filled,
@@ -79,20 +77,22 @@ def unpack(row: np.void) -> Arrays:
 
 
 def summarise(rows: np.ndarray, vocab_size: int) -> Summary:
-    counts = np.bincount(rows["ids"][rows["marks"] >= _INSIDE_WORD], minlength=vocab_size)
+    ids = rows["ids"][rows["marks"] >= _INSIDE_WORD]
+    counts = np.bincount(ids, minlength=vocab_size) if ids.ndim == 1 else np.array([len(ids)])
     return Summary(len(rows), int(np.count_nonzero(rows["marks"])), counts)
 
 
-def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
+def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Inputs) -> tuple[np.ndarray, np.ndarray]:
     """Returns the id and the mark of every piece in the paragraphs.
 
     A piece's mark says whether it starts a document, a paragraph or a word, or is inside a word.
     """
-    ids = [np.zeros(0, np.int32)]
+    ids = [tokenizer.as_ids([])]
     marks = [np.zeros(0, np.uint8)]
     previous = -1
     for batch in in_batches(paragraphs, _CHARACTERS_AT_ONCE):
-        for (document, _), pieces in zip(batch, tokenizer.encode_text([text for _, text in batch]), strict=True):
+        encoded = tokenizer.encode_text([text + tokenizer.paragraph_end for _, text in batch])
+        for (document, _), pieces in zip(batch, encoded, strict=True):
             if len(pieces.ids):
                 own = np.full(len(pieces.ids), _INSIDE_WORD, np.uint8)
                 own[pieces.word_starts] = _WORD
@@ -102,7 +102,7 @@ def _tokenise(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer) -> tuple[np
                 previous = document
     joined = np.concatenate(marks)
     sizes = np.diff(np.flatnonzero(joined >= _WORD), append=len(joined))
-    return np.concatenate(ids), np.maximum(joined, np.repeat(sizes > _LONGEST_WORD, sizes) * np.uint8(_WORD))
+    return np.concatenate(ids), np.maximum(joined, np.repeat(sizes > tokenizer.longest_word, sizes) * np.uint8(_WORD))
 
 
 def _cut(marks: np.ndarray, capacity: int) -> list[int]:

@@ -11,6 +11,7 @@ from typing import Any
 from fontTools import unicodedata as scripts
 
 from glossax.text.composing import composed
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.subwords.tokenizer import Tokenizer
 
 _WORST = 10  # entries in each list of the worst characters and words
@@ -44,7 +45,7 @@ def script_shares(words: Mapping[str, int]) -> dict[str, float]:
     return {name: 100 * count / by_script.total() for name, count in by_script.most_common()}
 
 
-def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
+def coverage(words: Mapping[str, int], tokenizer: Inputs) -> dict[str, Any]:
     """Returns a tokenizer's pieces per word, unknown rates and worst cases on `words`, which holds word counts.
 
     A word for which the tokenizer yields no pieces counts as one unknown piece.
@@ -57,7 +58,7 @@ def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
         block = forms[start : start + 50_000]
         for word, pieces in zip(block, tokenizer.locate_words(block), strict=True):
             sizes[word] = max(len(pieces.ids), 1)
-            spans = pieces.offsets[pieces.ids == tokenizer.unk_id] if len(pieces.ids) else [(0, len(word))]
+            spans = pieces.offsets[tokenizer.is_unknown(pieces.ids)] if len(pieces.ids) else [(0, len(word))]
             if len(spans):
                 unknown[word] = len(spans)
                 lost[word] = words[word] * min(sum(int(end - first) for first, end in spans), len(word))
@@ -69,10 +70,11 @@ def coverage(words: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Any]:
         for use, times in Counter([word[0], *(f"a{character}" for character in word[1:])]).items():
             uses[use] += times * words[word]
     blamed = Counter[str]()
-    known_start = tokenizer.locate_words(["a"])[0].ids.tolist() != [tokenizer.unk_id]
-    trials = [use if known_start and tokenizer.is_wordpiece else use[-1] for use in uses]
+    is_wordpiece = isinstance(tokenizer, Tokenizer) and tokenizer.is_wordpiece
+    tries_within = is_wordpiece and not tokenizer.is_unknown(tokenizer.locate_words(["a"])[0].ids).any()
+    trials = [use if tries_within else use[-1] for use in uses]
     for use, pieces in zip(uses, tokenizer.locate_words(trials), strict=True):
-        if tokenizer.unk_id in pieces.ids or not len(pieces.ids):
+        if tokenizer.is_unknown(pieces.ids).any() or not len(pieces.ids):
             blamed[use[-1]] += uses[use]
 
     total = sum(words.values())

@@ -1,7 +1,7 @@
 """A tokenised corpus, which stays in the cache, and the order in which its rows are trained on."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -115,7 +115,7 @@ class Shuffled:
         self.row_length, self.row_count, self.piece_count = corpus.row_length, corpus.row_count, corpus.piece_count
         self._window: _Window | None = None
 
-    def take(self, epoch: int, indices: Sequence[int]) -> "StoredRows":
+    def take(self, epoch: int, indices: Sequence[int]) -> Iterable[Arrays]:
         content = b"".join(self._read(epoch, index) for index in indices)
         return StoredRows(np.frombuffer(content, self._corpus.layout))
 

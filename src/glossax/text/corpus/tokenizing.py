@@ -15,6 +15,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import math
 import signal
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -31,7 +32,7 @@ from glossax.text.copies import fingerprint
 from glossax.text.corpus import documents, shards
 from glossax.text.corpus.documents import Paragraph
 from glossax.text.corpus.tokenized import Corpus, Shard
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.inputs.inputs import Inputs
 
 _VERSION = 5
 _INDEX = "index.json"
@@ -95,7 +96,7 @@ class Tokenizing:
     def __init__(
         self,
         text: Text,
-        tokenizer: Tokenizer,
+        tokenizer: Inputs,
         row_length: int,
         place: Cache | None = None,
         without: Collection[int] = (),
@@ -145,7 +146,7 @@ class Tokenizing:
         if not index["shards"] and not may_be_empty:
             raise documents.no_text(self._text.paths)
         found = [Shard(f"{self._folder}/{name}.rows", rows, pieces) for name, rows, pieces in index["shards"]]
-        layout = shards.layout(self._tokenizer.size, self._row_length)
+        layout = shards.layout(self._tokenizer, self._row_length)
         return Corpus(self._cache, layout, found, np.array(index["counts"], np.int64))
 
     def fingerprints(self) -> set[int]:
@@ -178,6 +179,7 @@ class Tokenizing:
         """
         groups = self._text.groups()
         by_group = len(groups) >= 4 * hosts
+        characters = SHARD_CHARACTERS // max(math.prod(self._tokenizer.piece_shape) // 8, 1)  # where pieces are arrays
 
         def is_wanted(group: int, shard: int) -> bool:
             owner = (group if by_group else group + shard) % hosts
@@ -189,7 +191,7 @@ class Tokenizing:
             if f"{group}.end" in done and not any(is_wanted(group, shard) for shard in range(self._count(group))):
                 continue
             count = 0
-            for paragraphs in shards.in_batches(text.paragraphs(), SHARD_CHARACTERS):
+            for paragraphs in shards.in_batches(text.paragraphs(), characters):
                 if is_wanted(group, count):
                     yield f"{group}-{count}", paragraphs
                 count += 1
@@ -226,7 +228,7 @@ class Tokenizing:
         return json.dumps({"shards": listed, "counts": counts.tolist()}).encode()
 
 
-def _pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int, without: frozenset[int]) -> _Packed:
+def _pack(paragraphs: Sequence[Paragraph], tokenizer: Inputs, row_length: int, without: frozenset[int]) -> _Packed:
     marks = [fingerprint(paragraph.text) for paragraph in paragraphs]
     kept = [paragraph for paragraph, mark in zip(paragraphs, marks, strict=True) if mark not in without]
     rows = shards.pack(kept, tokenizer=tokenizer, row_length=row_length)
@@ -234,7 +236,7 @@ def _pack(paragraphs: Sequence[Paragraph], tokenizer: Tokenizer, row_length: int
 
 
 @contextlib.contextmanager
-def _packer(tokenizer: Tokenizer, row_length: int, without: frozenset[int], cores: int) -> Iterator[_Pack]:
+def _packer(tokenizer: Inputs, row_length: int, without: frozenset[int], cores: int) -> Iterator[_Pack]:
     """Yields a function that packs paragraphs, in worker processes if there are several cores.
 
     Threads would not help, because much of the work holds the GIL. loky's processes do not rerun the caller's script.
@@ -246,7 +248,7 @@ def _packer(tokenizer: Tokenizer, row_length: int, without: frozenset[int], core
         cores,
         timeout=60,  # seconds after which an idle worker exits, even if its parent was killed
         initializer=_start_worker,
-        initargs=(tokenizer.contents, without),
+        initargs=(tokenizer, without),
         env={"TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"},
     )
     try:
@@ -255,12 +257,12 @@ def _packer(tokenizer: Tokenizer, row_length: int, without: frozenset[int], core
         pool.shutdown(kill_workers=True)
 
 
-_in_worker: list[tuple[Tokenizer, frozenset[int]]] = []
+_in_worker: list[tuple[Inputs, frozenset[int]]] = []
 
 
-def _start_worker(contents: dict[str, bytes], without: frozenset[int]) -> None:
+def _start_worker(tokenizer: Inputs, without: frozenset[int]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    _in_worker.append((Tokenizer(contents), without))
+    _in_worker.append((tokenizer, without))
 
 
 def _pack_in_worker(paragraphs: Sequence[Paragraph], row_length: int) -> _Packed:

@@ -21,7 +21,7 @@ from glossax.text.formats.tables.opening import Opened, open_file
 from glossax.text.formats.tables.parquet import Parquet
 from glossax.text.formats.tables.spreadsheets import Sheet
 from glossax.text.formats.tables.table import Row, Table
-from glossax.text.formats.texts import fasttext, labelled_texts, text_roles
+from glossax.text.formats.texts import fasttext, labelled_texts, text_pairs, text_roles
 from glossax.text.formats.texts.labelled import Labelled
 from glossax.text.formats.words import conllu_tags, roles, text_spans, token_lists, webanno, word_columns
 from glossax.text.formats.words.iob import Scheme
@@ -46,6 +46,7 @@ LABELLED: Kind[Labelled] = Kind(
     (fasttext.recognize, labelled_texts.recognize),
     "expected columns with tabs, commas or semicolons between them, or JSON Lines",
 )
+PAIRS: Kind[Labelled] = Kind("example", (text_pairs.recognize,), LABELLED.expected)
 QUESTIONS: Kind[squad.Question] = Kind(
     "question", (squad.recognize,), "expected JSON or Parquet, with question, context and answers as in SQuAD"
 )

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +19,13 @@ from glossax.text.formats.tables import delimited
 from glossax.text.formats.tables.columns import fold
 from glossax.text.formats.tables.delimited import Delimited
 from glossax.text.formats.tables.opening import open_file
+from glossax.text.scripts import phonemes
 from glossax.text.scripts.alphabets import TABLES, Rule
 from glossax.text.sources import locate
 
 UROMAN = "uroman"
 SCHEMES = (*TABLES, UROMAN)
+IPA = "ipa:"  # and then Epitran's codes for some languages, such as tur-Latn+uig-Arab
 
 _Part = tuple[int, int, str]  # the start and end of a span of a word, and its transliteration
 
@@ -41,7 +44,7 @@ _PRESENTATION_FORM = regex.compile("[\ufb50-\ufdff\ufe70-\ufefc]")
 
 
 class Transliteration:
-    """Transliterates by a table of rules, of which the longest match applies, or by uroman if there are no rules."""
+    """Transliterates by a table of rules, of which the longest match applies, or with none by uroman or Epitran."""
 
     def __init__(self, name: str, rules: Sequence[Rule] = ()) -> None:
         self.name, self.rules = name, list(rules)
@@ -86,7 +89,7 @@ class Transliteration:
         # A deleted letter joins the next part, or at the end of the word the last part, so that a span can include it.
         parts: list[_Part] = []
         done = 0
-        for start, end, target in self._by_table(plain) if self.rules else _by_uroman(plain):
+        for start, end, target in self._converted(plain):
             if target:
                 source_start = min(done, places[start][0])
                 done = places[end - 1][1]
@@ -94,6 +97,11 @@ class Transliteration:
         if not parts:
             return [(0, len(word), word)]
         return [*parts[:-1], (parts[-1][0], len(word), parts[-1][2])]
+
+    def _converted(self, word: str) -> Iterator[_Part]:
+        if self.rules:
+            return self._by_table(word)
+        return _by_epitran(word, self.name) if self.name.startswith(IPA) else _by_uroman(word)
 
     def _by_table(self, word: str) -> Iterator[_Part]:
         is_all_capitals = word.isupper() and sum(map(str.isupper, word)) > 1
@@ -115,16 +123,18 @@ class Transliteration:
 
 def find(scheme: str) -> Transliteration:
     """Returns the built-in scheme of this name, or else the table in the file of this name."""
+    if scheme.lower().startswith(IPA):
+        return Transliteration(IPA + "+".join(map(phonemes.known_code, re.split("[+,]", scheme[len(IPA) :]))))
     if (path := table_file(scheme)) is None:
         return Transliteration(scheme.lower(), TABLES.get(scheme.lower(), ()))
     return Transliteration(path.name, read_table(path))
 
 
 def table_file(scheme: str) -> Path | None:
-    if scheme.lower() in SCHEMES:
+    if scheme.lower() in SCHEMES or scheme.lower().startswith(IPA):
         return None
     if not buckets.is_remote(scheme) and not files.local_path(scheme).exists():
-        raise UserError(f"the transliteration {scheme!r} is neither a file nor one of {', '.join(SCHEMES)}")
+        raise UserError(f"the transliteration {scheme!r} is neither a file nor one of {', '.join(SCHEMES)}, {IPA}CODE")
     return locate.one_file(scheme)
 
 
@@ -176,6 +186,11 @@ def _letters(cell: str, bare_code: bool) -> str:
         cell = f"U+{cell}"
     cell = regex.sub(r"(?i) ?U\+(?!D[89A-F]..\b)([0-9A-F]{4,5})", lambda code: chr(int(code[1], 16)), cell)
     return composed(cell)
+
+
+def _by_epitran(word: str, scheme: str) -> Iterator[_Part]:
+    for run in regex.finditer(r"[\pL\pM]+|.", word, regex.DOTALL):
+        yield run.start(), run.end(), phonemes.spelled(run[0], scheme.removeprefix(IPA).split("+"))
 
 
 def _by_uroman(word: str) -> Iterator[_Part]:

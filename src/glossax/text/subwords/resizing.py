@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from glossax.messages import UserError
 from glossax.text import private
-from glossax.text.subwords.tokenizer import TRANSLITERATION, Tokenizer
+from glossax.text.inputs.inputs import NO_PIECE, TRANSLITERATION
+from glossax.text.subwords.tokenizer import Tokenizer
 
 _MIN_PAIR_COUNT = 5  # for a new merged piece; the embedding of a rarer one could not be learned
 _LONGEST_UNIT = 100
@@ -90,7 +91,14 @@ def trim(tokenizer: Tokenizer, units: Iterable[str]) -> Resized:
     prefix = model.get("continuing_subword_prefix") or ""
 
     # RoBERTa counts positions from the padding id, so the pieces before it are kept, and that id does not change.
-    special = (tokenizer.cls_id, tokenizer.sep_id, tokenizer.unk_id, tokenizer.mask_id, tokenizer.pad_id)
+    special: tuple[int, ...] = (
+        tokenizer.cls_id,
+        tokenizer.sep_id,
+        tokenizer.unk_id,
+        tokenizer.mask_id,
+        tokenizer.pad_id,
+    )
+    special = tuple(id_ for id_ in (*special, *tokenizer.sentinel_ids) if id_ != NO_PIECE)
     kept = {names[id_] for id_ in (*special, *range(tokenizer.pad_id if tokenizer.pad_id < 8 else 0))}
     kept.update(token["content"] for token in spec["added_tokens"])
     kept.update(f"<0x{byte:02X}>" for byte in range(256))
@@ -217,8 +225,10 @@ def _write(old: Tokenizer, spec: dict[str, Any], names: Sequence[str], scores: M
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": json.loads(old.contents.get("tokenizer_config.json", "{}")).get("model_max_length", 512),
         "model_input_names": ["input_ids", *type_inputs, "attention_mask"],
-        **{f"{role}_token": old_names[id_] for role, id_ in roles.items()},
+        **{f"{role}_token": old_names[id_] for role, id_ in roles.items() if id_ != NO_PIECE},
     }
+    if old.paragraph_end:
+        config |= {"paragraph_end": old.paragraph_end, "eos_token": old_names[old.sep_id]}
     written = {"tokenizer.json": spec, "tokenizer_config.json": config}
     contents = {name: json.dumps(value, ensure_ascii=False).encode() for name, value in written.items()}
     return Tokenizer(contents | {name: value for name, value in old.contents.items() if name == TRANSLITERATION})

@@ -6,7 +6,7 @@ import numpy as np
 
 from glossax.messages import UserError
 from glossax.models import huggingface
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.models.inference import Runner
 from glossax.storage import files
 from glossax.text import plain
@@ -57,7 +57,7 @@ def hidden_states(runner: Runner, sentences: Sequence[Sequence[str]], pooling: s
     return [own.swapaxes(0, 1) for own in _by_group(runner, sentences, groups, pooling)]
 
 
-def check_encoder(config: EncoderConfig) -> None:
+def check_encoder(config: Backbone) -> None:
     if not config.layers:
         raise UserError("this model has no encoder to take vectors from")
 
@@ -71,7 +71,7 @@ def _by_group(
     return (own[1:] for chunk in in_chunks for own in runner.word_vectors_by_group(chunk, groups, pooling))
 
 
-def choose_layers(config: EncoderConfig, layers: Sequence[int] | None) -> Sequence[int]:
+def choose_layers(config: Backbone, layers: Sequence[int] | None) -> Sequence[int]:
     check_encoder(config)
     if layers is None:
         return range(1, config.layers + 1)[-4:]

@@ -8,7 +8,7 @@ from etils import epy
 
 from glossax.messages import UserError, warn
 from glossax.models.inference import Runner
-from glossax.models.portable import MLM
+from glossax.models.model import only_pretrain
 from glossax.storage import buckets, run_layout
 from glossax.tasks import unseen
 from glossax.tasks.registry import find_task
@@ -32,12 +32,12 @@ from glossax.workflows.inference.predict import (
 )
 
 with epy.lazy_imports():
-    from glossax.tasks.pretraining import mlm
+    from glossax.tasks.pretraining import registry
     from glossax.text.corpus import tokenizing
     from glossax.workflows.training import texts
 
-# Masked language models are scored on rows no longer than this, so that models of any row length can be compared.
-_MLM_ROW_LENGTH = 128
+# Language models are scored on rows no longer than this, so that models of any row length can be compared.
+_ROW_LENGTH = 128
 
 # A file that shares examples with the training data gets extra scores. `SHARED` is the key for the number of those
 # examples, and `UNSEEN` is the prefix of the scores on the other examples.
@@ -47,11 +47,11 @@ SHARED, UNSEEN = "shared_examples", "unseen_"
 def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
     """Evaluates a model, and returns its scores for each file of `input`.
 
-    A fine-tuned model gets the scores of its task. A masked language model is scored on raw text.
+    A fine-tuned model gets the scores of its task. A language model is scored on raw text.
     """
     locate.resolve(input)  # reports a missing file before any model is downloaded
     source = model_sources.find_to_run(model, options.adapter)
-    if set(source.heads) <= {MLM}:
+    if only_pretrain(source.heads):
         return _evaluate_language_model(source, model, locate.resolve(input), options.columns, options.precision)
 
     head, task = options.chosen_task(source, model)
@@ -101,11 +101,12 @@ def _evaluate_language_model(
         documents.check_text([path], columns)
     runner = default_runner(source.load(), precision)
     model = runner.model
-    if model.task != MLM:
+    if model.task is None:
         raise UserError(f"{name} has no head that glossax can evaluate; train one with `glossax finetune`")
 
-    task, row_length = mlm.MaskedLanguageModel(tokenizer=model.tokenizer), min(model.max_length, _MLM_ROW_LENGTH)
-    known = trained_on(source, name, MLM)
+    head, row_length = model.heads[model.task], min(model.max_length, _ROW_LENGTH)
+    task = registry.find_objective(head.task)(tokenizer=model.tokenizer, labels=head.labels, tables=head.tables)
+    known = trained_on(source, name, head.task)
     scores = {}
     for path in paths:
         text = tokenizing.Text(paths=[path], field=columns)

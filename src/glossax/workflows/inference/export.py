@@ -12,12 +12,13 @@ from etils import epy
 
 from glossax.messages import UserError, each_warning_once, note
 from glossax.models import huggingface, portable
+from glossax.models.config import EncoderConfig
 from glossax.models.model import Attached, Model
 from glossax.report.pages import card
 from glossax.storage import files, written
 from glossax.storage.run_layout import RunLayout
 from glossax.tasks import privacy
-from glossax.text.subwords import tokenizer
+from glossax.text.inputs import loading
 from glossax.train.folder.run_folder import MODEL_FILES
 from glossax.workflows import model_sources
 from glossax.workflows.inference import outputs
@@ -90,17 +91,20 @@ def _without_paths(model: Model) -> Model:
     def public(config: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in config.items() if not key.endswith(("name_or_path", "_file"))}
 
-    contents = model.tokenizer.contents
-    stored = json.loads(contents.get(_TOKENIZER_CONFIG, "{}"))
+    stored = json.loads(model.tokenizer.contents.get(_TOKENIZER_CONFIG, "{}"))
     if public(stored) != stored:
-        contents = contents | {_TOKENIZER_CONFIG: json.dumps(public(stored), indent=2).encode()}
-        model = dataclasses.replace(model, tokenizer=tokenizer.Tokenizer(contents))
+        changed = {_TOKENIZER_CONFIG: json.dumps(public(stored), indent=2).encode()}
+        model = dataclasses.replace(model, tokenizer=model.tokenizer.with_files(changed))
     return dataclasses.replace(model, hf_config=public(model.hf_config))
 
 
 def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
     foreign = [f"{head} head" for head in huggingface.foreign_modules(model)]
-    foreign += [adapter.replace("_", " ") for adapter, _ in model.config.adapters]
+    if isinstance(model.config, EncoderConfig):
+        foreign += [adapter.replace("_", " ") for adapter, _ in model.config.adapters]
+        foreign += ["invertible adapter"] if model.config.invertible else []
+    if not model.family.class_name:
+        foreign = [f"{model.hf_config['model_type']} model"]
     if model.segmenter:
         foreign.append("segmenter")
     if model.tokenizer.script:
@@ -113,8 +117,8 @@ def _facts(model: Model, name: str, hub_id: str | None) -> card.Facts:
         width=model.config.width,
         pieces=model.tokenizer.size,
         parameters=sum(leaf.size for leaf in jax.tree.leaves(model.params)),
-        tasks=[head.task for head in heads if head.task != portable.MLM],
-        pipeline=portable.pipeline(heads[0]) if heads else None,
+        tasks=[head.task for head in heads if not head.is_pretraining],
+        pipeline=portable.pipeline(heads[0], model.family) if heads else None,
         foreign=foreign,
         words=privacy.remaining_words(model),
         hub_id=hub_id,
@@ -144,7 +148,7 @@ def _earlier_export(target: Path) -> set[str]:
         raise UserError(f"{target} holds something other than an earlier export; choose another --output")
 
     # Check every name, even if the new model has no such file: a leftover would be loaded as part of the model.
-    usual = (card.NAME, huggingface.CONFIG, huggingface.GLOSSAX_JSON, huggingface.WEIGHTS, *tokenizer.FILES)
+    usual = (card.NAME, huggingface.CONFIG, huggingface.GLOSSAX_JSON, huggingface.WEIGHTS, *loading.FILES)
     _check_nothing_in_the_way(target, ours, usual)
     return ours
 

@@ -11,7 +11,7 @@ from etils import epy
 from glossax.documents.document import Document
 from glossax.messages import UserError
 from glossax.models.arrays import Array, Batch, Params
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
 from glossax.tasks.task import Request
 from glossax.text import packing
 from glossax.text.plain import python_words
@@ -21,7 +21,6 @@ from glossax.workflows.inference.opened import OpenModel
 with epy.lazy_imports():
     import jax.numpy as jnp
 
-    from glossax.models import encoder
 
 Source = str | os.PathLike[str]
 Words = str | Sequence[str]  # a sentence, as a list of words or with spaces between them
@@ -121,7 +120,7 @@ class LoadedModel:
             if len(pieces.ids) + 2 > limit:
                 raise UserError(f"sentence {number} has {len(pieces.ids) + 2:,} pieces, and a row holds {limit:,}")
             words = np.searchsorted(pieces.word_starts, np.arange(len(pieces.ids)), side="right")
-            ids = packing.bounded(pieces.ids, model.tokenizer.cls_id, model.tokenizer.sep_id)
+            ids = model.tokenizer.bounded(pieces.ids)
             segments.append({"ids": ids, "words": packing.bounded(words, 0, 0)})
         if not segments:
             raise UserError("a batch needs a sentence")
@@ -133,8 +132,8 @@ def _name(source: Source | None) -> str | None:
     return None if source is None else os.fspath(source)
 
 
-def _forward(config: EncoderConfig, params: Params, batch: Batch) -> Array:
-    return jnp.stack(encoder.hidden_states(config, params["encoder"], batch))
+def _forward(config: Backbone, params: Params, batch: Batch) -> Array:
+    return jnp.stack(config.states(params["encoder"], batch))
 
 
 def _words(sentences: Iterable[Words] | Document) -> list[list[str]]:

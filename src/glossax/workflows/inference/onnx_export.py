@@ -12,14 +12,14 @@ from glossax.devices import sharding
 from glossax.messages import UserError, note, warn
 from glossax.models import huggingface, jax_engine
 from glossax.models.inference import Runner
-from glossax.models.model import Model
+from glossax.models.model import Model, only_pretrain
 from glossax.models.onnx import engine, layout, saving
-from glossax.models.portable import MLM
 from glossax.storage import files, run_layout
 from glossax.storage.run_layout import RunLayout
 from glossax.tasks.segment import segmentation
 from glossax.tasks.segment.segmenter import Segmenter
 from glossax.tasks.task import Request, Task
+from glossax.tasks.writing.conditional import Conditional
 from glossax.text.conllu import Sentence
 from glossax.text.sources import locate
 from glossax.workflows.inference import predict
@@ -44,7 +44,7 @@ def find_dev(source: Source, name: str, given: str | None) -> Dev:
         return {head: examples}
     folder = source.folder.resolve()
     record = RunLayout(folder.parent).read_record() if folder.name == run_layout.MODEL else None
-    if record is None or set(source.heads) <= {MLM}:
+    if record is None or only_pretrain(source.heads):
         return {}
     values = resuming.stored_values(record)
     values |= dict.fromkeys(keys.of_kind(values, Kind.DATA, Kind.SCHEME))  # the dev data needs none of those files
@@ -64,7 +64,13 @@ def find_dev(source: Source, name: str, given: str | None) -> Dev:
 def save(model: Model, name: str, folder: Path, quantize: str | None, dev: Dev) -> dict[str, Any]:
     """Writes a new folder, and returns what its `config.json` says of the export."""
     runner = jax_engine.make_runner(model, sharding.make_mesh(), "float32")
-    tasks = {head: predict.choose_task(model.heads, name, head)[1] for head in model.heads if head != MLM}
+    tasks = {
+        head: predict.choose_task(model.heads, name, head)[1]
+        for head, info in model.heads.items()
+        if not info.is_pretraining
+    }
+    if refused := [task.name for task in tasks.values() if isinstance(task, Conditional)]:
+        raise UserError(f"the task {refused[0]} decodes with a cache, which has no ONNX form; export it as huggingface")
     calls = _calls(runner, tasks, name)
     if model.segmenter is None:  # a model that is a segmenter can be borrowed as one
         own = (head for head, info in model.heads.items() if info.task == segmentation.NAME)

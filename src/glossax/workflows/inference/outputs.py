@@ -13,12 +13,12 @@ from glossax.models.onnx import layout
 from glossax.report.pages import card
 from glossax.storage import files
 from glossax.storage.run_layout import RunLayout
+from glossax.text.inputs import loading
 from glossax.text.sources import locate
-from glossax.text.subwords import tokenizer
 from glossax.train.folder import run_folder
 from glossax.workflows import model_sources
 
-_MODEL_FILES = (*run_folder.MODEL_FILES, *tokenizer.OLDER_FILES, huggingface.WEIGHTS_INDEX, card.NAME)
+_MODEL_FILES = (*run_folder.MODEL_FILES, *loading.OLDER_FILES, huggingface.WEIGHTS_INDEX, card.NAME)
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin", *layout.PATTERNS)
 
 
@@ -79,5 +79,5 @@ def _files_of(source: model_sources.Source) -> Iterator[Path]:
             yield from (run.config, run.results, run.metrics)
             yield from (run.model / name for name in run_folder.MODEL_FILES)
             yield from run.checkpoints.glob("*/**/*")
-    if source.adapter:
+    if source.adapter and not source.adapts_by_name:
         yield from _files_of(model_sources.find_model(source.adapter))

@@ -15,8 +15,7 @@ from glossax.embeddings import table
 from glossax.messages import UserError, each_warning_once, note, progress_bar, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
-from glossax.models.model import HeadInfo, Model
-from glossax.models.portable import MLM
+from glossax.models.model import HeadInfo, Model, only_pretrain
 from glossax.storage import files
 from glossax.tasks.features import static
 from glossax.tasks.registry import find_task
@@ -165,7 +164,7 @@ def choose_task(
     heads: dict[str, HeadInfo], model: str, head: str | None, columns: str | None = None
 ) -> tuple[str, Task[Any]]:
     """Returns the name and the task of the model's head `head`, or of its first head if `head` is None."""
-    if set(heads) <= {MLM}:
+    if only_pretrain(heads):
         raise UserError(f"{model} has no head that glossax can predict with; train one with `glossax finetune`")
     if head is None:
         head, *others = heads

@@ -93,7 +93,7 @@ def _means(runner: Runner, sentences: Sequence[Sequence[str]]) -> np.ndarray:
             owners.append(owner)
             segments.append(
                 {
-                    "ids": packing.bounded(pieces.ids[places], model.tokenizer.cls_id, model.tokenizer.sep_id),
+                    "ids": model.tokenizer.bounded(pieces.ids[places]),
                     "counted": packing.bounded((window.own_start <= places) & (places < window.own_end), 0, 0),
                 }
             )

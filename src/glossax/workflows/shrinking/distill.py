@@ -157,9 +157,9 @@ def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, paths: dict[str
     task = task.but(temperature=run.settings.values["temperature"])
     task = task.precompute(lambda: run.runner(run.source_model()), [*gold.train, *joined(gold.dev), *raw])
     taught = task.encode_taught(raw, scores, run.tokenizer, run.settings.row_length)
-    of_gold = finetune.feed(gold, task, run)
-    tasks = {declared.head: task.with_segments(cast(list[Arrays], of_gold.data))}
-    feeds = [of_gold._replace(weight=repeats), Feed(declared.head, taught)]
+    of_gold = finetune.feeds_of(gold, task, run)
+    tasks = {declared.head: task.with_segments(cast(list[Arrays], of_gold[0].data))}
+    feeds = [*(feed._replace(weight=repeats / len(of_gold)) for feed in of_gold), Feed(declared.head, taught)]
     return finetune.train_and_score(run, [gold], tasks, Heads(tasks), feeds)
 
 

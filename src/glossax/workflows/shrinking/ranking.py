@@ -11,11 +11,11 @@ from jax import Array
 from glossax.configs.keys.words import FROZEN, UNFROZEN
 from glossax.messages import UserError, note
 from glossax.models.arrays import Batch, Params
+from glossax.models.config import transformer
 from glossax.models.editing import pruning
 from glossax.models.editing.pruning import Units
 from glossax.models.inference import Runner
-from glossax.models.model import Model
-from glossax.models.portable import MLM
+from glossax.models.model import MLM, Model
 from glossax.tasks.heads import Heads
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.task import Objective, Task, TrainingScope
@@ -29,7 +29,8 @@ _EXAMPLES, _BATCHES, _ROWS, _ROW_LENGTH = 1000, 32, 4, 128
 
 def importance(runner: Runner, task: Task[Any], examples: Sequence[Any]) -> Units:
     """Returns the summed size of each gate's gradient. It depends on neither the seed nor the share to prune."""
-    if not runner.model.config.layers:
+    config = transformer(runner.model.config, "prune")
+    if not config.layers:
         raise UserError("prune is for an encoder, and this model has none; a lower head.width makes a BiLSTM smaller")
     row_length = min(_ROW_LENGTH, runner.model.max_length)
     head, objective, segments = _objective(runner.model, task, splits.cap(list(examples), _EXAMPLES, 0), row_length)
@@ -42,10 +43,10 @@ def importance(runner: Runner, task: Task[Any], examples: Sequence[Any]) -> Unit
     @jax.jit
     def gradient(params: Params, batch: Batch) -> Units:
         def loss(gates: Units) -> Array:
-            gated = params | {"encoder": pruning.gated(model.config, params["encoder"], gates)}
+            gated = params | {"encoder": pruning.gated(config, params["encoder"], gates)}
             return jax.tree.reduce(jax.numpy.add, heads.losses(model.config, gated, batch))
 
-        return jax.grad(loss)(pruning.open_gates(model.config))
+        return jax.grad(loss)(pruning.open_gates(config))
 
     rows, steps = packing.round_up(_ROWS, runner.engine.devices), range(1, min(_BATCHES, batches.steps_per_epoch) + 1)
     found = [runner.run(functools.partial(gradient, model.params), batches.at(step, rows)) for step in steps]
@@ -69,7 +70,7 @@ def _objective(
     tokenizer, segments = model.tokenizer, []
     for pieces in tokenizer.encode_text(list(map(task.text, examples))):
         starts = np.isin(np.arange(len(pieces.ids)), pieces.word_starts)
-        ids = packing.bounded(pieces.ids, tokenizer.cls_id, tokenizer.sep_id)
+        ids = tokenizer.bounded(pieces.ids)
         whole = {"ids": ids, "word_starts": packing.bounded(starts, -1, -1)}
         segments += [packing.cut(whole, window) for window in packing.windows(len(starts), row_length - 2)]
     return MLM, MaskedLanguageModel(tokenizer=tokenizer), segments

@@ -6,12 +6,14 @@ from jax.sharding import Mesh
 
 from glossax.configs.keys.words import FROZEN
 from glossax.devices import hardware, sharding
-from glossax.models.config import EncoderConfig
-from glossax.models.model import CAMEMBERT, MODERNBERT, SIZES
+from glossax.models.backbone import Backbone
+from glossax.models.model import SIZES
+from glossax.tasks.pretraining.registry import OBJECTIVES
+from glossax.tasks.registry import find_task
 from glossax.workflows.settings import Values
 
 # In small pretrained models, ModernBERT's block has scored better. The larger sizes follow the thesis.
-_MODERN_SIZES = ("tiny", "small")
+_SMALL_SIZES = ("tiny", "small")
 
 # The presets' rates are for 12 layers of width 768.
 _BASE_SIZE = 12 * 768
@@ -33,7 +35,10 @@ _GENTLE_WARMUP = 100
 def architecture(values: Values) -> Values:
     if values["architecture"] or values["model"] not in SIZES:
         return {}
-    return {"architecture": MODERNBERT if values["model"] in _MODERN_SIZES else CAMEMBERT}
+    if values["task"] not in OBJECTIVES:
+        return {"architecture": find_task(values["task"]).architecture}
+    small, large = OBJECTIVES[values["task"]].architectures
+    return {"architecture": small if values["model"] in _SMALL_SIZES else large}
 
 
 def batch_size(values: Values, rows_in_epoch: float, mesh: Mesh) -> Values:
@@ -49,7 +54,7 @@ def batch_size(values: Values, rows_in_epoch: float, mesh: Mesh) -> Values:
     return {"train.batch_size": size}
 
 
-def learning_rate(values: Values, encoder: EncoderConfig, stretch: float = 1.0, growth: float = 1.0) -> Values:
+def learning_rate(values: Values, encoder: Backbone, stretch: float = 1.0, growth: float = 1.0) -> Values:
     """A rate in inverse proportion to layers times width. Adapters and LoRA always get a small model's rate.
 
     `stretch` is the factor by which `auto.min_steps` has lengthened the run. It lowers the rate, since at the full rate

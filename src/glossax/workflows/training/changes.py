@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,28 +15,36 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from glossax.analysis import random_init
-from glossax.configs import keys
+from glossax.configs import PRESETS, keys
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
-from glossax.models.config import EncoderConfig
+from glossax.models.backbone import Backbone
+from glossax.models.config import LANGUAGE, TASK, EncoderConfig, is_modular, languages_of, transformer
 from glossax.models.editing import adapters, pruning, surgery
 from glossax.models.editing.pruning import Units
-from glossax.models.model import CAMEMBERT, NO_ENCODER, SIZES, Model
-from glossax.models.portable import MLM
+from glossax.models.families import FAMILIES
+from glossax.models.model import CAMEMBERT, MLM, NO_ENCODER, SIZES, Model, new_config
 from glossax.storage import cache
 from glossax.storage.cache import Cache
-from glossax.tasks.registry import find_task
+from glossax.tasks.pretraining.registry import OBJECTIVES, find_objective
+from glossax.tasks.registry import find_task, task_names
 from glossax.tasks.task import TrainingScope
+from glossax.text.inputs import characters, loading, pixels, spellings
+from glossax.text.inputs.characters import Characters
+from glossax.text.inputs.inputs import Inputs
+from glossax.text.inputs.pixels import Pixels
+from glossax.text.inputs.spellings import Spellings
 from glossax.text.scripts import transliteration
 from glossax.text.scripts.transliteration import Transliteration
+from glossax.text.sources import locate
 from glossax.text.subwords import resizing, vocabulary
 from glossax.text.subwords.resizing import Resized
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.subwords.tokenizer import Tokenizer, subwords
 from glossax.train.trainable import TrainableWeights
 from glossax.workflows import model_sources
 from glossax.workflows.data import inspection
 from glossax.workflows.model_sources import Source
-from glossax.workflows.settings import Settings, Values, layer_numbers, preset, read_settings, section_of
+from glossax.workflows.settings import Settings, Values, layer_numbers, names, preset, read_settings, section_of
 from glossax.workflows.training import fast
 
 
@@ -57,6 +66,10 @@ def check_keys(values: Values, layers: int | None = None) -> None:
         lacks_weights = key.needs_pretrained_model and model in (*SIZES, NO_ENCODER)
         if lacks_weights or (key.needs_encoder and model == NO_ENCODER):
             raise UserError(f"{key.name} is for a pretrained encoder, not for model={model}")
+    if values["architecture"] not in (None, *FAMILIES):
+        raise UserError(f"architecture must be one of {', '.join(FAMILIES)}, not {values['architecture']}")
+    if values.get("adapter.invertible") and not values["adapter.width"]:
+        raise UserError("adapter.invertible goes with a language adapter; set adapter.width too")
     for key in given:
         if key.needs_trainable_encoder and _freezes_encoder(values):
             raise UserError(f"{key.name} is for an encoder that trains, and under this head all of it is frozen")
@@ -75,23 +88,61 @@ def check_keys(values: Values, layers: int | None = None) -> None:
             layer_numbers(str(values[key.name]), key.name, 0, remaining)
 
 
-def check_row_length(row_length: int, config: EncoderConfig) -> None:
+def check_row_length(row_length: int, config: Backbone) -> None:
     if row_length > config.max_length:
         raise UserError(f"data.max_length is {row_length}, but the model has only {config.max_length} positions")
 
 
 def _freezes_encoder(values: Values) -> bool:
-    if values["task"] == MLM:
+    if _pretrains(values):
         return False
-    return find_task(values["task"]).but(options=section_of(values, "head")).trains == TrainingScope.HEAD
+    task = find_task(values["task"]).but(options=section_of(values, "head"))
+    return task.trains == TrainingScope.HEAD or bool(task.only_trains)
+
+
+def _pretrains(values: Values) -> bool:
+    return PRESETS[values["preset"]] == "pretrain"
+
+
+def check_backbone(values: Values, config: Backbone) -> None:
+    """Refuse a task or a key that the model's family cannot do. It needs no weights."""
+    name = values["architecture"] if values["model"] in SIZES else values["model"]
+    if _pretrains(values):
+        objective = find_objective(values["task"])
+        if not objective.suits(config):
+            others = " or ".join(other for other, own in OBJECTIVES.items() if own.suits(config))
+            others = others.replace(MLM, "mlm_tune")
+            raise UserError(
+                f"{name} is {config.noun}, and {objective.name} needs {objective.needs}; its preset is {others}"
+            )
+    else:
+        joint = (values[f"joint.{own}.task"] or own for own in names(values, "joint"))
+        for task in map(find_task, (values["task"], *(own for own in joint if own in task_names()))):
+            if needed := task.refusal(config):
+                raise UserError(f"{name} is {config.noun}, and the task {task.name} needs {needed}")
+
+    is_transformer = isinstance(config, EncoderConfig)
+    allowed = {
+        **dict.fromkeys(("random_init", "drop_layers", "fast", "lora.rank"), is_transformer),
+        **dict.fromkeys(("vocab.add", "vocab.trim", "vocab.sampling"), config.has_word_table),
+        "adapter.width": is_transformer and not (is_modular(config) and _pretrains(values)),
+        "adapter.invertible": values["task"] == MLM,
+        "prune": isinstance(config, EncoderConfig) and config.may_prune,
+        "language": is_modular(config),
+        "vocab.font": config.piece_shape == Pixels.piece_shape,
+    }
+    for key, is_allowed in allowed.items():
+        if values.get(key) not in (None, "") and values[key] is not False and not is_allowed:
+            raise UserError(f"the key {key} is not for {name}, {config.noun} of that family")
 
 
 class Start(NamedTuple):
     source: Source | None  # none for a new model
-    tokenizer: Tokenizer | None  # none if one has to be learned
+    tokenizer: Inputs | None  # none if one has to be learned
 
 
 def find_start(settings: Settings) -> Start:
+    """`settings` have an architecture, if the model is new."""
     if settings.model == NO_ENCODER:
         return Start(None, Tokenizer.from_pieces([]))
     if (size := settings.model) in SIZES:
@@ -100,9 +151,39 @@ def find_start(settings: Settings) -> Start:
                 f"model={size} is both a size, for random weights, and a folder here. "
                 f"For the folder, write ./{size}; for the size, rename the folder or run from another place"
             )
-        return Start(None, model_sources.find_tokenizer(settings.tokenizer) if settings.tokenizer else None)
-    source = model_sources.find_model(settings.model)
-    return Start(source, Tokenizer.load(source.folder))
+        check_backbone(settings.values, blank_config(settings))
+        return Start(None, _new_inputs(settings))
+    source = find_source(settings.values)
+    return Start(source, loading.load(source.folder))
+
+
+def find_source(values: Values) -> Source:
+    """The run's pretrained model. One that does not suit the run is refused before its weights are fetched."""
+    return model_sources.find_model(values["model"], check=lambda config: check_backbone(values, config))
+
+
+def blank_config(settings: Settings) -> Backbone:
+    """The configuration of a new model, but for its vocabulary."""
+    architecture = settings.values["architecture"] or CAMEMBERT
+    return new_config(settings.model, Tokenizer.from_pieces([]), settings.row_length, architecture)
+
+
+def _new_inputs(settings: Settings) -> Inputs | None:
+    """The inputs of a new model, unless they are subwords that have yet to be learned."""
+    font, reads = settings.values["vocab.font"], FAMILIES[settings.values["architecture"]].reads
+    makers: dict[str, Callable[[], Inputs]] = {
+        Characters.noun: characters.new,
+        Spellings.noun: spellings.new,
+        Pixels.noun: lambda: pixels.new(locate.one_file(font) if font else None),
+    }
+    if not settings.tokenizer:
+        return makers[reads]() if reads in makers else None
+    given, wanted = model_sources.find_tokenizer(settings.tokenizer), reads if reads in makers else Tokenizer.noun
+    if given.noun != wanted:
+        raise UserError(
+            f"{settings.values['architecture']} reads {wanted}, but {settings.tokenizer} reads {given.noun}"
+        )
+    return given
 
 
 class TokenizerText(NamedTuple):
@@ -118,6 +199,7 @@ class Changes:
 
     settings: Settings
     script: Transliteration | None = None
+    languages: Sequence[str] = ()  # of a new modular model
     importance: Units | None = None  # once it is known, `model` prunes
     _resizings: list[Resized] = dataclasses.field(default_factory=list)
 
@@ -125,10 +207,12 @@ class Changes:
         if scheme := self.settings.values["transliteration"]:
             self.script = transliteration.find(scheme)
 
-    def tokenizer(self, given: Tokenizer | None, tokenizer_text: TokenizerText) -> Tokenizer:
+    def tokenizer(self, given: Inputs | None, tokenizer_text: TokenizerText) -> Inputs:
         """The source's tokenizer, or a new one if none is given, with the changes applied."""
         settings, script, text = self.settings, self.script, tokenizer_text.lines
         given = given or self._learn(tokenizer_text)
+        if settings.model in SIZES and isinstance(given, Tokenizer):
+            given = vocabulary.for_reader(given, FAMILIES[settings.values["architecture"]].reads)
         if script and given.script and given.script.rules != script.rules:
             warn(f"the model was trained on the transliteration {given.script.name}, which {script.name} now replaces")
         tokenizer = given.transliterating(script) if script else given
@@ -136,6 +220,7 @@ class Changes:
         add, trim = settings.values["vocab.add"], settings.values["vocab.trim"]
         if add is None and not trim:
             return tokenizer
+        tokenizer = subwords(tokenizer, "vocab.add")
         lines = text if trim else vocabulary.sample(text, settings.vocab.sample_lines, settings.seed)
         units = resizing.count_units(lines, tokenizer)
         if add is not None:
@@ -170,40 +255,57 @@ class Changes:
         place.write(name, json.dumps({file: content.decode() for file, content in learned.contents.items()}).encode())
         return learned
 
-    def model(self, model: Model, tokenizer: Tokenizer, key: Array) -> Model:
+    def model(self, model: Model, tokenizer: Inputs, key: Array) -> Model:
         values, layers = self.settings.values, model.config.layers
-        redrawn = random_init.redraw(
-            model.config, model.params["encoder"], _layers(values, "random_init", 1, layers), jax.random.fold_in(key, 1)
-        )
-        model = dataclasses.replace(model, params=model.params | {"encoder": jax.device_get(redrawn)})
+        if numbers := _layers(values, "random_init", 1, layers):
+            config = transformer(model.config, "random_init")
+            redrawn = random_init.redraw(config, model.params["encoder"], numbers, jax.random.fold_in(key, 1))
+            model = dataclasses.replace(model, params=model.params | {"encoder": jax.device_get(redrawn)})
         dropped = _dropped(values, layers)
         if values.get("fast"):
             note(f"fast: keeping {layers - len(dropped)} of {plural(layers, 'layer')}, at twice the learning rates")
         if dropped:
-            if model.config.modern and 1 in dropped:
+            if 1 in dropped and not transformer(model.config, "drop_layers").block.norms_first_input:
                 raise UserError("drop_layers: the first layer of ModernBERT is unlike the others, and has to stay")
             model = surgery.without_layers(model, dropped)
         for resized in self._resizings:
             model = surgery.with_vocabulary(model, resized, self.settings.seed)
         if width := values["adapter.width"]:
             model = adapters.add(model, _adapter_name(values), width, jax.random.fold_in(key, 2))
+        if values.get("adapter.invertible"):
+            model = adapters.add_invertible(model, jax.random.fold_in(key, 3))
+        if is_modular(model.config):
+            model = self._with_languages(model, jax.random.fold_in(key, 4))
         if self.importance:
             model = pruning.pruned(model, self.importance, values["prune"])
         return dataclasses.replace(model, tokenizer=tokenizer)
 
+    def _with_languages(self, model: Model, key: Array) -> Model:
+        """Gives a modular model the run's languages. With a new vocabulary, the old ones' modules no longer apply."""
+        values, known = self.settings.values, languages_of(model.config)
+        language = values["language"] or transformer(model.config, "language").language or ""
+        if known and not (values["language"] or (language and (len(known) == 1 or not _pretrains(values)))):
+            raise UserError(
+                f"{values['model']} has modules for {', '.join(known)}; choose one, or a new one, as language"
+            )
+        if not known:
+            model = adapters.with_languages(model, self.languages or [language or "all"], key)
+        elif self._resizings:
+            note(f"the vocabulary changes, so the model keeps only the modules of {language}")
+            model = adapters.with_languages(
+                model if _pretrains(values) else adapters.speaking(model, language), [language], key
+            )
+        elif _pretrains(values):
+            model = adapters.with_languages(model, list(dict.fromkeys([*known, language])), key)
+        return adapters.speaking(model, language) if language else model
 
-def for_training(config: EncoderConfig, settings: Settings, dtype: str) -> EncoderConfig:
+
+def for_training(config: Backbone, settings: Settings, dtype: str) -> Backbone:
     """Returns the configuration with the run's dropout, precision and rematerialisation."""
     options = settings.train
     if settings.values.get("fast"):
         options = fast.without_attention_dropout(options)
-    if options.dropout is not None:
-        config = dataclasses.replace(config, dropout=options.dropout, attention_dropout=options.dropout)
-        if config.modern:
-            modern = dataclasses.replace(config.modern, embedding_dropout=options.dropout)
-            config = dataclasses.replace(config, modern=modern)
-    if options.attention_dropout is not None:
-        config = dataclasses.replace(config, attention_dropout=options.attention_dropout)
+    config = config.with_dropout(options.dropout, options.attention_dropout)
     return dataclasses.replace(config, dtype=dtype, remat=options.remat)
 
 
@@ -212,6 +314,8 @@ def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.nda
     paths = flatten_dict({"encoder": model.params["encoder"]}, sep="/")
     numbers = _layers(values, "freeze", 0, model.config.layers)
     modules = {f"layer_{number}" if number else "embeddings" for number in numbers}
+    if 0 in numbers:
+        modules |= {"relative", "relative_norm"}
     if model.config.layers in numbers:
         modules.add("final_norm")
     free = [] if head_only else [path for path in paths if path.split("/")[1] not in modules]
@@ -219,6 +323,11 @@ def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.nda
     rank, lora_kernels = values["lora.rank"] or 0, []
     if rank:
         lora_kernels = [path for path in free if re.search(r"(attention/\w+|mlp_\w+)/kernel$", path)]
+    if is_modular(model.config) and values["model"] not in SIZES:
+        if _pretrains(values):
+            return _for_one_language(values, model, rows)
+        parts = {LANGUAGE} if values["vocab.add"] is not None else {LANGUAGE, "embeddings"}
+        free = [path for path in free if parts.isdisjoint(path.split("/"))]
     if rank or values["adapter.width"]:
         trained_modules = []
         if values["adapter.width"]:
@@ -233,8 +342,19 @@ def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.nda
     )
 
 
+def only(model: Model, is_trained: Callable[[str], bool], rows: np.ndarray | None = None) -> TrainableWeights:
+    """Trains only the parameters, the head's included, whose paths are accepted."""
+    return TrainableWeights(frozen=frozenset(filterfalse(is_trained, flatten_dict(model.params, sep="/"))), rows=rows)
+
+
+def _for_one_language(values: Values, model: Model, rows: np.ndarray | None) -> TrainableWeights:
+    own = f"/{LANGUAGE}/{transformer(model.config, 'language').language}/"
+    new_pieces = surgery.BY_PIECE if values["vocab.add"] is not None else ()
+    return only(model, lambda path: own in path or path in new_pieces, rows)
+
+
 def _adapter_name(values: Values) -> str:
-    return adapters.LANGUAGE if values["task"] == MLM else adapters.TASK
+    return LANGUAGE if _pretrains(values) else TASK
 
 
 def _dropped(values: Values, layers: int) -> list[int]:

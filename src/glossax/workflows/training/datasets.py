@@ -61,7 +61,7 @@ def declare(settings: Settings) -> list[Declared]:
         if task == values["task"]:
             options |= section_of(values, "head")
         found = found.but(options=options, dropout=values["train.head_dropout"])
-        return found.as_linear() if isinstance(found, Classification) and values["model"] == NO_ENCODER else found
+        return found.as_linear() if type(found) is Classification and values["model"] == NO_ENCODER else found
 
     main = values["task"]
     declared = [Declared(main, "data", main, reader(main, values["data.columns"]), 1.0)]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from glossax.configs.keys.runs import MBERT, XLMR
 from glossax.messages import UserError, note, warn
 from glossax.text.corpus import statistics
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.scripts import transliteration
-from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.workflows import model_sources
 from glossax.workflows.settings import Values
 
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
     unknown: float  # the percentage of the characters that unknown pieces cover
 
     @classmethod
-    def of(cls, words: Mapping[str, int], tokenizer: Tokenizer) -> "Reading":
+    def of(cls, words: Mapping[str, int], tokenizer: Inputs) -> "Reading":
         coverage = statistics.coverage(words, tokenizer)
         return cls(coverage["pieces_per_word"], coverage["unknown_character_rate"])
 
@@ -92,7 +92,7 @@ def ranked(words: Mapping[str, int]) -> list[str]:
     return list(dict.fromkeys([best(readings)[0], *readings]))
 
 
-def warn_if_unreadable(model: str, words: Mapping[str, int], tokenizer: Tokenizer) -> None:
+def warn_if_unreadable(model: str, words: Mapping[str, int], tokenizer: Inputs) -> None:
     if not (reading := Reading.of(words, tokenizer)).is_readable:
         warn(
             f"{model} cannot read {reading.unknown:.0f}% of the training text. "
@@ -100,7 +100,7 @@ def warn_if_unreadable(model: str, words: Mapping[str, int], tokenizer: Tokenize
         )
 
 
-def _candidates() -> dict[str, Tokenizer]:
+def _candidates() -> dict[str, Inputs]:
     """The tokenizer of each candidate. A machine that is offline may have only one of them in its cache."""
     tokenizers, errors = {}, []
     for model in NAMES:
@@ -113,7 +113,7 @@ def _candidates() -> dict[str, Tokenizer]:
     return tokenizers
 
 
-def _readings(tokenizers: Mapping[str, Tokenizer], words: Mapping[str, int], scheme: str | None) -> dict[str, Reading]:
+def _readings(tokenizers: Mapping[str, Inputs], words: Mapping[str, int], scheme: str | None) -> dict[str, Reading]:
     script = transliteration.find(scheme) if scheme else None
     return {
         model: Reading.of(words, tokenizer.transliterating(script) if script else tokenizer)

@@ -60,7 +60,9 @@ def _train(
         checked.choose(recipes.choose(checked.settings.values, recipes.Facts.of(checked.settings.values, sets)))
         sets, tasks = redeclared(sets, tasks, checked.settings)
 
-    run = Run(checked, TokenizerText(data.declared.reader.text(example) for data in sets for example in data.train))
+    run = Run(
+        checked, TokenizerText(data.declared.reader.vocabulary_text(example) for data in sets for example in data.train)
+    )
     if is_named and run.has_pretrained_encoder and not run.is_resuming:
         encoders.warn_if_unreadable(run.settings.model, words, run.tokenizer)
     if not run.is_resuming and any(head.options.get("recipe") == LINEAR for head in run.source_heads().values()):
@@ -77,7 +79,7 @@ def _train(
             for head, task in tasks.items()
         }
     review(sets, tasks)
-    if tasks[declared[0].head].is_linear:
+    if not tasks[declared[0].head].needs_training:
         return train_and_score(run, sets, tasks, Heads(tasks), [])
     if not run.is_resuming:
         rules, earlier = (
@@ -88,7 +90,7 @@ def _train(
         if run.settings.values["prune"]:
             run.rank(functools.partial(ranking.importance, task=sets[0].declared.reader, examples=sets[0].train))
     tasks = {head: _precomputed(head, task, sets, run) for head, task in tasks.items()}
-    feeds = [feed(data, tasks[data.declared.head], run) for data in sets]
+    feeds = [one for data in sets for one in feeds_of(data, tasks[data.declared.head], run)]
     tasks = {head: task.with_segments(_segments(head, feeds)) for head, task in tasks.items()}
     heads = Heads(tasks, grown_from=grown_from, trains_on=trains_on)
     return train_and_score(run, sets, tasks, heads, feeds, with_linear)
@@ -121,7 +123,7 @@ def train_and_score(
     def fingerprints() -> dict[str, set[int]]:
         return {head: scoring.fingerprints(head, task, sets) for head, task in tasks.items()}
 
-    if main.is_linear:
+    if not main.needs_training:
         run.store(heads, fingerprints)
     else:
         if not has_dev:
@@ -176,7 +178,7 @@ def _has_recipes(settings: Settings) -> bool:
 
 
 def check_heads(declared: Sequence[datasets.Declared], model: str) -> None:
-    is_frozen = any(one.reader.trains == TrainingScope.HEAD for one in declared)
+    is_frozen = any(one.reader.trains == TrainingScope.HEAD or one.reader.only_trains for one in declared)
     if is_frozen and len({one.head for one in declared}) > 1:
         raise UserError("several heads share only their encoder, which is frozen here; train them in separate runs")
     if model == NO_ENCODER and all(one.reader.needs_encoder for one in declared):
@@ -205,7 +207,7 @@ def _fitted(head: str, task: Task[Any], sets: Sequence[Dataset], run: Run, given
     if run.is_resuming:
         stored = run.source_heads()[head]
         return task.but(labels=stored.labels, tables=stored.tables)
-    fitted = task.fit(scoring.training_examples(head, sets), run.tokenizer)
+    fitted = task.fit(scoring.training_examples(head, sets), run.tokenizer).on(run.config)
     return fitted.but(tables=fitted.tables | given) if head == sets[0].declared.head else fitted
 
 
@@ -248,11 +250,12 @@ def _as_sets(labels: Labels) -> dict[str, set[str]]:
     return {name: set(listed) for name, listed in labels.items()}
 
 
-def feed(data: Dataset, task: Task[Any], run: Run) -> Feed:
-    segments = task.encode(data.train, run.tokenizer, run.settings.row_length)
-    if not segments:
+def feeds_of(data: Dataset, task: Task[Any], run: Run) -> list[Feed]:
+    """One feed, or one for each random segmentation, which share the data set's weight."""
+    encoded = [task.encode(data.train, tokenizer, run.settings.row_length) for tokenizer in run.samplers()]
+    if not encoded[0]:
         raise UserError(f"{data.declared.section}.train has nothing to train on")
-    return Feed(data.declared.head, segments, data.declared.weight)
+    return [Feed(data.declared.head, segments, data.declared.weight / len(encoded)) for segments in encoded]
 
 
 def _segments(head: str, feeds: Sequence[Feed]) -> list[Arrays]:

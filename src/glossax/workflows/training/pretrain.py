@@ -1,4 +1,4 @@
-"""Pretraining a masked language model, or continuing one on new text."""
+"""Pretraining a model on raw text, or continuing one on new text."""
 
 import functools
 import itertools
@@ -11,22 +11,27 @@ import numpy as np
 from glossax.alignment import statistical
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
-from glossax.models.model import CAMEMBERT, SIZES
-from glossax.models.portable import MLM
+from glossax.models.config import is_modular
+from glossax.models.editing import adapters
+from glossax.models.inference import Runner
+from glossax.models.model import CAMEMBERT, MLM, SIZES
 from glossax.tasks.heads import Heads
 from glossax.tasks.pretraining import bitext, word_alignment
-from glossax.tasks.pretraining.mlm import MaskedLanguageModel, unigram_loss
+from glossax.tasks.pretraining.masking import Masking
+from glossax.tasks.pretraining.objective import Pretraining
+from glossax.tasks.pretraining.registry import find_objective
 from glossax.tasks.task import Metric, Scores
 from glossax.text import copies, splitting
 from glossax.text.copies import fingerprint
 from glossax.text.corpus import balancing
 from glossax.text.corpus.tokenized import Corpus
 from glossax.text.formats import parallel
+from glossax.text.inputs.inputs import NO_PIECE
 from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.train.trainable import rows_in
 from glossax.workflows.settings import Settings, Values
-from glossax.workflows.training import resuming
+from glossax.workflows.training import changes, resuming
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, other_files
 from glossax.workflows.training.texts import Loaded, Texts, check_pretraining
 
@@ -58,36 +63,50 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
     values = checked.settings.values
     texts.check()
     pairs = read_pairs(values, others)
-    run = Run(checked, texts.tokenizer_text())
+    languages = _languages(texts, checked.settings)
+    run = Run(checked, texts.tokenizer_text(), languages)
     loaded = texts.load(run.tokenizer, {fingerprint(side) for pair in pairs for side in pair})
     pairs = [pair for pair in pairs if loaded.withheld.isdisjoint(map(fingerprint, pair))]
     splits = _scored_texts(loaded, texts.holds_out)
-    train = _training_text(loaded.train, run)
-    counts = train.counts
-    _report_coverage(counts, run.tokenizer.unk_id)
-    feeds = [Feed(MLM, train), *_parallel_feeds(pairs, run)]
+    train = Corpus.joined(_balanced(loaded.train, run, reports=True))
+    _report_coverage(train.counts, run.tokenizer.unk_id)
+    task = _objective(run, texts, train.counts)
+    feeds = [*_text_feeds(task, texts, loaded, run, bool(languages)), *(of_pairs := list(_parallel_feeds(pairs, run)))]
 
-    pieces = _pieces_in(feeds[1:], [train, *splits.values()], run) if values["masking.vocabulary"] == "text" else None
-    task = MaskedLanguageModel(
-        tokenizer=run.tokenizer,
-        rate=values["masking.rate"],
-        whole_word=values["masking.whole_word"],
-        piece_counts=counts,
-        pieces=pieces,
-    )
-    dev = functools.partial(task.evaluate, text=splits["dev"]) if "dev" in splits else None
+    pieces = None
+    if values["masking.vocabulary"] == "text":
+        pieces = _pieces_in(
+            of_pairs, [*(feed.data for feed in feeds if isinstance(feed.data, Corpus)), *splits.values()], run
+        )
+        task = task.but(pieces=pieces)
+
+    def evaluate(runner: Runner, text: Corpus) -> Scores:
+        if not (languages and loaded.held_out and text is splits["dev"]):
+            return task.evaluate(runner, text)
+        each = by_corpus(runner).values()
+        return {name: float(np.mean([own[name] for own in each])) for name in next(iter(each))}
+
+    def by_corpus(runner: Runner) -> dict[str, Scores]:
+        """Scores the held-out part of each corpus, with its own language modules if it has some."""
+        own = dict(zip(loaded.train, languages, strict=False))
+        runners = {
+            name: Runner(adapters.speaking(runner.model, language), runner.engine) for name, language in own.items()
+        }
+        return {name: task.evaluate(runners.get(name, runner), text) for name, text in loaded.held_out.items()}
+
+    dev = functools.partial(evaluate, text=splits["dev"]) if "dev" in splits else None
     # The held-out loss does not see what alignment gains, so such a run keeps its last model.
-    keeps_last = feeds[-1].head != MLM
+    keeps_last = feeds[-1].head != task.name
     if loaded.held_out and values["data.group_copies"] and splits["dev"].counts.sum() < _FEWEST_TO_CHOOSE_BY:
         note("the held-out text is too little to choose a model by: the last model will be kept")
         keeps_last = True
-    metric = Metric("" if keeps_last else "loss", higher_is_better=False)
+    metric = Metric("") if keeps_last else task.metric
 
     def fingerprints() -> dict[str, set[int]]:
         is_small = sum(corpus.piece_count for corpus in loaded.train.values()) <= _MOST_FINGERPRINTED
-        return {MLM: loaded.fingerprints()} if is_small else {}
+        return {task.name: loaded.fingerprints()} if is_small else {}
 
-    heads = Heads({MLM: task}, {_ALIGNMENT: bitext.Alignment(), _WORD_ALIGNMENT: word_alignment.WordAlignment()})
+    heads = Heads({task.name: task}, {_ALIGNMENT: bitext.Alignment(), _WORD_ALIGNMENT: word_alignment.WordAlignment()})
     run.train(heads, feeds, dev, metric, fingerprints, pieces)
 
     results: Results = {}
@@ -96,7 +115,8 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
     runner = run.runner(huggingface.load(run.folder.model))
 
     def score(text: Corpus) -> Scores:
-        return task.evaluate(runner, text) | {"unigram_loss": unigram_loss(counts, text.counts)}
+        baseline = task.unigram_loss(text)
+        return evaluate(runner, text) | ({} if baseline is None else {"unigram_loss": baseline})
 
     for split, text in splits.items():
         results[split] = score(text)
@@ -106,8 +126,8 @@ def _train(checked: CheckedRun, texts: Texts, others: dict[str, list[Path]]) -> 
             results[f"{split}_shared"] = {name: count for name, (count, _) in shared.files.items()}
             results[f"{split}_paragraphs"] = {name: total for name, (_, total) in shared.files.items()}
     if len(loaded.held_out) > 1:
-        results["dev_by_file"] = {name: task.evaluate(runner, text) for name, text in loaded.held_out.items()}
-    if dev and run.settings.model in SIZES:
+        results["dev_by_file"] = by_corpus(runner)
+    if dev and run.settings.model in SIZES and task.name == MLM:
         _report_plateau(results.get("dev_unseen") or results["dev"], run.settings.values["architecture"])
     return run.finish(results, {})
 
@@ -137,14 +157,55 @@ def _scored_texts(loaded: Loaded, holds_out: bool) -> dict[str, Corpus]:
     return {"dev": dev} | loaded.given
 
 
-def _training_text(train: dict[str, Corpus], run: Run) -> Corpus:
+def _languages(texts: Texts, settings: Settings) -> list[str]:
+    """The languages of a new modular model that has a corpus for each of several."""
+    values = settings.values
+    if not (settings.model in SIZES and is_modular(changes.blank_config(settings))):
+        return []
+    languages = texts.languages()
+    if len(set(languages)) < len(languages):
+        raise UserError(
+            f"each corpus of data.train names a language, so their names must differ: {', '.join(languages)}"
+        )
+    if languages and values["parallel.source"]:
+        raise UserError("a batch of a modular model holds one language, so it cannot train on parallel text")
+    if languages and (texts.paths["data.dev"] or texts.paths["data.test"]) and not values["language"]:
+        raise UserError(f"set language to that of data.dev and data.test: one of {', '.join(languages)}")
+    return languages
+
+
+def _objective(run: Run, texts: Texts, counts: np.ndarray) -> Pretraining:
+    """The run's objective, with the labels and tables of the head that it continues, or else new ones."""
+    values, kind = run.settings.values, find_objective(run.settings.values["task"])
+    task = kind(tokenizer=run.tokenizer, piece_counts=counts)
+    if isinstance(task, Masking):
+        masks = {name: values[f"masking.{name}"] for name in ("rate", "whole_word", "spans")}
+        task = task.but(**masks, static_seed=run.settings.seed if values["masking.static"] else None)
+    if earlier := next((head for head in run.source_heads().values() if head.task == task.name), None):
+        return task.but(labels=earlier.labels, tables=earlier.tables)
+    return task.fit(texts.lines(), run.settings.vocab, run.settings.seed)
+
+
+def _balanced(train: dict[str, Corpus], run: Run, reports: bool = False) -> list[Corpus]:
     parts = list(train.values())
     if len(parts) > 1:
         parts = balancing.sampled(parts, run.settings.values["data.exponent"], run.settings.seed)
+    if len(parts) > 1 and reports:
         for (name, given), part in zip(train.items(), parts, strict=True):
             size, share = given.piece_count, part.piece_count / sum(one.piece_count for one in parts)
             note(f"{name}: {size:,} pieces, {part.piece_count / size:.2f} times an epoch, {share:.1%} of it")
-    return Corpus.joined(parts)
+    return parts
+
+
+def _text_feeds(task: Pretraining, texts: Texts, loaded: Loaded, run: Run, by_language: bool) -> Iterator[Feed]:
+    """A feed for each segmentation of the text, and for each language that has its own modules."""
+    samplers = run.samplers()
+    for tokenizer in samplers:
+        parts = _balanced(
+            loaded.train if tokenizer is run.tokenizer else texts.load_training(tokenizer, loaded.withheld), run
+        )
+        for index, part in enumerate(parts if by_language else [Corpus.joined(parts)]):
+            yield Feed(task.name, part, 1 / len(samplers), index if by_language else None, task.rows)
 
 
 def _parallel_feeds(pairs: Sequence[tuple[str, str]], run: Run) -> Iterator[Feed]:
@@ -193,7 +254,7 @@ def _report_plateau(dev: Scores, architecture: str) -> None:
 
 
 def _report_coverage(counts: np.ndarray, unk_id: int) -> None:
-    unknown = counts[unk_id]
+    unknown = 0 if unk_id == NO_PIECE else counts[unk_id]
     if unknown > counts.sum() / 1000:
         warn(
             f"the tokenizer cannot read all of data.train: {unknown:,} of its {counts.sum():,} pieces "

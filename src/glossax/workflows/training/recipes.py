@@ -13,8 +13,8 @@ from glossax.models.model import NO_ENCODER, SIZES, HeadInfo
 from glossax.tasks.features import given_tags, layers, static
 from glossax.tasks.features.joined import feature_names
 from glossax.tasks.words import WordTask
-from glossax.workflows import model_sources
 from glossax.workflows.settings import Values, preset_values
+from glossax.workflows.training import changes
 from glossax.workflows.training.datasets import Dataset, joined
 
 KEY = "head.recipe"
@@ -88,7 +88,7 @@ class Facts(NamedTuple):
         assert isinstance(task, WordTask)
         word_bytes, earlier = 0, None
         if model not in (*SIZES, NO_ENCODER):
-            source = model_sources.find_model(model)
+            source = changes.find_source(values)
             config = huggingface.load_config(source.folder)
             word_bytes = 2 * len(layers.groups(config.layers)) * config.width if config.layers else 0
             if values["grow_head"]:

@@ -17,12 +17,13 @@ from glossax.devices import allocator, hardware, hosts, sharding
 from glossax.devices.hardware import default_dtype
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
+from glossax.models.backbone import Backbone
 from glossax.models.config import EncoderConfig
 from glossax.models.editing.pruning import Units
 from glossax.models.inference import Runner
 from glossax.models.jax_engine import make_runner
 from glossax.models.layers import attention
-from glossax.models.model import SIZES, Attached, HeadInfo, Model, new_model
+from glossax.models.model import CAMEMBERT, Attached, HeadInfo, Model, new_model
 from glossax.report.pages import run_page
 from glossax.report.render import page
 from glossax.storage import files
@@ -32,10 +33,13 @@ from glossax.tasks import privacy
 from glossax.tasks.heads import Heads
 from glossax.tasks.task import Metric, Scores, StepInfo, TrainingScope
 from glossax.text.corpus.tokenized import Corpus, Shuffled
+from glossax.text.inputs import loading
+from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
 from glossax.text.scripts import transliteration
 from glossax.text.sources import locate
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.subwords import sampling
+from glossax.text.subwords.tokenizer import subwords
 from glossax.train import loop, passes
 from glossax.train.batches import Batches, Mixture, Packed, Rows
 from glossax.train.folder.run_folder import Best, RunFolder
@@ -57,9 +61,11 @@ class Feed(NamedTuple):
     head: str
     data: Sequence[Arrays] | Corpus  # segments to pack, or rows
     weight: float = 1.0
+    language: int | None = None  # the index of its modules, in a modular model of several languages
+    order: Callable[[Corpus, int], Rows] = Shuffled  # of a corpus's rows, given a seed
 
     def rows(self, row_length: int, seed: int) -> Rows:
-        return Shuffled(self.data, seed) if isinstance(self.data, Corpus) else Packed(self.data, row_length, seed)
+        return self.order(self.data, seed) if isinstance(self.data, Corpus) else Packed(self.data, row_length, seed)
 
 
 class CheckedRun:
@@ -96,8 +102,13 @@ class CheckedRun:
 class Run:
     """A run that is ready to train. Nothing is written to its folder before `train`."""
 
-    def __init__(self, checked: CheckedRun, tokenizer_text: changes.TokenizerText) -> None:
-        """Find the devices, the model and its tokenizer. A new model's tokenizer is trained on `tokenizer_text`."""
+    def __init__(
+        self, checked: CheckedRun, tokenizer_text: changes.TokenizerText, languages: Sequence[str] = ()
+    ) -> None:
+        """Find the devices, the model and its tokenizer.
+
+        A new model's tokenizer is trained on `tokenizer_text`. If it is modular, it has modules for `languages`.
+        """
         self.settings, self.folder, self.checksums = checked.settings, checked.folder, checked.checksums
         self._record = checked.record
         stored = checked.record or {}
@@ -112,17 +123,15 @@ class Run:
         self.mesh = sharding.make_mesh(settings.values["mesh.fsdp"], settings.values["mesh.tensor"])
 
         # When a run resumes, the changes have already been applied to its stored initial model.
-        self._changes = None if self.folder.initial.exists() else changes.Changes(settings)
+        self._changes = None if self.folder.initial.exists() else changes.Changes(settings, languages=languages)
         if self._changes:
             self._source, tokenizer = changes.find_start(settings)
         else:
-            self._source, tokenizer = model_sources.Source(self.folder.initial), Tokenizer.load(self.folder.initial)
-        if self._source:
-            config = huggingface.load_config(self._source.folder)
-            changes.check_row_length(settings.row_length, config)
-            layers, width = config.layers, config.width
-        else:
-            layers, width, _ = SIZES.get(settings.model, (0, 0, 0))
+            self._source, tokenizer = model_sources.Source(self.folder.initial), loading.load(self.folder.initial)
+        # The backbone before any changes, and for a new one without its vocabulary.
+        self.config = huggingface.load_config(self._source.folder) if self._source else changes.blank_config(settings)
+        changes.check_row_length(settings.row_length, self.config)
+        layers, width = self.config.layers, self.config.width
 
         self.has_pretrained_encoder = bool(self._source and layers)
         changes.check_keys(settings.values, layers if self._changes else None)
@@ -131,7 +140,7 @@ class Run:
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
         note(f"devices: {hardware.describe(self.mesh)}, computing in {self.dtype}")
         self.tokenizer = cast(
-            Tokenizer, self._changes.tokenizer(tokenizer, tokenizer_text) if self._changes else tokenizer
+            Inputs, self._changes.tokenizer(tokenizer, tokenizer_text) if self._changes else tokenizer
         )
         contents = [list(by_file.values()) for by_file in self.checksums.values()]
         if not hosts.agree(f"{self.tokenizer.fingerprint} {contents} {self.folder.initial.exists()}"):
@@ -147,6 +156,13 @@ class Run:
         if self._grows and any(head.tables for head in heads.values()):
             return self._load_source().heads  # without the private words in their tables
         return heads
+
+    def samplers(self) -> list[Inputs]:
+        """The tokenizers for the training data: the model's own, or several that split words at random."""
+        if not (strength := self.settings.values["vocab.sampling"]):
+            return [self.tokenizer]
+        tokenizer, first = subwords(self.tokenizer, "vocab.sampling"), sampling.SEGMENTATIONS * self.settings.seed
+        return [sampling.Sampler.of(tokenizer, strength, first + number) for number in range(sampling.SEGMENTATIONS)]
 
     def source_tables(self, head: str) -> dict[str, Any]:
         return self._source.heads[head].tables if self._source else {}
@@ -170,7 +186,9 @@ class Run:
         if self._source:
             model = self._load_source()
         else:
-            model = new_model(settings.model, self.tokenizer, settings.row_length, key, settings.values["architecture"])
+            model = new_model(
+                settings.model, self.tokenizer, settings.row_length, key, settings.values["architecture"] or CAMEMBERT
+            )
         return self._changes.model(model, self.tokenizer, key) if self._changes else model
 
     def rank(self, importance: Callable[[Runner], Units]) -> None:
@@ -196,8 +214,11 @@ class Run:
         """
         settings = self.settings
 
-        def finish_row(head: str, row: Arrays, rng: np.random.Generator, step_info: StepInfo) -> Arrays:
-            return trained.renumber(heads.finish_row(head, row, rng, step_info), heads.piece_arrays(head))
+        def finish_row(
+            head: str, language: int | None, row: Arrays, rng: np.random.Generator, step_info: StepInfo
+        ) -> Arrays:
+            marks = {} if language is None else {"language": np.array(language, np.int32)}
+            return marks | trained.renumber(heads.finish_row(head, row, rng, step_info), heads.piece_arrays(head))
 
         seeds = [settings.seed + (index << 32) for index in range(len(feeds))]
         rows = [feed.rows(settings.row_length, seed) for feed, seed in zip(feeds, seeds, strict=True)]
@@ -208,7 +229,7 @@ class Run:
             note(f"training on {plural(mesh.size, 'device')}, since a batch has only {plural(batch_size, 'row')}")
             self.mesh = mesh
         parts = [
-            Batches(own, functools.partial(finish_row, feed.head), batch_size=batch_size, seed=seed)
+            Batches(own, functools.partial(finish_row, feed.head, feed.language), batch_size=batch_size, seed=seed)
             for feed, own, seed in zip(feeds, rows, seeds, strict=True)
         ]
         batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
@@ -286,6 +307,8 @@ class Run:
             note(f"chosen for this model and data: {resuming.listed(chosen)}")
         model = self._with_heads(model, heads)
         trained = changes.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)
+        if heads.only_trains:
+            trained = changes.only(model, lambda path: path in heads.only_trains)
         self.folder.start(self._new_record(), model, trained)
 
     def _stretch(self, steps_per_epoch: int) -> float:
@@ -325,7 +348,7 @@ class Run:
         stage = history.stage(self.settings.values, self._new_record())
         model = dataclasses.replace(model, history=(*model.history, stage), segmenter=self.segmenter)
         model = huggingface.with_heads(model, heads.infos, params)
-        if heads.trains == TrainingScope.HEAD:
+        if heads.trains == TrainingScope.HEAD or heads.only_trains:
             return model
         return dataclasses.replace(model, trained_length=max(model.max_length, self.settings.row_length))
 
@@ -364,8 +387,10 @@ class Run:
             rows_per_pass=passes.rows_per_pass(config, row_length, state_shards) if has_encoder else 64,
         )
 
-    def _with_kernel(self, config: EncoderConfig) -> EncoderConfig:
-        if not (self.settings.train.fused_attention and config.layers):
+    def _with_kernel(self, config: Backbone) -> Backbone:
+        if not (
+            self.settings.train.fused_attention and isinstance(config, EncoderConfig) and config.may_fuse_attention
+        ):
             return config
         device, head_size = self.mesh.devices.flat[0], config.head_size
         if kernel := attention.fused_kernel(device, self.dtype, self.settings.row_length, head_size):

@@ -12,7 +12,7 @@ from glossax.storage import files
 from glossax.tasks import calibration, findings, unseen
 from glossax.tasks.task import Request, Scores, Task
 from glossax.tasks.words import WordTask
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.inputs.inputs import Inputs
 from glossax.workflows.inference.predict import predict_all
 from glossax.workflows.training import splits
 from glossax.workflows.training.datasets import ByFile, Dataset, joined
@@ -122,7 +122,7 @@ def score_split(
     return {name: scores for name, scores in results.items() if scores}, found
 
 
-def linear_baseline(task: Task[Any], data: Dataset, tokenizer: Tokenizer) -> Results:
+def linear_baseline(task: Task[Any], data: Dataset, tokenizer: Inputs) -> Results:
     """By split, the name and the tallies of the task's linear model. It takes seconds, so much data is sampled."""
     scored = {split: joined(own) for split, own in (("dev", data.dev), ("test", data.test)) if own}
     linear = task.as_linear()

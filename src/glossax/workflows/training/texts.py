@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Callable, Collection, Iterator
+from pathlib import PurePath
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,17 +12,18 @@ from ml_collections import ConfigDict
 
 from glossax.devices import hosts
 from glossax.messages import UserError, note, plural
-from glossax.models.model import NO_ENCODER
-from glossax.models.portable import MLM
+from glossax.models.model import MLM, NO_ENCODER
 from glossax.storage import buckets, cache
 from glossax.storage.files import File
+from glossax.tasks.pretraining.masking import Masking
+from glossax.tasks.pretraining.registry import find_objective
 from glossax.text.copies import fingerprint
 from glossax.text.corpus import balancing, documents, holding_out
 from glossax.text.corpus.tokenized import Corpus
 from glossax.text.corpus.tokenizing import Text, Tokenizing
-from glossax.text.subwords.tokenizer import Tokenizer
-from glossax.workflows.settings import Settings, data_source, declines_dev, read_settings
-from glossax.workflows.training import changes
+from glossax.text.inputs.inputs import Inputs
+from glossax.workflows.settings import Settings, data_source, declines_dev, preset_values, read_settings
+from glossax.workflows.training import automatic, changes
 
 _TRAIN = "data.train"
 
@@ -47,8 +50,17 @@ class Loaded:
 
 
 def check_pretraining(settings: Settings) -> None:
-    if settings.values["task"] != MLM:
-        raise UserError(f"pretrain has only the task {MLM}, not {settings.values['task']}")
+    values, objective = settings.values, find_objective(settings.values["task"])
+    usual = preset_values(values["preset"])
+    given = [key for key, value in values.items() if value != usual[key]]
+    for key in given:
+        is_for_mlm = key.startswith("parallel.") or key == "masking.vocabulary"
+        if (is_for_mlm and objective.name != MLM) or (
+            key.startswith("masking.") and not issubclass(objective, Masking)
+        ):
+            raise UserError(f"the key {key} is not for the task {objective.name}")
+    if values["vocab.sampling"] and not values["data.group_copies"]:
+        raise UserError("vocab.sampling needs data.group_copies, so that each segmentation holds out the same text")
     if settings.model == NO_ENCODER:
         raise UserError(f"model={NO_ENCODER} leaves nothing to pretrain")
 
@@ -84,22 +96,19 @@ class Texts:
 
     def tokenizer_text(self) -> changes.TokenizerText:
         if not self._is_large:
-            return changes.TokenizerText(self._lines())
+            return changes.TokenizerText(self.lines())
         key = cache.key([text.key for text in self._train.values()], self._settings.values["data.exponent"])
-        return changes.TokenizerText(self._lines(), (self.cache, key))
+        return changes.TokenizerText(self.lines(), (self.cache, key))
 
     @property
     def holds_out(self) -> bool:
         return "dev" not in self._others and not declines_dev(self._settings.values, "data.dev")
 
-    def load(self, tokenizer: Tokenizer, also_trained_on: Collection[int] = ()) -> Loaded:
+    def load(self, tokenizer: Inputs, also_trained_on: Collection[int] = ()) -> Loaded:
         """Every host must call it. `also_trained_on` has the fingerprints of any parallel text."""
 
         def tokenised(text: Text, without: Collection[int] = ()) -> Tokenizing:
-            job = Tokenizing(text, tokenizer, self._settings.row_length, self.cache, without)
-            job.do_share(*hosts.place())
-            hosts.wait()
-            return job
+            return self._tokenised(text, tokenizer, without)
 
         def load(job: Tokenizing, may_be_empty: bool = False) -> Corpus:
             return _leader_first(lambda: job.load(may_be_empty))
@@ -133,12 +142,29 @@ class Texts:
             fingerprints=lambda: set(also_trained_on).union(*(job.fingerprints() for job in jobs.values())) - withheld,
         )
 
+    def load_training(self, tokenizer: Inputs, withheld: Collection[int]) -> dict[str, Corpus]:
+        """Returns `Loaded.train` again, as another tokenizer splits it."""
+        return {
+            name: _leader_first(self._tokenised(text, tokenizer, withheld).load) for name, text in self._train.items()
+        }
+
+    def languages(self) -> list[str]:
+        """The name of each corpus's folder or file, if there are several."""
+        names = [re.sub(r"[^\w-]+", "_", PurePath(name).name.partition(".")[0]) for name in self._train]
+        return names if len(names) > 1 else []
+
+    def _tokenised(self, text: Text, tokenizer: Inputs, without: Collection[int]) -> Tokenizing:
+        job = Tokenizing(text, tokenizer, self._settings.row_length, self.cache, without)
+        job.do_share(*hosts.place())
+        hosts.wait()
+        return job
+
     def _text(self, paths: list[File], max_bytes: int | None = None) -> Text:
         return Text(
             paths=paths, field=self._settings.values["data.columns"], max_bytes=max_bytes, seed=self._settings.seed
         )
 
-    def _lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         texts, times = self._train.values(), np.ones(1)
         if len(texts) > 1:
             sizes = [sum(len(line) for _, line in text.paragraphs()) for text in texts]
@@ -175,6 +201,7 @@ def tokenize(config: ConfigDict) -> None:
     settings = read_settings(config, "pretrain")
     check_pretraining(settings)
     changes.check_keys(settings.values)
+    settings = settings.but(automatic.architecture(settings.values))
     texts = Texts(settings)
     texts.check()
     tokenizer = changes.Changes(settings).tokenizer(changes.find_start(settings).tokenizer, texts.tokenizer_text())

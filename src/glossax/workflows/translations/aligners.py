@@ -12,7 +12,7 @@ from glossax.alignment.links import Links, Pair
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
 from glossax.models.inference import Runner
-from glossax.text.subwords.tokenizer import Pieces
+from glossax.text.inputs.inputs import Pieces
 from glossax.workflows import model_sources
 from glossax.workflows.inference import embed, outputs, predict
 from glossax.workflows.training import encoders

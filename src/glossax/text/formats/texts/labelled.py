@@ -18,6 +18,7 @@ class Labelled:
     place: str
     split: str = ""
     is_score: bool = False  # whether a model has predicted the label as a number
+    is_pair: bool = False  # whether the label is a second text
     confidence: float | None = None
     origin: Origin | None = None
 
@@ -30,6 +31,8 @@ class Labelled:
 
     def as_text(self) -> str:
         """Returns the example as a line of JSON."""
+        if self.is_pair:
+            return json_records.dumps({"source": self.texts[0], "target": self.label}) + "\n"
         names = ("text",) if len(self.texts) == 1 else ("premise", "hypothesis")
         record = dict(zip(names, self.texts, strict=True)) | {"label": self.value}
         if self.confidence is not None:

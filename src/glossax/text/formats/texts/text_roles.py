@@ -51,11 +51,11 @@ def find(file: Opened, wanted: Wanted) -> Iterator[Roles]:
         raise UserError(f"the columns {','.join(wanted.columns)} are too few or too many; {_HINT}")
     is_table = file.is_table or wanted.needs_labels or fewest > 1 or bool(wanted.columns)
     is_header = functools.partial(_is_header, wanted=wanted, is_table=is_table)
-    readings = [found for table in _tables(file) if (found := find_columns(table, is_header))]
+    readings = [found for table in tables(file) if (found := find_columns(table, is_header))]
     if headed := [columns for columns in readings if columns.has_names or columns.table.has_keys]:
         yield from (_by_name(columns, wanted) for columns in headed)
     else:
-        yield from (_by_contents(columns, wanted) for columns in readings if _has_columns(columns, is_table, wanted))
+        yield from (_by_contents(columns, wanted) for columns in readings if has_columns(columns, is_table, wanted))
 
 
 def added_name(columns: Columns, wanted: Wanted) -> str:
@@ -70,14 +70,14 @@ def _text_count(wanted: Wanted) -> int | None:
     return len(wanted.known) - 1 if wanted.known else 2 if wanted.pairs_only else None
 
 
-def _tables(file: Opened) -> list[Table]:
-    tables = [one for one in file.tables if not (isinstance(one, Delimited) and one.dialect == delimited.SPACES)]
+def tables(file: Opened) -> list[Table]:
+    found = [one for one in file.tables if not (isinstance(one, Delimited) and one.dialect == delimited.SPACES)]
     if file.lines and file.is_table:  # it may have one column
-        tables.append(Delimited(file.path, delimited.COMMAS if file.suffix == ".csv" else delimited.TABS, file.lines))
-    return tables
+        found.append(Delimited(file.path, delimited.COMMAS if file.suffix == ".csv" else delimited.TABS, file.lines))
+    return found
 
 
-def _has_columns(columns: Columns, is_table: bool, wanted: Wanted) -> bool:
+def has_columns(columns: Columns, is_table: bool, wanted: Wanted) -> bool:
     """Whether a file with no header is a table, and not a text on each line."""
     table, width = columns.table, len(columns.names)
     if not isinstance(table, Delimited):

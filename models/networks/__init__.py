@@ -1,0 +1,1 @@
+"""The Flax modules of the backbones that are more than the Transformer of `encoder.py`."""
