@@ -42,6 +42,13 @@ HOW_TO_CONVERT = (
 _OUR_TENSOR = "glossax."
 _SEGMENTER_TENSOR = "glossax_segmenter."
 
+# Parts of weights' names that some versions of transformers write.
+_OTHER_SPELLINGS = {
+    "LayerNorm.gamma": "LayerNorm.weight",
+    "LayerNorm.beta": "LayerNorm.bias",
+    "decoder_encoder.layer": "decoder_layers",
+}
+
 _Path = tuple[str, ...]
 
 
@@ -354,4 +361,6 @@ def _modern_name(name: str, family: Family) -> str:
     is_of_head = any(name.startswith(f"{own}.") for modules in family.heads.values() for own in modules.values())
     if family.prefix and name.partition(".")[0] in backbone and not is_of_head:
         name = f"{family.prefix}.{name}"
-    return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
+    for other, usual in _OTHER_SPELLINGS.items():
+        name = name.replace(other, usual)
+    return name

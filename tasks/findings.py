@@ -29,7 +29,7 @@ def gather(task: Task[Any], gold: Sequence[Any], system: Sequence[Any]) -> dict[
         "text_checksum": hashlib.sha256("\n".join(texts).encode()).hexdigest(),
         "tallies": tallies(compared),
         "confusions": {name: [[*pair, n] for pair, n in counts.most_common()] for name, counts in confusions.items()},
-        "samples": _samples(compared, texts, task.metric),
+        "samples": _samples(compared, texts, task.metric, 1 if task.higher_is_better else -1),
         "mixing": _mixing([one.languages for one in compared]),
     }
     if not task.higher_is_better:
@@ -45,7 +45,7 @@ def tallies(compared: Sequence[Comparison]) -> dict[str, list[tuple[float, float
     return {name: pairs for name, pairs in found.items() if any(whole for _, whole in pairs)}
 
 
-def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) -> list[dict[str, Any]]:
+def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str, sign: int) -> list[dict[str, Any]]:
     """Picks a few short examples for the report to show, and returns the `Comparison.view` of each.
 
     They are spread evenly over the ranking by `metric`, from the better predictions to the worse.
@@ -56,7 +56,7 @@ def _samples(compared: Sequence[Comparison], texts: Sequence[str], metric: str) 
     limit = max([_SAMPLE_CHARACTERS, *sorted(size for _, size in usable)[: 10 * _SAMPLES]])
     short = [one for one, size in usable if size <= limit and len(one.view.get("words", ())) <= 100]
     fuller = [one for one in short if len(one.view.get("words", ())) >= 6]
-    ranked = sorted(fuller or short, key=lambda one: -one.tallies[metric][0] / one.tallies[metric][1])
+    ranked = sorted(fuller or short, key=lambda one: -sign * one.tallies[metric][0] / one.tallies[metric][1])
     places = dict.fromkeys(int(share * len(ranked)) for share in np.linspace(0.15, 0.97, _SAMPLES))
     return [ranked[place].view for place in places] if ranked else []
 

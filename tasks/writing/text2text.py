@@ -42,10 +42,11 @@ class TextToText(Conditional):
     has_columns: ClassVar[bool] = True
     kind: ClassVar[catalogue.Kind[Any]] = catalogue.PAIRS
     input_keeps_annotation: ClassVar[bool] = True
+    higher_is_better: ClassVar[bool] = False
 
     @property
     def metric(self) -> str:
-        return "chrf"
+        return "cer"
 
     # Files
 
@@ -152,11 +153,13 @@ class TextToText(Conditional):
 
     def compare(self, gold: Labelled, system: Labelled) -> Comparison:
         if not gold.label:
-            return Comparison(tallies={"exact_match": (0, 0)})
+            return Comparison(tallies=dict.fromkeys(("cer", "exact_match"), (0, 0)))
         answer, guess = _target(gold), _target(system)
         fields = [("source", gold.texts[0], False), ("gold", answer, False), ("system", guess, guess != answer)]
         view = {"fields": [(name, shortened(text), is_wrong) for name, text, is_wrong in fields]}
-        return Comparison(tallies={"exact_match": (int(answer == guess), 1)}, view=view)
+        edits = jiwer.process_characters(answer, guess)
+        errors = edits.substitutions + edits.deletions + edits.insertions
+        return Comparison(tallies={"cer": (errors, len(answer)), "exact_match": (int(answer == guess), 1)}, view=view)
 
     def baseline(self, gold: Sequence[Labelled]) -> tuple[str, list[Labelled]]:
         return "copying the source", [dataclasses.replace(one, label=one.texts[0]) for one in gold]

@@ -63,11 +63,11 @@ def tensor(ids):
     return torch.tensor(ids, dtype=torch.long)[None]
 
 
-def assert_same_loss(loss, expected, model, peer, folder, unused=()):
+def assert_same_loss(loss, expected, model, peer, folder):
     expected.backward()
     found, gradients = jax.jit(jax.value_and_grad(loss))(model.params)
     assert float(found) == pytest.approx(expected.item(), rel=1e-5)
-    assert_same_gradients(model, gradients, peer, folder, unused)
+    assert_same_gradients(model, gradients, peer, folder)
 
 
 def assert_same_logits(model, batch, outputs):

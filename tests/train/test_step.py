@@ -25,11 +25,29 @@ def options_with(**changes):
         ({"warmup": 0.5}, [1 / 3, 2 / 3, 1, 3 / 4, 2 / 4, 1 / 4]),
         ({"warmup": 0.1}, [1]),
         ({"warmup": 0.1, "min_warmup_steps": 10}, [0.1, 0.2, 0.3, 1 / 4]),
+        ({"schedule": "constant"}, [1] * 5),
     ],
 )
 def test_the_rate_rises_then_falls_in_straight_lines(changes, shares):
     schedule = Schedule.of(options_with(**changes), len(shares))
     assert [schedule.share(done) for done in range(len(shares))] == pytest.approx(shares)
+
+
+def test_lower_layers_learn_more_slowly_and_begin_later():
+    def losses(params, rows):
+        return {"gold_x": sum(jax.tree.leaves(params))}
+
+    names = ("embeddings", "layer_1", "layer_2", "final_norm")
+    params = {"encoder": {name: {"bias": np.float32(0)} for name in names}, "head": {"bias": np.float32(0)}}
+    options = options_with(schedule="constant", head_learning_rate=0.1, layer_decay=2.0, unfreezing=0.6)
+    stepper = Stepper(losses, params, options, steps=10, passes=1, mesh=sharding.make_mesh())
+    batch, state = {"gold_x": np.ones((jax.device_count(), 1), np.int32)}, stepper.initial_state(params)
+    advance = stepper.compile(batch)
+    for _ in range(10):
+        state, _ = advance(state, batch)
+    # With a constant gradient, each of Adam's steps is the whole rate. The layers wait for 6, 4 and 2 steps.
+    moved = [-float(own["bias"]) for own in (*map(state.params["encoder"].get, names), state.params["head"])]
+    assert moved == pytest.approx([4 * 0.1 / 4, 6 * 0.1 / 2, 8 * 0.1, 8 * 0.1, 10 * 0.1], rel=1e-3)
 
 
 def test_runs_that_differ_only_in_rate_and_length_share_one_program():

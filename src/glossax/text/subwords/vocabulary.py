@@ -145,8 +145,7 @@ def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: s
     pieces = [model.id_to_piece(index) for index in range(model.get_piece_size())]
     has_bytes = any(map(model.is_byte, range(len(pieces))))
     if algorithm == "unigram":
-        # The low score keeps a byte's piece from matching its own name, such as `<0x41>`, in a text.
-        scored = [(piece, -1000.0 if model.is_byte(id_) else model.get_score(id_)) for id_, piece in enumerate(pieces)]
+        scored = [(piece, model.get_score(index)) for index, piece in enumerate(pieces)]
         backend = tokenizers.Tokenizer(models.Unigram(scored, unk_id=model.unk_id(), byte_fallback=has_bytes))
     else:
         # SentencePiece stores no merges. It merges the two neighbours that form the piece with the lowest id.
@@ -163,6 +162,9 @@ def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: s
     backend.pre_tokenizer = pre_tokenizers.Metaspace()
     backend.decoder = decoders.Metaspace()
     if has_bytes:
+        # A byte's piece must not match its own name, such as `<0x41>`, in a text.
+        names = pre_tokenizers.Split(Regex("<(?=0x)"), "isolated")
+        backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), names])
         backend.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Metaspace()])
     return _finished(backend)
 
