@@ -30,7 +30,7 @@ class Meter:
 
     def __post_init__(self) -> None:
         self._pending: _Pending | None = None
-        self._pieces, self._seconds = 0, 0.0  # since the last logged step
+        self._steps, self._pieces, self._seconds = 0, 0, 0.0  # since the last logged step
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -56,6 +56,7 @@ class Meter:
         for name, value in reversed(values.items()):
             if not math.isfinite(value):
                 raise FloatingPointError(f"non-finite {name.replace('_', ' ')} ({value}) at step {pending.step}")
+        self._steps += 1
         self._pieces += values.pop("pieces")
         self._seconds += time.perf_counter() - self._clock
         self.restart_clock()
@@ -65,6 +66,7 @@ class Meter:
             "learning_rate": (schedule.encoder_peak or schedule.head_peak) * schedule.share(pending.step - 1),
             "epoch": pending.step / self.steps_per_epoch,
             "tokens_per_second": speed,
+            "steps_per_second": self._steps / self._seconds,
             "state_bytes_per_device": self.state_bytes,
         }
         if self.peak_speed:
@@ -75,4 +77,4 @@ class Meter:
     def _record(self, step: int, values: dict[str, float], dev: dict[str, float]) -> None:
         if dev or step == self.schedule.steps or step % self.log_every == 0:
             self.log.write(step, values, dev or None)
-            self._pieces, self._seconds = 0, 0.0
+            self._steps, self._pieces, self._seconds = 0, 0, 0.0

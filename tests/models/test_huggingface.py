@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from glossax import UserError
 from glossax.models import huggingface, portable
+from glossax.models.families import FAMILIES
 from glossax.tasks.registry import find_task
 from glossax.tasks.ud.treebank import Treebank
 
@@ -89,5 +90,8 @@ def test_a_head_is_exported_as_its_task_says_and_not_by_the_names_of_its_labels(
 
     labels = {"tags": ["NOUN", "VERB"]}
     plain = find_task("pos").but(labels=labels, options={"layer": 3})
-    assert portable.describe(plain.info, "Bert")["architectures"] == ["BertForTokenClassification"]
-    assert portable.describe(OverMixedLayers(name="mixed", tags=True, parses=False, labels=labels).info, "Bert") == {}
+    assert portable.describe(plain.info, FAMILIES["bert"])["architectures"] == ["BertForTokenClassification"]
+    assert (
+        portable.describe(OverMixedLayers(name="mixed", tags=True, parses=False, labels=labels).info, FAMILIES["bert"])
+        == {}
+    )

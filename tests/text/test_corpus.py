@@ -9,7 +9,7 @@ from glossax.storage import cache, files
 from glossax.text import packing
 from glossax.text.corpus import documents, shards, tokenized, tokenizing
 from glossax.text.corpus.tokenizing import Text, Tokenizing
-from glossax.text.subwords.tokenizer import Tokenizer
+from glossax.text.inputs.inputs import Inputs
 from tests import bucket
 
 
@@ -78,7 +78,7 @@ def test_the_cache_is_reused_until_the_text_changes(tokenizer, tmp_path, monkeyp
     (path := tmp_path / "a.txt").write_text("the old boat")
     assert texts(path, tokenizer, 16) == ["the old boat"]
     with monkeypatch.context() as patch:
-        patch.delattr(Tokenizer, "encode_text")
+        patch.delattr(Inputs, "encode_text")
         patch.delattr("hashlib.file_digest")
         assert texts(path, tokenizer, 16) == ["the old boat"]
     path.write_text("the new boat")
@@ -94,7 +94,7 @@ def test_invisible_text_is_no_corpus(tokenizer, tmp_path):
 def test_several_processes_give_what_one_does(many, tokenizer, tmp_path, monkeypatch):
     one = Tokenizing(Text(paths=many[0]), tokenizer, 16, cache.at(f"{tmp_path}/one")).load()
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
-    monkeypatch.delattr(Tokenizer, "encode_text")
+    monkeypatch.delattr(Inputs, "encode_text")
     two = Tokenizing(Text(paths=many[0]), tokenizer, 16, cache.at(f"{tmp_path}/two")).load()
     np.testing.assert_equal(list(two), list(one))
     assert sorted(sequences(two, tokenizer)) == many[1]
