@@ -96,6 +96,9 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch, request):
         "*.conllu": (SAMPLE / "dev.conllu").read_text(),
         "*.vec": "".join(Vectors(words, np.random.default_rng(0).normal(size=(len(words), 4))).lines()),
         "dictionary.tsv": "".join(f"{word}\t{word}\n" for word in words),
+        "pairs.tsv": "".join(f"{word}\t{word.upper()}\n" for word in words[:12]),
+        "topics.tsv": "text\tlabel\na boat\tsea\na loaf\tfood\n",
+        "prompts.txt": "The boat\n",
         "ratings.tsv": "boat\tbread\t1\n",
         "*.json": json.dumps(posts),
         **dict.fromkeys(("train.t*", "dev.t*", "test.t*", "*.iob", "*entities.txt"), data["ner"]["dev"].read_text()),
@@ -141,6 +144,8 @@ def shrunk(command, page):
         keys |= {"segmenter.steps": 1} if is_shown else {"segmenter.train": "false"}
     if name == "distill":
         keys |= {"head.width": 4, "data.max_raw_words": 200}
+    if given["--config"] == "prompt":
+        keys["data.max_length"] = 128
     if given["--config"] == "small":
         keys["model"] = "tiny"
     if given["--config"] == "probe":

@@ -75,6 +75,8 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
     yield "## Use"
     source = shlex.quote(f"--model=./{facts.name}")
     uses = [f"glossax predict {source} --task={task} --input=FILE" for task in dict.fromkeys(facts.tasks)]
+    if facts.pipeline == "text-generation" and not uses:
+        uses = [f"glossax generate {source} --input=FILE"]
     yield _code("\n".join(uses) or f"glossax embed {source} --input=FILE --output=vectors.npz")
     if facts.onnx:
         yield from _onnx(facts.onnx)

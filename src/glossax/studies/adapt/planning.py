@@ -1,6 +1,7 @@
 """The plan of `adapt`: what it will try, and for how long. It is made once and stored, so that it resumes exactly."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from glossax.configs.keys.runs import MBERT
 from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN
 from glossax.messages import UserError
 from glossax.models import huggingface
+from glossax.models.backbone import Backbone
+from glossax.models.config import EncoderConfig
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
@@ -20,6 +23,7 @@ from glossax.studies.adapt.estimate import Estimate
 from glossax.studies.adapt.recipe import NAME as RECIPE
 from glossax.studies.adapt.treatments import Treatment
 from glossax.studies.cells.corpora import listed
+from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import TrainingScope
 from glossax.tasks.words import WordTask
@@ -136,7 +140,15 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         pretrain.read_pairs(inputs.tuning.values, section_of(inputs.paths, "pretrain"))
 
     models = inputs.models or ([MBERT] if values["compare"] else _both_encoders(sets[0]))
-    folders = {model: model_sources.find_model(model).folder for model in models}
+
+    def check(model: str, config: Backbone) -> None:
+        changes.check_backbone(run.values | {"model": model}, config)
+        if inputs.paths["data.raw"] and not MaskedLanguageModel.suits(config):
+            raise UserError(
+                f"{model} is {config.noun}, which adapt cannot MLM-tune on data.raw; tune it with `pretrain` first"
+            )
+
+    folders = {model: model_sources.find_model(model, check=functools.partial(check, model)).folder for model in models}
     related = _related(inputs)
     related_keys: Values = {}
     if recipes.KEY in run.values:
@@ -155,7 +167,11 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     readings: list[Reading] = []
     for model, folder in folders.items():
         whole = list(diagnosis.readings(values, model, loading.load(folder), sets, tasks, run))
-        readings += whole if recipe == FROZEN else whole + diagnosis.halved(whole, configs[model].layers, values)
+        readings += (
+            whole
+            if recipe == FROZEN or not isinstance(configs[model], EncoderConfig)
+            else whole + diagnosis.halved(whole, configs[model].layers, values)
+        )
     if recipe == FROZEN:
         readings = diagnosis.for_frozen(readings)
     raw = _write_text(inputs.paths["data.raw"], sets, text) if inputs.paths["data.raw"] else Raw()
