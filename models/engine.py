@@ -12,6 +12,13 @@ from glossax.text.packing import Arrays
 Groups = Sequence[Sequence[int]]  # of hidden states
 
 
+class Form(NamedTuple):
+    """How word vectors are returned."""
+
+    is_half: bool = False  # in float16
+    is_single: bool = False  # without the axis of groups, of which there is one
+
+
 class Network(NamedTuple):
     """A pure function of a model's parameters and a batch. Equal networks share a compiled program."""
 
@@ -45,6 +52,10 @@ class Engine(Protocol):
     def compiles(self) -> bool:
         """Whether each new shape of batch costs a compilation."""
 
+    @property
+    def keeps_vectors(self) -> bool:
+        """Whether vectors are best left on the devices between networks. If so, it is a `KeepingEngine`."""
+
     def with_head(self, name: str) -> "Engine":
         """Returns the engine for one of the model's heads."""
 
@@ -59,5 +70,16 @@ class Engine(Protocol):
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
         """Runs any JAX function on the batch. Only JAX can do this."""
 
+    def start_fetching(self, results: Any) -> Any:
+        """Begins to copy the results to the host, and returns them."""
+
     def fetch(self, results: Any) -> Any:
         """Returns the results of `run`, `states` or `call` as NumPy arrays."""
+
+
+class KeepingEngine(Engine, Protocol):
+    def pooled(self, config: Backbone, groups: Groups, batch: Arrays, form: Form) -> Any:
+        """As `states`, pooled: the batch's `pooled_at` has each piece's new place in its segment, or -1."""
+
+    def gathered(self, table: Any, places: np.ndarray, others: Any | None) -> Any:
+        """Returns the vectors of `table` [rows, length, ...] at `places`, and at negative places `others` or zeros."""

@@ -5,18 +5,22 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from glossax.models import held
 from glossax.models.arrays import Batch
-from glossax.models.engine import Engine, Graph
+from glossax.models.engine import Engine, Form, Graph, Groups, KeepingEngine
 from glossax.models.model import Model
 from glossax.text import packing
+from glossax.text.inputs.inputs import Pieces
 from glossax.text.packing import Arrays
 
 # A graph runs on any engine. A JAX function runs only on JAX, and cannot be exported.
 Runnable = Graph | Callable[[Batch], Any]
+
+LARGEST_HALF = float(np.finfo(np.float16).max)
 
 _SHORTEST_ROW = 128
 _SHORTEST_FREE_ROW = 64  # where shapes cost nothing; attention and LSTMs are faster on short rows
@@ -28,6 +32,11 @@ class Runner:
 
     model: Model
     engine: Engine
+    holds: bool = False  # whether word vectors, and the outputs that `run_packed` is told to keep, are `Held`
+
+    def holding(self) -> "Runner":
+        """Returns a runner whose vectors are only to be given to `run_packed`. On an accelerator they stay there."""
+        return dataclasses.replace(self, holds=self.engine.keeps_vectors)
 
     def word_vectors(
         self, sentences: Sequence[Sequence[str]], layers: Sequence[int] = (-1,), pooling: str = "first"
@@ -37,15 +46,38 @@ class Runner:
         The hidden states `layers` are averaged. With `pooling`, a word is its `first` piece or the `mean` of its
         pieces.
         """
-        return [vectors[:, 0] for vectors in self.word_vectors_by_group(sentences, [layers], pooling)]
+        return self._word_vectors(sentences, [layers], pooling, Form(is_single=True))
 
     def word_vectors_by_group(
-        self, sentences: Sequence[Sequence[str]], groups: Sequence[Sequence[int]], pooling: str
+        self, sentences: Sequence[Sequence[str]], groups: Sequence[Sequence[int]], pooling: str, is_half: bool = False
     ) -> list[np.ndarray]:
         """As `word_vectors`, for several groups of layers at once: [1 + words, groups, width] for each sentence."""
-        encoded = self.model.tokenizer.encode_words(sentences)
-        vectors = self._piece_vectors_by_group([pieces.ids for pieces in encoded], groups)
-        return [_pool(states, pieces.word_starts, pooling) for states, pieces in zip(vectors, encoded, strict=True)]
+        return self._word_vectors(sentences, groups, pooling, Form(is_half=is_half))
+
+    def _word_vectors(self, sentences: Sequence[Sequence[str]], groups: Groups, pooling: str, form: Form) -> list[Any]:
+        model, found = self.model, dict[int, Any]()
+        encoded = model.tokenizer.encode_words(sentences)
+        if self.holds:
+            whole = [index for index, pieces in enumerate(encoded) if len(pieces.ids) + 2 <= model.max_length]
+            segments = [
+                {"ids": model.tokenizer.bounded(encoded[i].ids), "pooled_at": _pooled_at(encoded[i], pooling)}
+                for i in whole
+            ]
+
+            def pool(batch: Arrays) -> Arrays:
+                return {"vectors": cast(KeepingEngine, self.engine).pooled(model.config, groups, batch, form)}
+
+            for number, row, span in self._packed(pool, segments, model.max_length, ["vectors"]):
+                found[whole[number]] = row["vectors"][span][: 1 + len(sentences[whole[number]])]
+
+        rest = [index for index in range(len(encoded)) if index not in found]
+        for index, states in zip(
+            rest, self._piece_vectors_by_group([encoded[i].ids for i in rest], groups), strict=True
+        ):
+            vectors = _pool(states, encoded[index].word_starts, pooling)
+            vectors = np.clip(vectors, -LARGEST_HALF, LARGEST_HALF).astype(np.float16) if form.is_half else vectors
+            found[index] = vectors[:, 0] if form.is_single else vectors
+        return [found[index] for index in range(len(encoded))]
 
     def piece_vectors(self, texts: Sequence[np.ndarray], layers: Sequence[int] = (-1,)) -> list[np.ndarray]:
         """Returns [1 + pieces, width] for the ids of each text: the opening piece's vector, then those of its pieces.
@@ -75,16 +107,17 @@ class Runner:
 
     def with_member(self, number: int) -> "Runner":
         """Returns the runner whose graphs are those of one member of the head's ensemble."""
-        return Runner(self.model, self.engine.with_member(number))
+        return dataclasses.replace(self, engine=self.engine.with_member(number))
 
     def run_packed(
-        self, what: Runnable, segments: Sequence[Arrays], limit: int | None = None
+        self, what: Runnable, segments: Sequence[Arrays], limit: int | None = None, kept: Sequence[str] = ()
     ) -> Iterator[tuple[int, Any, slice]]:
         """Packs the segments and runs `what` on the batches.
 
-        Yields, in no set order, a segment's index, the outputs for its row, and its span in that row.
+        Yields, in no set order, a segment's index, the outputs for its row, and its span in that row. The outputs
+        `kept` are only for another network to read.
         """
-        return self._packed(self._bound(what), segments, limit)
+        return self._packed(self._bound(what), segments, limit, kept if self.holds else ())
 
     def run_each(self, graph: Graph, items: Arrays) -> Arrays:
         """Runs the graph on `items` [count, ...] a block at a time, and joins its outputs."""
@@ -108,20 +141,24 @@ class Runner:
         return functools.partial(self.engine.call, what)
 
     def _packed(
-        self, run: Callable[[Arrays], Any], segments: Sequence[Arrays], limit: int | None
+        self, run: Callable[[Arrays], Any], segments: Sequence[Arrays], limit: int | None, kept: Sequence[str] = ()
     ) -> Iterator[tuple[int, Any, slice]]:
         lengths = np.array([packing.length_of(segment) for segment in segments])
 
-        def started() -> Iterator[tuple[list[list[int]], Any]]:
-            for rows, (row_count, row_length) in self._batches(lengths, limit):
-                filled = [packing.fill_row([segments[index] for index in row], row_length) for row in rows]
-                yield rows, run(packing.stack_rows(filled, row_count))
+        def started() -> Iterator[tuple[list[list[int]], Any, Arrays]]:
+            for rows, shape in self._batches(lengths, limit):
+                members = [[segments[index] for index in row] for row in rows]
+                outputs = run(held.batch_of(cast(KeepingEngine, self.engine), members, *shape))
+                tables = {name: outputs.pop(name) for name in kept}
+                yield rows, self.engine.start_fetching(outputs), tables
 
         # Each batch is started before the last one is read, so the device computes while the caller decodes.
-        for (rows, pending), _ in itertools.pairwise(itertools.chain(started(), [([], None)])):
+        for (rows, pending, tables), _ in itertools.pairwise(itertools.chain(started(), [([], None, Arrays())])):
             outputs = _finite(self.engine.fetch(pending))
             for number, row in enumerate(rows):
                 row_outputs = _row(outputs, number)
+                if tables:
+                    row_outputs |= {name: held.Held.row(table, number) for name, table in tables.items()}
                 for index, end in zip(row, np.cumsum(lengths[row]), strict=True):
                     yield index, row_outputs, slice(end - lengths[index], end)
 
@@ -153,6 +190,13 @@ def _row(outputs: Any, number: int) -> Any:
     if isinstance(outputs, dict):
         return {name: array[number] for name, array in outputs.items()}
     return tuple(array[number] for array in outputs) if isinstance(outputs, tuple) else outputs[number]
+
+
+def _pooled_at(pieces: Pieces, pooling: str) -> np.ndarray:
+    """Returns, for each piece of a segment, the place of its word's vector after the opening piece's, or -1."""
+    places = np.arange(len(pieces.ids))
+    words = np.searchsorted(pieces.word_starts, places, side="right")
+    return packing.bounded(np.where((pooling != "first") | np.isin(places, pieces.word_starts), words, -1), 0, -1)
 
 
 def _pool(states: np.ndarray, word_starts: np.ndarray, pooling: str) -> np.ndarray:

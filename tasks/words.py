@@ -309,7 +309,7 @@ class WordTask(Task[Example]):
             return lambda wanted, decided=(): enumerate({TAGS: own} for own in found)
         if self.members == 1:
             return self.member_scorer(runner, examples)
-        member = self._with_vectors(runner, self._sentences(examples))
+        member = self._with_vectors(runner.holding(), self._sentences(examples))
         return scorers.averaged(
             [member.member_scorer(runner.with_member(one), examples) for one in range(self.members)]
         )
@@ -323,7 +323,7 @@ class WordTask(Task[Example]):
             inputs, kept = nodes, () if decided else self.shortcut_outputs
             if decided:
                 inputs = [shortcuts.get(index, nodes[index]) | own for index, own in enumerate(decided)]
-            for index, row, span in self.run_top(runner, inputs, *wanted, *kept):
+            for index, row, span in self.run_top(runner, inputs, *wanted, kept=kept):
                 if kept:
                     shortcuts[index] = {name: row[name][span] for name in kept}
                 own = {name: row[name][span, span] if name in self.pair_outputs else row[name][span] for name in wanted}
@@ -332,14 +332,17 @@ class WordTask(Task[Example]):
         return score
 
     def nodes(self, runner: Runner, examples: Sequence[Example]) -> list[Arrays]:
-        """Returns a segment for each sentence, whose `states` are those of its opening piece and of its words."""
-        sentences = self._sentences(examples)
+        """Returns a segment for each sentence, to give to `run_top`. Its `states` may still be on the devices."""
+        runner, sentences = runner.holding(), self._sentences(examples)
         vectors = list(map(self._with_vectors(runner, sentences).vectors.get, sentences))
         return [{"states": states} for states in self.states.in_prediction(runner, sentences, vectors)]
 
-    def run_top(self, runner: Runner, nodes: Sequence[Arrays], *wanted: str) -> Iterator[tuple[int, Any, slice]]:
+    def run_top(
+        self, runner: Runner, nodes: Sequence[Arrays], *wanted: str, kept: Sequence[str] = ()
+    ) -> Iterator[tuple[int, Any, slice]]:
         """Runs the head on `nodes` for the `wanted` outputs. Yields (node's index, its row's outputs, its span)."""
-        return runner.run_packed(task.head_graph("top", lambda: self.top(runner.model.config), wanted), nodes)
+        graph = task.head_graph("top", lambda: self.top(runner.model.config), (*wanted, *kept))
+        return runner.holding().run_packed(graph, nodes, kept=kept)
 
     @functools.cached_property
     def indices(self) -> dict[str, dict[str, int]]:

@@ -67,6 +67,7 @@ class OnnxEngine:
     devices = 1
     pieces_at_once = 1024
     compiles = False
+    keeps_vectors = False
 
     def with_head(self, name: str) -> "OnnxEngine":
         return OnnxEngine(self.sessions, name)
@@ -86,6 +87,9 @@ class OnnxEngine:
 
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
         raise layout.needs_jax(self.sessions.folder)
+
+    def start_fetching(self, results: Any) -> Any:
+        return results
 
     def fetch(self, results: Any) -> Any:
         return results

@@ -37,6 +37,7 @@ class Recorder:
 
     pieces_at_once = 1024
     compiles = True
+    keeps_vectors = False
 
     @property
     def devices(self) -> int:
@@ -59,6 +60,9 @@ class Recorder:
 
     def call(self, function: Callable[[Any], Any], batch: Arrays) -> Any:
         raise UserError(f"the head {self.head} predicts with a bare JAX function; to be exported, it must run a Graph")
+
+    def start_fetching(self, results: Any) -> Any:
+        return results
 
     def fetch(self, results: Any) -> Any:
         return self.engine.fetch(results)

@@ -9,12 +9,13 @@ from etils import epy
 from glossax.embeddings.table import Vectors
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.backbone import Backbone
+from glossax.models.held import with_closing
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks import task
 from glossax.tasks.features import inventories, static
 from glossax.tasks.features.inventories import CLOSING, FIRST_KNOWN, LETTERS, OPENING, PADDING, UNKNOWN, WORDS
-from glossax.tasks.features.states import Whole, Words, WordStates, in_words, with_closing
+from glossax.tasks.features.states import Whole, Words, WordStates, in_words, states_of
 from glossax.text import packing
 from glossax.text.composing import composed, decomposed, lowered
 from glossax.text.inputs.inputs import Inputs
@@ -77,9 +78,7 @@ class Baseline(WordStates):
         self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
     ) -> list[np.ndarray]:
         read = task.head_graph(MODULE, lambda: self._network, ["states"], MODULE)
-        segments = list(map(self._segment, sentences, vectors))
-        states = {index: row["states"][span][:-1] for index, row, span in runner.run_packed(read, segments)}
-        return [states[index] for index in range(len(segments))]
+        return states_of(runner, read, list(map(self._segment, sentences, vectors)))
 
     @property
     def _network(self) -> "baseline_network.Network":

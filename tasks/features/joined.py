@@ -10,13 +10,14 @@ from glossax.embeddings.table import Vectors
 from glossax.messages import UserError
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.backbone import Backbone
+from glossax.models.held import with_closing
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.tasks import task
 from glossax.tasks.features import given_tags, known_words, layers, letters, static
 from glossax.tasks.features.feature import WordFeatures
 from glossax.tasks.features.layers import VECTORS
-from glossax.tasks.features.states import Cut, Whole, Words, WordStates, in_pieces, in_words, with_closing
+from glossax.tasks.features.states import Cut, Whole, Words, WordStates, in_pieces, in_words, states_of
 from glossax.text import packing
 from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import IGNORE, Arrays
@@ -86,14 +87,11 @@ class Joined(WordStates):
 
     def vectors(self, runner: Runner, sentences: Sequence[Words]) -> list[np.ndarray]:
         """Returns [1 + words, groups of layers, width] for each sentence, in half precision."""
-        groups, largest = layers.groups(runner.model.config.layers), np.finfo(np.float16).max
-        blocks = (
-            sentences[start : start + _SENTENCES_AT_ONCE] for start in range(0, len(sentences), _SENTENCES_AT_ONCE)
-        )
+        groups = layers.groups(runner.model.config.layers)
+        size = len(sentences) if runner.holds else _SENTENCES_AT_ONCE
+        blocks = (sentences[start : start + size] for start in range(0, len(sentences), max(size, 1)))
         return [
-            np.clip(vectors, -largest, largest).astype(np.float16)
-            for block in blocks
-            for vectors in runner.word_vectors_by_group(block, groups, self.pooling)
+            own for block in blocks for own in runner.word_vectors_by_group(block, groups, self.pooling, is_half=True)
         ]
 
     def inputs(
@@ -136,9 +134,7 @@ class Joined(WordStates):
         self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
     ) -> list[np.ndarray]:
         read = task.head_graph(MODULE, lambda: self._network(runner.model.config), ["states"], MODULE)
-        segments = list(map(self._segment, sentences, vectors))
-        states = {index: row["states"][span][:-1] for index, row, span in runner.run_packed(read, segments)}
-        return [states[index] for index in range(len(segments))]
+        return states_of(runner, read, list(map(self._segment, sentences, vectors)))
 
     def _network(self, config: Backbone) -> "joined_network.Network":
         counts = tuple((kind, len(own)) for kind, own in self.labels.items())

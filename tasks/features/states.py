@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from etils import epy
 
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.backbone import Backbone
+from glossax.models.engine import Graph
+from glossax.models.held import with_closing
 from glossax.models.inference import Runner
 from glossax.models.model import Labels
 from glossax.text import packing
@@ -117,7 +119,7 @@ class FirstPieces(WordStates):
     def in_prediction(
         self, runner: Runner, sentences: Sequence[Words], vectors: Sequence[np.ndarray | None]
     ) -> list[np.ndarray]:
-        return [np.asarray(own) for own in vectors]
+        return cast(list[np.ndarray], list(vectors))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +144,14 @@ class OneLayer(FirstPieces):
         return batch["states"]
 
 
+def states_of(runner: Runner, graph: Graph, segments: Sequence[Arrays]) -> list[np.ndarray]:
+    """Returns the graph's `states` for each segment, without that of its closing position."""
+    states = {
+        index: row["states"][span][:-1] for index, row, span in runner.run_packed(graph, segments, kept=["states"])
+    }
+    return [states[index] for index in range(len(segments))]
+
+
 def in_pieces(sentences: Sequence[Words], tokenizer: Inputs) -> list[Whole]:
     return [
         Whole({"ids": tokenizer.bounded(pieces.ids)}, pieces.word_starts)
@@ -152,8 +162,3 @@ def in_pieces(sentences: Sequence[Words], tokenizer: Inputs) -> list[Whole]:
 def in_words(segment: Arrays) -> Whole:
     """Returns a segment that has one position for each word between its two boundaries."""
     return Whole(segment, np.arange(packing.length_of(segment) - 2))
-
-
-def with_closing(vectors: np.ndarray) -> np.ndarray:
-    """Returns `vectors` [1 + words, ...] followed by zeros for the closing position."""
-    return np.concatenate([vectors, np.zeros_like(vectors[:1])])

@@ -102,13 +102,13 @@ def test_each_drawn_word_starts_a_patch_and_arabic_letters_join():
 
 
 def test_a_glyph_that_the_font_lacks_and_another_font_are_refused(tmp_path):
-    with pytest.raises(UserError, match="DejaVuSans.ttf has no glyph for U.1230 ETHIOPIC SYLLABLE SA"):
+    with pytest.raises(UserError, match=r"DejaVuSans\.ttf has no glyph for U\+1230 ETHIOPIC SYLLABLE SA"):
         pixels.new(None).encode_words([["aሰ"]])
-    with pytest.raises(UserError, match="raw.txt is not a TrueType"):
+    with pytest.raises(UserError, match=r"raw\.txt is not a TrueType"):
         pixels.new(SAMPLE / "raw.txt")
     pixels.new(None).save(tmp_path)
     (tmp_path / pixels.FONT).write_bytes(b"other")
-    with pytest.raises(UserError, match="is not the font DejaVuSans.ttf"):
+    with pytest.raises(UserError, match="is not the font DejaVuSans"):
         loading.load(tmp_path)
 
 

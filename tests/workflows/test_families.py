@@ -56,7 +56,8 @@ def test_the_inverse_of_an_invertible_adapter_undoes_it(tokenizer):
     adapter, x = Invertible(random_model("bert", tokenizer).config), np.random.default_rng(0).normal(size=(3, 32))
     params = drawn(jax.eval_shape(adapter.init, jax.random.key(0), x))
     assert params["params"]["first"]["down"]["kernel"].shape == (16, 8)
-    assert np.abs((y := adapter.apply(params, x)) - x).max() > 0.1
+    y = adapter.apply(params, x)
+    assert np.abs(y - x).max() > 0.1
     np.testing.assert_allclose(adapter.apply(params, y, True), x, atol=1e-5)
 
 
