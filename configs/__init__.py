@@ -15,7 +15,17 @@ _NOT_TASKS = {
     ),
     "adapt": ("adapt",),
     "distill": ("distill",),
-    "study": ("grid", "transfer", "random_init", "checkpoints", "probe", "chapter7"),
+    "study": (
+        "grid",
+        "transfer",
+        "random_init",
+        "checkpoints",
+        "probe",
+        "tickets",
+        "benchmark",
+        "typology",
+        "chapter7",
+    ),
 }
 
 # The command that each preset is for. Any module that is not named above is a preset of `finetune`.

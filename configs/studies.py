@@ -8,13 +8,14 @@ from ml_collections.config_dict import placeholder
 from glossax.configs import common, keys, preset_module, presets_of
 
 
-def study(preset: str, task: str = "ud") -> ConfigDict:
+def study(preset: str, task: str | None = "ud") -> ConfigDict:
     """The study's own keys, the axes that it may vary along, and every key of a run.
 
     A run's keys are unset, so that each cell has the value of its own preset.
     """
     config = unset("finetune", without=["preset", "task", "seed"])
-    config.update(common.declared(keys.STUDY, preset) | {"preset": preset, "study": preset, "task": task, "seed": 0})
+    config.update(common.declared(keys.STUDY, preset) | {"preset": preset, "study": preset, "seed": 0})
+    config.task = task or placeholder(str)
     config.pretrain = unset("pretrain", without=["task", "model"])
     config.sources = ConfigDict()
     for axes in ("vary", "tune"):
@@ -23,8 +24,8 @@ def study(preset: str, task: str = "ud") -> ConfigDict:
     return config
 
 
-def cross_lingual(preset: str) -> ConfigDict:
-    config = study(preset)
+def cross_lingual(preset: str, task: str | None = "ud") -> ConfigDict:
+    config = study(preset, task)
     config.targets = ConfigDict()
     return config
 

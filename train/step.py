@@ -20,6 +20,8 @@ from glossax.text.packing import IGNORE, UNDIVIDED, Arrays, is_target
 
 Losses = Callable[[Params, Batch], dict[str, Array]]
 
+MASKS = "masks"  # among the frozen parameters: for some trainable ones, which of their weights may change
+
 # In float16 the loss is scaled by the larger of these two, so that small gradients do not round to zero.
 _LEAST_LOSS_SCALE, _LOSS_SCALE_PER_TARGET = 2.0**13, 8.0
 _BACK_OFF = 32  # the factor by which the scale falls after an overflow
@@ -172,6 +174,16 @@ def _target_counts(batch: Batch) -> dict[str, Array]:
     return {name: jnp.maximum(jnp.sum(batch[name] != IGNORE), 1) for name in batch if is_target(name)}
 
 
+def _masked(tree: Params, masks: Params) -> Params:
+    by_path = flatten_dict(masks)
+
+    def masked(path: tuple[Any, ...], values: Array) -> Array:
+        mask = by_path.get(tuple(part.key for part in path))
+        return values if mask is None else jnp.where(mask, values, 0)
+
+    return dict(jax.tree.map_with_path(masked, tree))
+
+
 def _norm(gradients: Params) -> Array:
     return jnp.sqrt(sum(jnp.vdot(gradient, gradient) for gradient in jax.tree.leaves(gradients)))
 
@@ -261,6 +273,9 @@ class Stepper:
         return placement.to_devices(split, self._batch_sharding)
 
     def _step(self, state: State, frozen: Params, schedule: Schedule, batch: Batch) -> tuple[State, dict[str, Array]]:
+        frozen = dict(frozen)
+        masks = frozen.pop(MASKS, {})
+
         def losses(params: Params, rows: Batch) -> dict[str, Array]:
             merged = unflatten_dict(flatten_dict(frozen) | flatten_dict(params))
             return self._losses(sharding.gathered(merged, self._mesh), rows)
@@ -270,6 +285,7 @@ class Stepper:
             loss, gradients, metrics["loss_scale"] = with_loss_scaling(losses, state.params, batch)
         else:
             loss, gradients = loss_and_gradients(losses, state.params, batch)
+        gradients = _masked(gradients, masks)
         norm = _norm(gradients)
         clip_norm = self._options.clip_norm
         if clip_norm is not None:
@@ -278,7 +294,7 @@ class Stepper:
             gradients = jax.tree.map(functools.partial(jnp.multiply, factor), gradients)
         updates, optimizer = make_optimizer(self._options, schedule).update(gradients, state.optimizer, state.params)
         done = optax.tree_utils.tree_get_all_with_path(state.optimizer, "count")[0][1]
-        updates = by_depth(self._options, updates, done / schedule.steps)
+        updates = _masked(by_depth(self._options, updates, done / schedule.steps), masks)  # against weight decay
         metrics |= {"loss": loss, "gradient_norm": norm}
         segments = batch.get("segments")
         if segments is not None:

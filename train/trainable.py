@@ -9,19 +9,22 @@ with the table, as a masked language model's does: it gives a gradient to every 
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import numpy as safetensors_numpy
 
+from glossax.models import huggingface
 from glossax.models.arrays import Params
 from glossax.models.editing import adapters
 from glossax.models.editing.surgery import BY_PIECE
 from glossax.storage import files, run_layout
 from glossax.text.packing import Arrays
+from glossax.train.step import MASKS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,25 +33,32 @@ class TrainableWeights:
     rows: np.ndarray | None = None  # the sorted piece ids whose embedding rows are trained; None for all
     lora_rank: int = 0
     lora_kernels: frozenset[str] = frozenset()  # the frozen kernels that are adapted through LoRA factors
+    masks: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # by path: the weights that train
 
     @classmethod
     def load(cls, folder: Path) -> "TrainableWeights":
         stored = files.read_json(folder / run_layout.TRAINED)
-        rows = stored["rows"]
+        rows, shapes = stored["rows"], stored.get("masks", {})
+        bits = safetensors_numpy.load_file(folder / run_layout.MASKS) if shapes else {}
         return cls(
             frozen=frozenset(stored["frozen"]),
             rows=None if rows is None else np.array(rows),
             lora_rank=stored["lora_rank"],
             lora_kernels=frozenset(stored["lora_kernels"]),
+            masks={path: np.unpackbits(bits[path], -1, shape[-1]).view(bool) for path, shape in shapes.items()},
         )
 
     def save(self, folder: Path) -> None:
-        stored = {
+        stored: dict[str, Any] = {
             "frozen": sorted(self.frozen),
             "rows": None if self.rows is None else self.rows.tolist(),
             "lora_rank": self.lora_rank,
             "lora_kernels": sorted(self.lora_kernels),
         }
+        if self.masks:
+            stored["masks"] = {path: mask.shape for path, mask in self.masks.items()}
+            bits = {path: np.packbits(mask, -1) for path, mask in self.masks.items()}
+            huggingface.write_tensors(bits, folder / run_layout.MASKS)
         files.write_json(folder / run_layout.TRAINED, stored)
 
     def renumber(self, row: Arrays, piece_arrays: Sequence[str]) -> Arrays:
@@ -74,8 +84,9 @@ class TrainableWeights:
         return self._narrowed({path: value for path, value in flat.items() if path not in self.frozen}), rest
 
     def frozen_part(self, rest: Params) -> Params:
-        """Returns the frozen parameters in `rest`, which a training step needs in addition to the trainable ones."""
-        return self._narrowed({path: value for path, value in rest.items() if path in self.frozen})
+        """Returns what a training step needs besides the trainable parameters: the frozen ones, and any masks."""
+        masks = {f"{MASKS}/{path}": mask for path, mask in self.masks.items()}
+        return self._narrowed({path: value for path, value in rest.items() if path in self.frozen} | masks)
 
     def join(self, trained: Params, rest: Params) -> Params:
         """Returns the model's full parameters from the two results of `split`, with LoRA merged into the kernels.

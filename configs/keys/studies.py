@@ -2,8 +2,8 @@
 
 from glossax.configs.keys.key import POSITIVE, Check, Key, Kind, between, one_of
 
-CROSS_LINGUAL = ("transfer", "random_init")  # the kinds of study that have targets
-_KINDS = ("grid", *CROSS_LINGUAL, "checkpoints", "probe")
+CROSS_LINGUAL = ("transfer", "random_init", "benchmark")  # the kinds of study that have targets
+_KINDS = ("grid", *CROSS_LINGUAL, "checkpoints", "probe", "tickets", "typology")
 
 STUDY = (
     Key(
@@ -31,7 +31,14 @@ STUDY = (
         kind=Kind.DATA,
         only_for=CROSS_LINGUAL,
     ),
-    Key("limit", int, None, "Score only this many examples of each target.", check=POSITIVE, only_for=CROSS_LINGUAL),
+    Key(
+        "limit",
+        int,
+        None,
+        "Use only this many examples of each target or text.",
+        check=POSITIVE,
+        only_for=(*CROSS_LINGUAL, "typology"),
+    ),
     Key(
         "similarity.kernel",
         str,
@@ -57,6 +64,36 @@ STUDY = (
         only_for=("checkpoints",),
     ),
     Key("held_out", str, None, "Text to measure perplexity on.", kind=Kind.DATA, only_for=("checkpoints",)),
+    Key(
+        "suite", str, None, "A [folder of tasks and languages](benchmark.md).", kind=Kind.DATA, only_for=("benchmark",)
+    ),
+    Key("source", str, "en", "The language to train on.", only_for=("benchmark",)),
+    Key("speakers", str, None, "A table of languages' numbers of speakers.", kind=Kind.DATA, only_for=("benchmark",)),
+    Key("wals", str, None, "The folder of WALS's CLDF tables.", kind=Kind.DATA, only_for=("benchmark", "typology")),
+    Key(
+        "texts",
+        str,
+        None,
+        "[Text or a treebank](typology.md) in each language.",
+        kind=Kind.DATA,
+        only_for=("typology",),
+    ),
+    Key(
+        "features", str, "81A,83A,85A,87A", "The features of WALS to probe.", may_be_unset=True, only_for=("typology",)
+    ),
+    Key(
+        "morphology", str, "Number,Case", "The treebanks' features to probe.", may_be_unset=True, only_for=("typology",)
+    ),
+    Key("target", str, None, "The texts or languages for which to rank the others as sources.", only_for=("typology",)),
+    Key("rounds", int, 5, "How many times to prune.", check=between(1, 100), only_for=("tickets",)),
+    Key(
+        "share",
+        float,
+        0.1,
+        "The share of the remaining weights that a round removes.",
+        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        only_for=("tickets",),
+    ),
 )
 
 SOURCES = (

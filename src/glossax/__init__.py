@@ -34,6 +34,7 @@ __all__ = [
     "Word",
     "adapt",
     "align",
+    "bias",
     "clean",
     "config",
     "distill",
@@ -113,9 +114,9 @@ def distill(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]
 
 def study(config: ConfigDict, workdir: Source, **data: Data) -> dict[str, Any]:
     """Run, resume or extend `glossax study`, and return the contents of `results.json`. `data` is as in `finetune`."""
-    from glossax.studies.cells import study
+    from glossax.studies import running
 
-    return study.study(_with_data(config, workdir, data), workdir)
+    return running.study(_with_data(config, workdir, data), workdir)
 
 
 def tokenize(config: ConfigDict) -> None:
@@ -227,7 +228,9 @@ def export(
     *,
     adapter: Source | None = None,
     segmenter: Source | None = None,
-    format: Literal["huggingface", "onnx"] = "huggingface",
+    add: Source | None = None,
+    bias: Source | None = None,
+    format: Literal["huggingface", "onnx", "difference"] = "huggingface",
     quantize: Literal["int8"] | None = None,
     dev: Data | None = None,
 ) -> Path:
@@ -235,8 +238,9 @@ def export(
     from glossax.workflows.inference import export
 
     with _sources(dev=dev) as data:
-        places = os.fspath(model), os.fspath(output), _path(adapter), _path(segmenter)
-        return export.export(*places, format, quantize, data.get("dev"))
+        paths = {"adapter": _path(adapter), "segmenter": _path(segmenter), "add": _path(add), "bias": _path(bias)}
+        options = export.Options(**paths, format=format, quantize=quantize, dev=data.get("dev"))
+        return export.export(os.fspath(model), os.fspath(output), options)
 
 
 # Corpora
@@ -351,6 +355,13 @@ def similarity(
     with _sources(source=source, target=target) as data:
         found = similarity.similarity(os.fspath(model), data["source"], data["target"], limit, kernel, _path(output))
     return {name: _by_name(by_file, target, "target") for name, by_file in found.items()}
+
+
+def bias(model: Source, input: Source, *, output: Source | None = None) -> dict[str, dict[str, dict[str, Any]]]:
+    """Return the measures of `glossax bias`, by model and then by list."""
+    from glossax.workflows.inference import bias
+
+    return bias.bias(os.fspath(model), os.fspath(input), _path(output))
 
 
 def inspect(

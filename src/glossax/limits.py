@@ -22,6 +22,7 @@ CLEANED_PARAGRAPHS = 50_000_000  # among which copies are sought, at about 100 b
 VECTOR_CELLS = 30_000_000  # words times width; later words of a file of vectors are not read
 VECTOR_TEXT = 200_000_000  # words to learn vectors from, which are all held in memory
 LISTED_WORDS = 1_000_000  # rows of a dictionary, of ratings or of analogies
+BIAS_WORDS, BIAS_SENTENCES = 1000, 1_000_000  # in one list; templates times targets times attributes
 CRF_CELLS = 50_000_000  # training words times tags, for the recipe `linear`
 ALIGNED_CELLS = 100_000_000  # the sum, over the pairs, of the product of their lengths
 

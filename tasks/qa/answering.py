@@ -236,7 +236,8 @@ class Answering(Task[Question]):
     def claims(self, gold: Question, system: Question) -> Iterator[Claim]:
         if gold.answers is not None and system.confidence is not None:
             answers, guess = [answer.text for answer in gold.answers], system.answers[0].text if system.answers else ""
-            is_right, shown = bool(qa_scores.exact_match(answers, guess)), " | ".join(dict.fromkeys(answers))
+            is_right = bool(qa_scores.exact_match(answers, guess, gold.language))
+            shown = " | ".join(dict.fromkeys(answers))
             yield Claim(
                 "answer", system.confidence, is_right, "answers", gold.place, [gold.question], None, shown, guess
             )
@@ -262,20 +263,20 @@ class Answering(Task[Question]):
             if missing := [question for question in gold if composed(question.id) not in by_id]:
                 raise UserError(f"the system lacks {plural(len(missing), 'answer')}, first for {missing[0].place}")
             system = [by_id[composed(question.id)] for question in gold]
-        pairs = [
-            ([answer.text for answer in question.answers], guess.answers[0].text if guess.answers else "")
+        cases = [
+            ([one.text for one in question.answers], guess.answers[0].text if guess.answers else "", question.language)
             for question, guess in zip(gold, system, strict=True)
             if question.answers is not None
         ]
         measures = {"exact_match": qa_scores.exact_match, "f1": qa_scores.f1}
-        return {name: 100 * float(np.mean([measure(*pair) for pair in pairs])) for name, measure in measures.items()}
+        return {name: 100 * float(np.mean([measure(*case) for case in cases])) for name, measure in measures.items()}
 
     def compare(self, gold: Question, system: Question) -> Comparison:
         if gold.answers is None:
             return Comparison(tallies={"f1": (0, 0), "exact_match": (0, 0)})
         answers = [answer.text for answer in gold.answers]
         guess = system.answers[0].text if system.answers else ""
-        is_right = qa_scores.exact_match(answers, guess)
+        is_right = qa_scores.exact_match(answers, guess, gold.language)
         fields = [
             ("question", shortened(gold.question), False),
             ("context", shortened(gold.context, (gold.answers[0].start or 0) if answers else 0), False),
@@ -283,7 +284,7 @@ class Answering(Task[Question]):
             ("system", guess or "(no answer)", not is_right),
         ]
         tallies: dict[str, tuple[float, float]] = {
-            "f1": (qa_scores.f1(answers, guess), 1),
+            "f1": (qa_scores.f1(answers, guess, gold.language), 1),
             "exact_match": (is_right, 1),
         }
         return Comparison(tallies=tallies, view={"fields": fields})

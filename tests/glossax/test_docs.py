@@ -115,6 +115,9 @@ def provide(data, pretrained, finetuned, tmp_path, monkeypatch, request):
             name = name.rpartition("=")[2]
             if name in ("runs/ud", "runs/student") and flag.endswith(("model", "teacher")) and not Path(name).exists():
                 shutil.copytree(finetuned, name)
+            elif name == "lists/":
+                Path(name).mkdir(exist_ok=True)
+                Path(name, "flowers.json").write_text(*blocks(ROOT / "docs/bias.md", "json"))
             elif name == "student-onnx" and flag == "--model" and not Path(name).exists():
                 shutil.copytree(request.getfixturevalue("untrained_export"), name)
             elif (flag == "--source" or name.endswith(".vec")) and Path(name).is_file():
@@ -190,9 +193,10 @@ def test_the_commands_run(page, provide, cli, monkeypatch):
     for command in COMMANDS[page]:
         # The guides and the pages of reference run the same commands as Results, and a guide runs `adapt`.
         runs_elsewhere = page.stem == "results" or (page.stem, command[0]) == ("adapting", "adapt")
-        # `tests/studies/test_translations.py` runs `adapt` with translations.
+        # `tests/studies/` runs `adapt` with translations, and the studies that need a folder of languages or many runs.
         if runs_elsewhere or re.search(
-            r"gs://|camembert_|chapter7|compare=true|config\.translations", " ".join(command)
+            r"gs://|camembert_|chapter7|=(benchmark|typology|tickets)|compare=true|config\.translations",
+            " ".join(command),
         ):
             check_only(command)
             continue

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+import glossax
 from glossax import UserError
 from glossax.tasks.qa import answering, qa_scores
 from glossax.tasks.registry import TASKS
@@ -132,3 +133,25 @@ def test_an_answer_is_widened_to_whole_words_where_spaces_mark_them(text, cut, w
 def test_answers_may_cut_words_if_those_in_training_do(answer, cuts_words, tokenizer):
     question = Question(id="1", question="Nerede?", context="Ankarada .", place="", answers=[Answer(answer, 0)])
     assert QA.fit([question], tokenizer).tables["cuts_words"] == cuts_words
+
+
+@pytest.mark.parametrize(
+    ("language", "answer", "guess", "by_mlqa", "by_squad"),
+    [
+        ("de", "der alte Hafen", "\u201ealte Hafen\u201c", 1, 0),
+        ("es", "a la costa", "costa", 2 / 3, 2 / 3),
+        ("es", "el puerto", "\u00bfpuerto?", 1, 0),
+        ("hi", "the \u0918\u0930\u0964", "\u0918\u0930", 2 / 3, 0),
+        ("ar", "\u0627\u0644\u0628\u062d\u0631", "\u0628\u062d\u0631", 1, 0),
+    ],
+)
+def test_a_file_that_names_its_language_is_scored_by_mlqas_rules(language, answer, guess, by_mlqa, by_squad, tmp_path):
+    row = {"id": "1", "question": "?", "context": answer, "answers": [{"text": answer, "answer_start": 0}]}
+    (system := tmp_path / "system.json").write_text(json.dumps({"1": guess}))
+    for name, more, expected in (
+        (f"test-context-{language}-question-en.json", {}, by_mlqa),
+        ("rows.json", {"language": language.upper()}, by_mlqa),
+        (f"xquad.{language}.json", {}, by_squad),
+    ):
+        (tmp_path / name).write_text(json.dumps([row | more]))
+        assert glossax.score("qa", tmp_path / name, system)["f1"] == pytest.approx(100 * expected)

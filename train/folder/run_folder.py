@@ -33,6 +33,7 @@ MODEL_FILES = (
     *loading.FILES,
     run_layout.BEST,
     run_layout.TRAINED,
+    run_layout.MASKS,
     STEP_ZERO,
 )
 

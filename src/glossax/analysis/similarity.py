@@ -36,7 +36,13 @@ def cka(source: Array, target: Array, kernel: str = "linear") -> Array:
 
 @jax.jit
 def retrieved(source: Array, target: Array) -> Array:
-    """Counts, at each hidden state, the target sentences whose nearest source sentence by cosine is their translation.
+    """Counts, at each hidden state, the sentences of which `is_retrieved` holds."""
+    return is_retrieved(source, target).sum(axis=1)
+
+
+@jax.jit
+def is_retrieved(source: Array, target: Array) -> Array:
+    """Returns [hidden states, sentences]: whether a target's nearest source sentence by cosine is its translation.
 
     Each language's mean vector is subtracted first. If a source sentence occurs twice, either copy counts as correct.
     """
@@ -44,7 +50,7 @@ def retrieved(source: Array, target: Array) -> Array:
     def hits(pair: tuple[Array, Array]) -> Array:
         x, y = (one / jnp.maximum(jnp.linalg.norm(one, axis=1, keepdims=True), 1e-12) for one in map(_centred, pair))
         nearest = x[_dot(y, x.T).argmax(axis=1)]
-        return jnp.sum(jnp.linalg.norm(nearest - x, axis=1) < 1e-4)
+        return jnp.linalg.norm(nearest - x, axis=1) < 1e-4
 
     return jax.lax.map(hits, (source, target))
 

@@ -15,7 +15,7 @@ from glossax.devices import out_of_memory
 from glossax.messages import LOGGER, UserError, note
 
 _TRAINING = ("demo", "pretrain", "finetune", "distill", "adapt", "study")
-_INFERENCE = ("predict", "select", "evaluate", "embed", "similarity")
+_INFERENCE = ("predict", "select", "evaluate", "embed", "similarity", "bias")
 _ON_EVERY_HOST = ("tokenize", "pretrain", "finetune", "distill", *_INFERENCE)
 
 

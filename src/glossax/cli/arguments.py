@@ -87,9 +87,9 @@ def _training(group: Any) -> None:
     summary = "train a small, fast student of a fine-tuned model, on its data and on raw text"
     training("distill", commands.distill, summary, "distill also has the keys teacher, data.raw and temperature.")
 
-    summary = "compare many runs: grids, transfer, RANDOM-INIT, checkpoints and probes"
+    summary = "compare many runs or models: grids, benchmarks, transfer, tickets, probes and typology"
     sub = training("study", commands.study, summary, "A study also has task, seeds, vary.KEY=A,B and tune.KEY=A,B.")
-    _switches(sub, dry_run="check the config and list the runs")
+    _switches(sub, dry_run="check the config, and list the runs and their cost")
     sub.add_argument(
         "--shard",
         type=_shard,
@@ -97,6 +97,9 @@ def _training(group: Any) -> None:
         metavar="I/N",
         help="run every Nth run of the study, starting with number I (counting from 0)",
     )
+    sub.add_argument("--executor", choices=("local", "slurm"), default="local", help="where to run (default: local)")
+    sub.add_argument("--workers", type=int, help="the tasks of Slurm's array, each of which runs a shard (default: 8)")
+    _options(sub, sbatch="Slurm's options, such as partition=gpu,gpus=1,time=8:00:00")
 
     summary = "tokenise a large corpus into the cache, ahead of pretraining and on any machine"
     sub = _command(
@@ -195,8 +198,13 @@ def _prediction(group: Any) -> None:
     summary = "write a model in Hugging Face format or as ONNX, with a model card"
     sub = _command(group, "export", commands.export, summary, model=_MODEL, output="the folder to write")
     _options(sub, adapter=adapter, segmenter="store the segmenter of this other model in the export")
-    described = "onnx runs without JAX, but cannot be trained further (default: huggingface)"
-    sub.add_argument("--format", choices=("huggingface", "onnx"), default="huggingface", help=described)
+    _options(
+        sub,
+        add="add these differences to the encoder, with commas between",
+        bias="measure social bias on these lists, for the model card",
+    )
+    described = "onnx runs without JAX; difference is one file of what a sparse run changed (default: huggingface)"
+    sub.add_argument("--format", choices=("huggingface", "onnx", "difference"), default="huggingface", help=described)
     sub.add_argument("--quantize", choices=("int8",), help="make an ONNX export smaller and faster")
     _options(sub, dev="annotated files on which to score an ONNX export (default: the run's dev data)")
 
@@ -327,6 +335,17 @@ def _analysis(group: Any) -> None:
     )
     _options(sub, output="a folder for the figures and their report")
     _switches(sub, json="print CKA as JSON", retrieval="print retrieval accuracy, not CKA, in the JSON")
+
+    sub = _command(
+        group,
+        "bias",
+        commands.bias,
+        "measure social bias on your own lists of words",
+        model=f"{_MODEL}, or a file of word vectors; or several, with commas between",
+        input="WEAT's lists as JSON, or a folder with templates.txt, targets.txt and attributes.txt; or several",
+    )
+    _options(sub, output="a folder for the report")
+    _switches(sub, json="print JSON")
 
     sub = _command(
         group, "inspect", commands.inspect, "describe a data set", input="annotated files of any task, or raw text"

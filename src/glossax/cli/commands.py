@@ -97,9 +97,11 @@ def embed(args: argparse.Namespace) -> None:
 
 
 def export(args: argparse.Namespace) -> None:
-    from glossax.workflows.inference.export import export
+    from glossax.workflows.inference.export import Options, export
 
-    export(args.model, args.output, args.adapter, args.segmenter, args.format, args.quantize, args.dev)
+    export(
+        args.model, args.output, Options(**{one.name: getattr(args, one.name) for one in dataclasses.fields(Options)})
+    )
 
 
 def clean(args: argparse.Namespace) -> None:
@@ -165,9 +167,30 @@ def adapt(args: argparse.Namespace) -> None:
 
 def study(args: argparse.Namespace) -> None:
     from glossax.cli.config_flags import parse_config
-    from glossax.studies.cells.study import run_command
+    from glossax.studies import array, running
+    from glossax.workflows import slurm
 
-    run_command(parse_config(args.config, args.overrides), args.workdir, args.shard, args.dry_run)
+    config = parse_config(args.config, args.overrides)
+    if args.executor == "local":
+        if args.sbatch or args.workers is not None:
+            raise UserError("--sbatch and --workers are for --executor=slurm")
+        running.run_command(config, args.workdir, args.shard, args.dry_run)
+        return
+    if args.shard != (0, 1) or (workers := 8 if args.workers is None else args.workers) < 1:
+        raise UserError("--executor=slurm takes no --shard, and needs --workers of 1 or more")
+    options = slurm.options(args.sbatch)
+    folder = running.advance(config, args.workdir, args.shard, dry_run=True)
+    if not args.dry_run:
+        array.submit(
+            [f"--config={args.config}", *args.overrides, f"--workdir={args.workdir}"], folder, workers, options
+        )
+
+
+def bias(args: argparse.Namespace) -> None:
+    from glossax.workflows.inference.bias import bias, describe
+
+    results = bias(args.model, args.input, args.output)
+    print(json.dumps(results) if args.json else describe(results))
 
 
 def similarity(args: argparse.Namespace) -> None:

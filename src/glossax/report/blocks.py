@@ -97,11 +97,15 @@ class Note(NamedTuple):
     is_warning: bool = False
 
 
+class Finding(NamedTuple):
+    text: str  # what a study found, at the top of its report
+
+
 class Samples(NamedTuple):
     views: Sequence[dict[str, Any]]  # gold and predicted annotations of examples, from `Task.compare`
 
 
-Block = Table | Chart | Heading | Note | Samples
+Block = Table | Chart | Heading | Note | Finding | Samples
 
 
 class Page(NamedTuple):

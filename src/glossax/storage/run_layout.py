@@ -31,6 +31,7 @@ STEP_ZERO = "trained.safetensors"  # in INITIAL of a finished run, in place of a
 SEGMENTER = "segmenter"  # the run that trained the model's segmenter
 GIVEN = "given"  # data that a program gave in memory
 
+MASKS = "masks.safetensors"  # in INITIAL, as packed bits: the weights of each matrix that train, if not all do
 CELLS = "cells"  # in a study: a run folder for each cell
 
 ADAPT = "adapt"  # in an adaptation: a run folder for each trial, and the two files below

@@ -1,4 +1,5 @@
 """Experiments made of several runs.
 
-`cells.plan` turns a study's config into cells (runs), and `cells.study` runs them. `adapt` implements `glossax adapt`.
+`cells.plan` turns a study's config into cells (runs), and `cells.study` runs them. `typology` is the one study
+that trains nothing. `adapt` implements `glossax adapt`.
 """

@@ -6,7 +6,7 @@ from glossax.messages import UserError
 from glossax.report.pages import adapt_page, run_page
 from glossax.report.render import page
 from glossax.storage import files
-from glossax.studies.cells import study
+from glossax.studies import running
 from glossax.train.folder.run_folder import RunFolder
 
 
@@ -18,7 +18,7 @@ def report(workdir: str) -> Path:
     if record is None:
         page.write(adapt_page.build(run.path), run.path)
     elif "study" in record:
-        study.report(run.path)
+        running.report(run.path)
     else:
         page.write(run_page.build(run.path, files.read_json(run.results) if run.has_finished else None), run.path)
     return run.report

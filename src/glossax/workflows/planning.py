@@ -63,7 +63,7 @@ class Plan(NamedTuple):
 
 def describe(config: ConfigDict, command: str, device: str) -> str:
     """Returns the plan as text. Raises UserError if the run cannot fit."""
-    settings, machine = _filled(changes.checked_settings(config, command)), catalogue.find(device)
+    settings, machine = filled(changes.checked_settings(config, command)), catalogue.find(device)
     if settings.model == NO_ENCODER:
         return f"model={NO_ENCODER} trains only a BiLSTM, which any device can hold"
     if reason := _unplanned(settings):
@@ -82,9 +82,9 @@ def describe(config: ConfigDict, command: str, device: str) -> str:
         f"speed: {plan.pieces_per_second:,.0f} pieces a second, at {rate}",
     ]
     if options.steps:
-        lines.append(f"time: {_duration(options.steps * pieces / plan.pieces_per_second)} for {options.steps:,} steps")
+        lines.append(f"time: {duration(options.steps * pieces / plan.pieces_per_second)} for {options.steps:,} steps")
     else:
-        lines.append(f"time: {_duration(1e7 / plan.pieces_per_second)} for every 10 million pieces of all epochs")
+        lines.append(f"time: {duration(1e7 / plan.pieces_per_second)} for every 10 million pieces of all epochs")
     return "\n".join(lines)
 
 
@@ -139,7 +139,7 @@ def _unplanned(settings: Settings) -> str | None:
     return f"there is no plan for {settings.values['task']} on {config.noun}; a run finds an accumulation that fits"
 
 
-def _filled(settings: Settings) -> Settings:
+def filled(settings: Settings) -> Settings:
     """Where a run would choose by its data, takes the choice that needs the most memory."""
     values = settings.values
     largest = {"model": XLMR, "train.learning_rate": 1e-4} | (recipes.VALUES[PLAIN] if recipes.KEY in values else {})
@@ -221,5 +221,5 @@ def _remedies(settings: Settings, machine: Machine) -> str:
     return f"Try {'; or '.join([*remedies, 'a smaller model or data.max_length'])}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else plural(math.ceil(seconds / 60), "minute")

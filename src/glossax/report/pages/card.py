@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from glossax.messages import plural
+from glossax.report.pages import bias_page
 
 NAME = "README.md"
 
@@ -36,6 +37,8 @@ class Facts:
     hub_id: str | None  # set if the model is exported straight from the Hugging Face hub
     history: Sequence[dict[str, Any]]
     onnx: dict[str, Any] | None = None  # the precision and the scores of an ONNX export
+    added: Sequence[str] = ()  # the names of the differences that were added to the encoder
+    bias: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)  # the measures, by list
 
 
 def write(facts: Facts, folder: Path) -> None:
@@ -84,6 +87,19 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
         yield f"transformers loads it as a model for {facts.pipeline}."
     if facts.foreign:
         yield f"transformers does not apply its {', '.join(map(_text, facts.foreign))}."
+
+    if facts.added:
+        yield (
+            f"Its encoder has these differences added: {', '.join(map(_text, facts.added))}. The scores of its "
+            "training, below, are from before that."
+        )
+    if facts.bias:
+        yield "### Social bias"
+        for table in bias_page.tables({facts.name: facts.bias}):
+            yield _table(table.columns, [["" if cell is None else str(cell) for cell in row] for row in table.rows])
+            yield table.caption
+        yield from map(_text, bias_page.omissions({facts.name: facts.bias}))
+        yield bias_page.LIMITS
 
     if facts.history or facts.words:
         yield from _words(facts.words)

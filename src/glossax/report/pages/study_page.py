@@ -1,13 +1,13 @@
 """Builds the report page of a study, and the contents of its `results.json`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from glossax.messages import plural
-from glossax.report.blocks import Block, Cell, Heading, Link, Note, Number, Page, Table
-from glossax.report.pages import grids, outcomes, run_page, transfer
+from glossax.report.blocks import Block, Cell, Finding, Heading, Link, Note, Number, Page, Table
+from glossax.report.pages import benchmark, grids, outcomes, run_page, tickets, transfer
 from glossax.report.pages.outcomes import Outcome, Row
 from glossax.report.render import page, tables
 from glossax.storage import files, run_layout
@@ -21,24 +21,34 @@ def build(folder: Path) -> tuple[Page, dict[str, Any]]:
 
     distinct = list({one.cell["name"]: one for one in cells}.values())
     statuses, warnings = Counter(one.status for one in distinct), _warnings(distinct)
-    blocks: list[Block] = [Note(text, is_warning=True) for text in warnings]
-    if rows:
-        blocks += _findings(record, rows, folder)
-    blocks += [Heading("Runs"), *_tuning(trials), _runs(cells)]
-    settings = [[key, str(value)] for key, value in record["config"].items()]
-    blocks.append(Table("Config", ["key", "value"], settings, is_detail=True))
+    found = list(_findings(record, rows, folder)) if rows else []
+    findings = [block for block in found if isinstance(block, Finding)]
+    blocks: list[Block] = [*findings, *(Note(text, is_warning=True) for text in warnings)]
+    blocks += [block for block in found if not isinstance(block, Finding)]
+    blocks += [Heading("Runs"), *_tuning(trials), _runs(cells), config_table(record)]
     subtitle = f"A {record['study']} study: " + ", ".join(f"{plural(n, 'run')} {word}" for word, n in statuses.items())
     drawn = Page(folder.resolve().name, subtitle, blocks)
-
-    shown = {name: block for index, name in page.names(drawn).items() if isinstance(block := blocks[index], Table)}
     return drawn, {
         "finished": statuses["finished"],
         "failed": statuses["failed"],
         "unfinished": statuses["unfinished"],
+        "findings": [one.text for one in findings],
         "warnings": warnings,
-        "tables": {name: tables.records(table) for name, table in shown.items() if name not in ("config", "all-runs")},
+        "tables": table_records(drawn),
         "cells": [_summary(one) for one in cells],
     }
+
+
+def config_table(record: Mapping[str, Any]) -> Table:
+    return Table("Config", ["key", "value"], [[key, str(own)] for key, own in record["config"].items()], is_detail=True)
+
+
+def table_records(drawn: Page) -> dict[str, list[dict[str, Any]]]:
+    """The page's tables of results, as `results.json` has them."""
+    shown = {
+        name: block for index, name in page.names(drawn).items() if isinstance(block := drawn.blocks[index], Table)
+    }
+    return {name: tables.records(table) for name, table in shown.items() if name not in ("config", "all-runs")}
 
 
 def _findings(record: dict[str, Any], rows: Sequence[Row], folder: Path) -> Iterator[Block]:
@@ -49,6 +59,10 @@ def _findings(record: dict[str, Any], rows: Sequence[Row], folder: Path) -> Iter
             return transfer.random_init(rows, record["languages"])
         case "checkpoints":
             return grids.checkpoints(rows, folder)
+        case "tickets":
+            return tickets.tickets(rows)
+        case "benchmark":
+            return benchmark.benchmark(rows, record["suite"])
         case "probe":
             return grids.probes(rows)
     return grids.grid(rows)
@@ -70,7 +84,11 @@ def _warnings(cells: Sequence[Outcome]) -> list[str]:
 
 
 def _is_at_chance(one: Outcome) -> bool:
-    return not one.cell["where"].get("head.control") and bool(run_page.chance_warnings(one.results, one.findings))
+    is_control = one.cell["where"].get("head.control") or one.cell["where"].get("mask") in (
+        tickets.RANDOM,
+        tickets.DROPPED,
+    )
+    return not is_control and bool(run_page.chance_warnings(one.results, one.findings))
 
 
 def _tuning(trials: Sequence[Sequence[Row]]) -> Iterator[Table]:

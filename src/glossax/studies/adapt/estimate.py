@@ -52,9 +52,21 @@ class Estimate:
     raw_words: int
     may_self_train: bool
 
-    def fit(self, configs: Mapping[str, Backbone], related: int) -> tuple[Lengths, float]:
-        """The lengths of runs that fit the budget, and the estimated seconds. `configs` has each model's config."""
+    def fit(self, configs: Mapping[str, Backbone], related: int) -> tuple[Lengths, float, int]:
+        """The lengths of runs that fit the budget, the estimated seconds, and how many related sets get a trial.
+
+        `configs` has each model's config. Further related sets get none where that would halve the trials' length.
+        """
         speeds = {model: self._measure(config) for model, config in configs.items()}
+        with_one = self._fit(configs, speeds, min(related, 1))
+        for count in range(related, 1, -1):
+            with contextlib.suppress(UserError):
+                lengths, seconds = self._fit(configs, speeds, count)
+                if lengths.trial_epochs > with_one[0].trial_epochs / 2:
+                    return lengths, seconds, count
+        return *with_one, min(related, 1)
+
+    def _fit(self, configs: Mapping[str, Backbone], speeds: Mapping[str, Speed], related: int) -> tuple[Lengths, float]:
         options = []
         for one in self.readings:
             own, whole = speeds[one.treatment.model], configs[one.treatment.model]

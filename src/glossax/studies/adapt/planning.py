@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from glossax.analysis import relatedness
+from glossax.analysis.relatedness import Profile
 from glossax.configs import baselines
 from glossax.configs.keys.runs import MBERT
 from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN
@@ -27,6 +29,7 @@ from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import TrainingScope
 from glossax.tasks.words import WordTask
+from glossax.text import conllu
 from glossax.text.corpus import decontamination, documents
 from glossax.text.inputs import loading
 from glossax.text.sources import locate
@@ -58,7 +61,8 @@ class Plan:
     seconds: float
     dev_keys: Values  # what the trials set, to have a dev set where the winner has none
     recipe: str | None  # of a word task
-    related: Sequence[str]  # the names of the `joint` sets that are kept only if they help
+    related: Sequence[str]  # the names of the `joint` sets that are kept only if they help, nearest first
+    untried: Sequence[str] = ()  # the last of those, for whose trials there is no time
     related_keys: Values  # what limits the size of each
 
     def to_json(self) -> dict[str, Any]:
@@ -76,6 +80,7 @@ class Plan:
             dev_keys=stored.get("dev_keys", {}),
             recipe=stored.get("recipe"),
             related=stored.get("related", ()),
+            untried=stored.get("untried", ()),
             related_keys=stored.get("related_keys", {}),
         )
 
@@ -149,7 +154,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
             )
 
     folders = {model: model_sources.find_model(model, check=functools.partial(check, model)).folder for model in models}
-    related = _related(inputs)
+    related = _nearest_first(_related(inputs), sets)
     related_keys: Values = {}
     if recipes.KEY in run.values:
         sets, related_keys = _capped(sets, related, run.seed)
@@ -184,7 +189,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train=not dev_keys)
     try:
-        lengths, seconds = estimate.fit(configs, len(related))
+        lengths, seconds, tried = estimate.fit(configs, len(related))
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -201,6 +206,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         dev_keys=dev_keys,
         recipe=recipe,
         related=related,
+        untried=related[tried:],
         related_keys=related_keys,
     )
 
@@ -217,6 +223,17 @@ def _related(inputs: Inputs) -> list[str]:
         for one in others
         if one.head == main.head and not (inputs.paths[f"{one.section}.dev"] or inputs.paths[f"{one.section}.test"])
     ]
+
+
+def _nearest_first(related: Sequence[str], sets: Sequence[Dataset]) -> list[str]:
+    def profile(data: Dataset) -> Profile:
+        if isinstance(data.train[0], conllu.Sentence):
+            return Profile.of([one.words for one in data.train], [one.column("upos") for one in data.train])
+        return Profile.of([data.declared.reader.text(one).split() for one in data.train])
+
+    own = profile(sets[0])
+    others = [data for data in sets[1:] if data.declared.name in related]
+    return list(relatedness.ranked({data.declared.name: relatedness.between(own, profile(data)) for data in others}))
 
 
 def _capped(sets: Sequence[Dataset], related: Sequence[str], seed: int) -> tuple[list[Dataset], Values]:
@@ -254,7 +271,9 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
     if lengths.tuning_steps:
         stages.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
     if plan.related:
-        stages.append(f"try the best with the data of {', '.join(plan.related)}, and keep what helps")
+        tried = [name for name in plan.related if name not in plan.untried]
+        untried = f"; there is no time for {', '.join(plan.untried)}, which are less alike" if plan.untried else ""
+        stages.append(f"try the best with the data of {', '.join(tried)}, and keep what helps{untried}")
     if values["compare"]:
         stages.append(
             "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"

@@ -229,7 +229,7 @@ class _Search:
 
     def _with_related(self, best: Treatment) -> Treatment:
         """Adds each related data set in turn, and keeps it if it gains more than noise."""
-        for name in self._plan.related:
+        for name in self._plan.related[: len(self._plan.related) - len(self._plan.untried)]:
             title = f"{adapt_page.RELATED}: {name}"
             best = self._round(title, [best, best.but(related=(*best.related, name))], best)
         return best

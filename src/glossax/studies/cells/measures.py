@@ -1,29 +1,36 @@
-"""Plans and computes a study's measures: scores on the targets, cross-lingual similarity, and perplexity.
+"""Plans and computes a study's measures: scores on the targets, similarity, retrieval, overlap and perplexity.
 
 Each result is saved in its own file, which is named after a hash of the measure's inputs.
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from glossax.analysis import tickets
+from glossax.analysis.similarity import is_retrieved
 from glossax.configs import keys
 from glossax.configs.keys.key import Affects
 from glossax.configs.keys.studies import CROSS_LINGUAL
 from glossax.messages import UserError, note, warn
 from glossax.models import huggingface
+from glossax.models.inference import Runner
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
 from glossax.studies.cells import corpora, translated
 from glossax.studies.cells.corpora import Corpus
 from glossax.studies.cells.plan import Cell, digest
+from glossax.studies.cells.suite import Suite
 from glossax.tasks import findings, unseen
 from glossax.text import copies
 from glossax.text.corpus import documents
 from glossax.text.formats import parallel
 from glossax.text.sources import locate
 from glossax.train.folder.run_folder import RunFolder, read_fingerprints
+from glossax.train.trainable import TrainableWeights
+from glossax.workflows import model_sources
 from glossax.workflows.inference import evaluate, similarity
 from glossax.workflows.inference.predict import Options, choose_task, default_runner, predict_all
 from glossax.workflows.settings import Values
@@ -33,7 +40,7 @@ FOLDER = "measures"
 
 
 class Measure(NamedTuple):
-    role: str  # "scores", similarity "before" or "after" fine-tuning, or "perplexity"
+    role: str  # "scores", similarity "before" or "after" fine-tuning, "retrieval", "overlap" or "perplexity"
     target: str
     key: str
     arguments: Values
@@ -43,8 +50,8 @@ class Measure(NamedTuple):
 
 
 class Planner:
-    def __init__(self, values: Values, checksum: Callable[[Path], str]) -> None:
-        self._values, self._checksum = values, checksum
+    def __init__(self, values: Values, checksum: Callable[[Path], str], suite: Suite | None = None) -> None:
+        self._values, self._checksum, self._suite = values, checksum, suite
         self.targets = corpora.targets(values) if values["study"] in CROSS_LINGUAL else []
         self.targets += list(translated.targets(values, self.targets))
         self._side = functools.cache(lambda path: parallel.read(path, values["similarity.limit"]))
@@ -62,8 +69,13 @@ class Planner:
             key = digest([cell.identity.get("model"), self._checksum(self._held_out)])
             yield Measure("perplexity", "", key, {"model": run["model"], "text": str(self._held_out)})
 
+        if cell.compared:
+            yield Measure("overlap", "", digest([cell.name, cell.compared.name]), {"cell": cell.compared.name})
+        if self._suite and run["model"] not in (*SIZES, NO_ENCODER):
+            yield from self._retrieval(cell, self._suite)
+
         for index, target in enumerate(self.targets):
-            if not corpora.suits(target, run["preset"]):
+            if not (run["preset"] in target.tasks if self._suite else corpora.suits(target, run["preset"])):
                 continue
             paths = self._test_files(index, run["preset"])
             arguments = {"columns": target.data["columns"], "limit": self._values["limit"]}
@@ -82,6 +94,15 @@ class Planner:
                 arguments = arguments | {"source": str(origin), "target": str(other)}
                 yield Measure("before", target.name, digest([_initial_encoder(cell), what]), arguments)
                 yield Measure("after", target.name, digest([cell.name, what]), arguments)
+
+    def _retrieval(self, cell: Cell, suite: Suite) -> Iterator[Measure]:
+        """Of the model before any fine-tuning, so all of its cells share the measures."""
+        limit = max(self._values["limit"] or self._values["similarity.limit"], 3)
+        for name, paths in suite.retrieval.items():
+            parallel.check(*map(self._side, paths))
+            key = digest([cell.identity.get("model"), limit, list(map(self._checksum, paths))])
+            arguments = {"model": cell.values["model"], "source": str(paths[0]), "target": str(paths[1])}
+            yield Measure("retrieval", name, key, arguments | {"limit": limit})
 
     def _read_test(self, index: int, task: str) -> list[Path]:
         target: Corpus = self.targets[index]
@@ -122,11 +143,18 @@ def _initial_encoder(cell: Cell) -> Any:
 
 def take(measures: Sequence[Measure], run: RunFolder, study: Path, predictions: Path) -> None:
     """Computes each measure whose result is not yet in the study's folder, and saves it there at once."""
-    for role in ("perplexity", "before", "after", "scores"):
+    makers: dict[str, Callable[[Sequence[Measure], RunFolder], Iterator[Any]]] = {
+        "perplexity": _perplexity,
+        "before": _similarity,
+        "after": _similarity,
+        "retrieval": _retrieval,
+        "overlap": _overlap,
+        "scores": functools.partial(_scores, predictions=predictions),
+    }
+    for role, make in makers.items():
         wanted = [measure for measure in measures if measure.role == role and not measure.path(study).exists()]
         if wanted:
-            made = _scores(wanted, run, predictions) if role == "scores" else _perplexity_or_similarity(wanted, run)
-            for measure, value in zip(wanted, made, strict=True):
+            for measure, value in zip(wanted, make(wanted, run), strict=True):
                 files.write_json(measure.path(study), value, compact=True)
 
 
@@ -161,17 +189,52 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
         yield found
 
 
-def _perplexity_or_similarity(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+def _perplexity(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
     arguments = measures[0].arguments
-    if measures[0].role == "perplexity":
-        yield from evaluate.evaluate(arguments["model"], arguments["text"], Options()).values()
-        return
+    yield from evaluate.evaluate(arguments["model"], arguments["text"], Options()).values()
+
+
+def _overlap(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+    other = RunFolder(run.path.with_name(measures[0].arguments["cell"]))
+    first, second = (TrainableWeights.load(one.initial).masks for one in (run, other))
+    by_layer: dict[int, list[str]] = defaultdict(list)
+    for path in first:
+        by_layer[int(path.split("/")[1].removeprefix("layer_"))].append(path)
+    found = [
+        tickets.overlap(*([masks[path] for path in by_layer[layer]] for masks in (first, second)))
+        for layer in sorted(by_layer)
+    ]
+    yield {"jaccard": [float(own) for own, _ in found], "chance": [float(own) for _, own in found]}
+
+
+def _retrieval(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+    """Yields findings as those of a task. The hidden state is two thirds of the way up, as XTREME's is for mBERT."""
+    note("measuring retrieval")
+    arguments = measures[0].arguments
+    runner = default_runner(model_sources.find_model(arguments["model"]).load())
+    state = round(2 * runner.model.config.layers / 3)
+    source = _vectors(runner, arguments["source"], arguments["limit"])[state, None]
+    for measure in measures:
+        target = _vectors(runner, measure.arguments["target"], arguments["limit"])[state, None]
+        (hits,) = is_retrieved(source, target).tolist()
+        yield {
+            "metric": "accuracy",
+            "scores": {"accuracy": 100 * sum(hits) / len(hits)},
+            "tallies": {"accuracy": [[int(hit), 1] for hit in hits]},
+            "baseline": {"name": "chance", "tallies": {"accuracy": [[1 / len(hits), 1]] * len(hits)}},
+        }
+
+
+def _vectors(runner: Runner, name: str, limit: int | None) -> Any:
+    return similarity.sentence_vectors(runner, parallel.read(Path(name), limit).sentences)
+
+
+def _similarity(measures: Sequence[Measure], run: RunFolder) -> Iterator[Any]:
+    arguments = measures[0].arguments
     note(f"measuring similarity {measures[0].role} fine-tuning")
     runner = default_runner(run.model_at(0) if measures[0].role == "before" else huggingface.load(run.model))
-
-    def vectors(name: str) -> Any:
-        return similarity.sentence_vectors(runner, parallel.read(Path(name), arguments["limit"]).sentences)
-
-    source = vectors(arguments["source"])
+    source = _vectors(runner, arguments["source"], arguments["limit"])
     for measure in measures:
-        yield similarity.compare(source, vectors(measure.arguments["target"]), arguments["kernel"])
+        yield similarity.compare(
+            source, _vectors(runner, measure.arguments["target"], arguments["limit"]), arguments["kernel"]
+        )

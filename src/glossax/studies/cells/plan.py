@@ -7,9 +7,9 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Kind
@@ -21,12 +21,13 @@ from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import buckets, files
 from glossax.storage.run_layout import CELLS, RunLayout
+from glossax.studies import cost
 from glossax.studies.cells import axes, corpora
 from glossax.studies.cells.corpora import Corpus, listed
 from glossax.text.corpus import documents
 from glossax.text.inputs import loading
 from glossax.text.sources import locate
-from glossax.workflows import model_sources, settings
+from glossax.workflows import model_sources, planning, settings
 from glossax.workflows.defaults import Defaults, belongs_to
 from glossax.workflows.settings import Values, data_source, section_of
 from glossax.workflows.training import changes, datasets, resuming
@@ -43,6 +44,14 @@ class Cell:
     tuned: Values  # its value of each key under `tune`
     source: Corpus | None = None  # None for pretraining
     pretraining: "Cell | None" = None
+    ticket: "Cell | None" = None  # whose trained weights give its mask
+    compared: "Cell | None" = None  # whose mask it is compared with
+    flops: float = 0
+
+    @property
+    def needs(self) -> list["Cell"]:
+        """The cells that must finish first, and keep their weights."""
+        return [cell for cell in (self.pretraining, self.ticket, self.compared) if cell]
 
     @property
     def name(self) -> str:
@@ -69,6 +78,22 @@ def is_digest(value: Any) -> bool:
     return isinstance(value, str) and re.fullmatch("[0-9a-f]{10}", value) is not None
 
 
+def model_identity(name: str, checksum: Callable[[Path], str] = files.checksum) -> str:
+    """A checksum for a local model, so that it may move but not change. Any other model keeps its name."""
+    source = None if name in (*SIZES, NO_ENCODER) or buckets.is_remote(name) else model_sources.find_folder(name)
+    if source is None:
+        return name
+    names = (huggingface.CONFIG, huggingface.GLOSSAX_JSON, *loading.FILES, *loading.OLDER_FILES)
+    paths = [path for path in sorted(source.folder.iterdir()) if path.name in names or path.suffix == ".safetensors"]
+    return digest([list(map(checksum, paths)), source.checkpoint and source.checkpoint[1]])
+
+
+class _Data(NamedTuple):
+    has_dev: bool  # all that the run needs
+    text_bytes: int  # for training
+    examples: int = 0
+
+
 class Planner:
     """Lists the cells of a study, and checks all that it can without training, so that mistakes are found early."""
 
@@ -79,8 +104,9 @@ class Planner:
             self._vary = {"model": listed(values["model"]), **self._vary}
         self.checksum = functools.cache(files.checksum)
         self._layer_count = functools.cache(axes.layer_count)
-        self._model_identity = functools.cache(self._identify_model)
-        self._has_dev: dict[str, bool] = {}  # for each choice of data that has been checked
+        self._model_identity = functools.cache(functools.partial(model_identity, checksum=self.checksum))
+        self._config = functools.cache(model_sources.find_config)
+        self._data: dict[str, _Data] = {}  # for each choice of data that has been checked
 
     def cells(self) -> list[Cell]:
         """The cells in running order: each pretraining before what starts from it, and one seed before the next."""
@@ -131,7 +157,16 @@ class Planner:
             if "model" not in tuned:
                 where["model"] = start
             where |= varied | own
-            yield Cell(values=run, identity=identity, where=where, tuned=tuned, source=source, pretraining=pretraining)
+            flops = self._flops(run, pretraining.values if pretraining else run | {"model": start})
+            yield Cell(
+                values=run,
+                identity=identity,
+                where=where,
+                tuned=tuned,
+                source=source,
+                pretraining=pretraining,
+                flops=flops,
+            )
 
     def _pretraining(self, given: Values, place: Values) -> Cell:
         own = section_of(given, "pretrain") | ({"model": given["model"]} if given.get("model") else {})
@@ -146,7 +181,18 @@ class Planner:
             run["train.eval_every"] = own.get("train.eval_every") or run["train.keep_every"]
         changes.check_keys(run, self._layer_count(run["model"]))
         where = {"task": own["preset"], "model": run["model"]} | {k: v for k, v in place.items() if "pretrain." in k}
-        return Cell(values=run, identity=self._identity(run), where=where, tuned={})
+        return Cell(values=run, identity=self._identity(run), where=where, tuned={}, flops=self._flops(run, run))
+
+    def _flops(self, run: Values, first: Values) -> float:
+        """`first` is the run that its encoder comes from: the cell's own, or its pretraining."""
+        if first["model"] in (*SIZES, NO_ENCODER):
+            config = changes.blank_config(planning.filled(settings.from_values(first)))
+        else:
+            config = self._config(first["model"])
+        data = self._checked(settings.from_values(run))
+        share = min((run.get("data.max_examples") or math.inf) / max(data.examples, 1), 1)
+        size = min(share * data.text_bytes, run.get("data.max_bytes") or math.inf)
+        return cost.of_training(settings.from_values(run), config, size)
 
     def _fixed(self) -> Values:
         """The keys of a run that the user has set, apart from its data."""
@@ -163,28 +209,31 @@ class Planner:
         known = self._defaults.of(preset)
         run = self._defaults.resolve(preset, {key: value for key, value in given.items() if belongs_to(known, key)})
 
-        data = {key: value for key, value in run.values.items() if key.startswith(("data.", "joint.", "task"))}
-        mark = digest(data | {"data.max_examples": None, "data.max_length": None})
-        if mark not in self._has_dev:
-            self._has_dev[mark] = self._check_data(run)
-        if self._has_dev[mark] or not self._needs_dev(run.values):
+        if self._checked(run).has_dev or not self._needs_dev(run.values):
             return run.values
         if settings.declines_dev(run.values, "data.dev"):
             raise UserError("data.dev=none leaves this study no dev score to tune by, or no score at all")
         return run.values | {"data.dev_share": run.values["data.dev_share"] or datasets.DEV_SHARE_FOR_CHOOSING}
 
-    def _check_data(self, run: settings.Settings) -> bool:
-        """Read the run's data, and say whether it has all the dev data that it needs."""
+    def _checked(self, run: settings.Settings) -> _Data:
+        data = {key: value for key, value in run.values.items() if key.startswith(("data.", "joint.", "task"))}
+        mark = digest(data | {"data.max_examples": None, "data.max_length": None})
+        if mark not in self._data:
+            self._data[mark] = self._check_data(run)
+        return self._data[mark]
+
+    def _check_data(self, run: settings.Settings) -> _Data:
         if run.command == "pretrain":
             for source in filter(None, (data_source(run.values, f"data.{split}") for split in SPLITS)):
                 documents.check_text(locate.resolve(source))
-            return True
+            return _Data(True, sum(map(files.size, self._paths(run.values, "data.train"))))
         sets = []
         for declared in datasets.declare(run):
             names = (f"{declared.section}.{split}" for split in SPLITS)
             sets.append(datasets.load(declared, {key: self._paths(run.values, key) for key in names}, run))
             declared.reader.learn_labels(sets[-1].given)
-        return bool(sets[0].dev)
+        size = sum(len(data.declared.reader.text(one).encode()) for data in sets for one in data.given)
+        return _Data(bool(sets[0].dev), size, len(sets[0].given))
 
     def _needs_dev(self, run: Values) -> bool:
         has_test = run["data.test"] or run["data.folds"] or self._values["study"] in CROSS_LINGUAL
@@ -213,17 +262,6 @@ class Planner:
         if differences := resuming.differences(before, now, {}, {}):
             start = f"{self._folder} holds a different study; in its finished run {cell.name}:"
             raise UserError("\n  ".join([start, *differences]) + "\nUse a new --workdir")
-
-    def _identify_model(self, name: str) -> str:
-        """A checksum for a local model, so that it may move but not change. Any other model keeps its name."""
-        source = None if name in (*SIZES, NO_ENCODER) or buckets.is_remote(name) else model_sources.find_folder(name)
-        if source is None:
-            return name
-        names = (huggingface.CONFIG, huggingface.GLOSSAX_JSON, *loading.FILES, *loading.OLDER_FILES)
-        paths = [
-            path for path in sorted(source.folder.iterdir()) if path.name in names or path.suffix == ".safetensors"
-        ]
-        return digest([list(map(self.checksum, paths)), source.checkpoint and source.checkpoint[1]])
 
     def _paths(self, run: Values, key: str) -> list[Path]:
         if not data_source(run, key):

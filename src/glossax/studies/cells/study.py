@@ -1,86 +1,73 @@
-"""Runs a study: trains and measures each cell that is not yet done, and then writes the report."""
+"""Trains and measures each cell of a study that is not yet done."""
 
 import contextlib
-import os
 import signal
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from glossax.configs import keys
+from glossax.configs import PRESETS, keys
 from glossax.configs.keys.key import Kind
 from glossax.devices import discovery
-from glossax.messages import UserError, note, plural, warn
-from glossax.report.blocks import Page, Table
-from glossax.report.pages import study_page
-from glossax.report.render import page, tables
+from glossax.messages import UserError, note, plural
+from glossax.report.pages.tickets import OWN
 from glossax.storage import files
 from glossax.storage.run_layout import RunLayout
 from glossax.storage.versions import FORMAT_VERSION
-from glossax.studies.cells import measures, plan, translated, worker
+from glossax.studies import cost
+from glossax.studies.cells import measures, plan, tickets, translated, worker
 from glossax.studies.cells.corpora import Corpus
 from glossax.studies.cells.plan import Cell
+from glossax.studies.cells.suite import Suite
 from glossax.studies.cells.worker import Job
-from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
 
 
-def study(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
-    return report(_advance(config, workdir, (0, 1), dry_run=False))[1]
-
-
-def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_run: bool) -> None:
-    """Runs `glossax study`, and prints the result tables.
-
-    `shard` is (I, N) from `--shard`: this process runs every Nth fine-tuning cell, starting with number I.
-    """
-    folder = _advance(config, workdir, shard, dry_run)
-    if dry_run:
-        return
-    drawn, results = report(folder)
-    for block in drawn.blocks:
-        if isinstance(block, Table) and not block.is_detail:
-            print(tables.to_text(block))
-    note(f"report: {RunLayout(folder).report}")
-    if results["failed"]:
-        raise ChildProcessError(f"{plural(results['failed'], 'run')} failed; the same command tries again")
-
-
-def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[int, int], dry_run: bool) -> Path:
-    values, folder = settings.checked_values(config, "study"), files.local_path(workdir)
-    stored = _read_record(folder, values["study"])
+def advance(
+    values: settings.Values, folder: Path, stored: dict[str, Any] | None, shard: tuple[int, int], dry_run: bool
+) -> None:
+    """`stored` is the record that the folder holds, if any."""
     if not dry_run:
         discovery.check_for_children()
 
-    values |= translated.sources(values)
+    suite = Suite(values) if values["study"] == "benchmark" else None
+    values = values | (suite.keys if suite else translated.sources(values))
     defaults = Defaults(stored)
     planner = plan.Planner(values, folder, defaults)
     cells = planner.cells()
-    measurer = measures.Planner(values, planner.checksum)
+    if values["study"] == "tickets":
+        cells = tickets.with_rounds(cells, values, folder)
+    measurer = measures.Planner(values, planner.checksum, suite)
+    kept = {other.name for cell in cells for other in cell.needs}
+    kept |= {cell.name for cell in cells if values["keep_weights"] or cell.where.get("mask") == OWN}
     jobs = {
-        cell.name: Job(str(folder.absolute()), cell.name, cell.values, list(measurer.of(cell)), values["keep_weights"])
+        cell.name: Job(str(folder.absolute()), cell.name, cell.values, list(measurer.of(cell)), cell.name in kept)
         for cell in cells
     }
     record = _record(values, cells, jobs, measurer.targets) | {"defaults": defaults.to_json()}
+    if suite:
+        record["suite"] = suite.facts()
     _check_extends(stored, record, folder)
     for cell in cells:
         planner.check_finished(cell)
 
     by_name = {cell.name: cell for cell in reversed(cells)}
     own = [name for name in jobs if by_name[name].source][shard[0] :: shard[1]]
-    pretrainings = [by_name[name].pretraining for name in own if not jobs[name].is_done()]
-    needed = {cell.name for cell in pretrainings if cell}
-    listed = [name for name in jobs if name in own or name in needed or shard[1] == 1]
+    needed = set(own)
+    for name in reversed(jobs):  # a cell comes after those that it needs
+        if name in needed and not jobs[name].is_done():
+            needed |= {cell.name for cell in by_name[name].needs}
+    listed = [name for name in jobs if name in needed or shard[1] == 1]
     waiting = [name for name in listed if not jobs[name].is_done()]
     note(f"{plural(len(listed), 'run')}, {len(waiting):,} to do:")
     for name in listed:
         (print if dry_run else note)(f"{'to do' if name in waiting else 'done ':5}  {name}  {by_name[name].label}")
+    if waiting:
+        note(cost.describe(sum(by_name[name].flops for name in waiting)))
     if dry_run:
-        return folder
+        return
 
     files.write_json(RunLayout(folder).config, record)
     with _terminate_as_interrupt():
@@ -88,29 +75,15 @@ def _advance(config: ConfigDict, workdir: str | os.PathLike[str], shard: tuple[i
             # The first round skips cells that another process is running, and the second waits for them.
             for wait in (False, True):
                 for name in list(waiting):
-                    before = by_name[name].pretraining
-                    is_ready = wait or not before or before.name not in waiting
-                    pretraining = jobs[before.name] if before else None
-                    if is_ready and _attempt(jobs[name], pretraining, by_name[name].label, wait):
+                    needs = [jobs[cell.name] for cell in by_name[name].needs]
+                    is_ready = wait or not any(job.name in waiting for job in needs)
+                    if is_ready and _attempt(jobs[name], needs, by_name[name].label, wait):
                         waiting.remove(name)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("the same command resumes the study") from None
-    return folder
 
 
-def report(folder: Path) -> tuple[Page, dict[str, Any]]:
-    """Writes the report and `results.json` from the cells that are done so far. Returns the page and the results."""
-    lock = Job(str(folder), "report", {}, [], False).lock(wait=True)
-    with lock or contextlib.nullcontext():
-        drawn, results = study_page.build(folder)
-        page.write(drawn, folder)
-        files.write_json(RunLayout(folder).results, results)
-    for message in results["warnings"]:
-        warn(message)
-    return drawn, results
-
-
-def _attempt(job: Job, pretraining: Job | None, label: str, wait: bool) -> bool:
+def _attempt(job: Job, needs: Sequence[Job], label: str, wait: bool) -> bool:
     """Runs a cell, and returns True once it has finished or failed.
 
     If another process is running the cell, this waits for it if `wait` is true, and otherwise returns False.
@@ -126,8 +99,9 @@ def _attempt(job: Job, pretraining: Job | None, label: str, wait: bool) -> bool:
             return True
         note(f"\n== {job.name}  {label}")
         job.failure.unlink(missing_ok=True)
-        if pretraining and not pretraining.is_done():
-            job.failure.write_text(f"its pretraining, {pretraining.name}, failed")
+        if failed := [one for one in needs if not one.is_done()]:
+            kind = "its pretraining" if PRESETS[failed[0].values["preset"]] == "pretrain" else "the run for its mask"
+            job.failure.write_text(f"{kind}, {failed[0].name}, failed")
         else:
             worker.launch(job, lock)
         if job.failure.exists():
@@ -159,16 +133,6 @@ def _record(
             for cell in cells
         ],
     }
-
-
-def _read_record(folder: Path, kind: str) -> dict[str, Any] | None:
-    record = RunFolder(folder).read_any_record()
-    if record is None:
-        RunFolder(folder).check_unused()
-    elif record.get("study") != kind:
-        what = f"a study of the kind {record['study']}" if "study" in record else "a run"
-        raise UserError(f"{folder} holds {what}; choose another --workdir")
-    return record
 
 
 def _check_extends(stored: dict[str, Any] | None, record: dict[str, Any], folder: Path) -> None:

@@ -5,6 +5,7 @@ It reads the JSON of SQuAD 1.1 and 2.0, and JSON Lines and Parquet with a questi
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ class Question:
     context: str = ""
     answers: Sequence[Answer] | None = None  # None if it is not annotated, and empty if it has no answer
     may_be_impossible: bool = False  # true if it was read from SQuAD 2.0, where a question may have no answer
+    language: str | None = None  # of its context, if the file says
     place: str
     confidence: float | None = None
     origin: Origin | None = None  # if it has a row to itself
@@ -57,11 +59,13 @@ class Squad(Layout[Question]):
     def read(self, blemishes: Blemishes) -> Iterator[Question]:
         # Hashes take less room than ids, for files that do not fit in memory.
         seen: set[int] = set()
-        count = 0
+        count, named = 0, re.search(r"context-([a-z]{2})-question-", self.table.path.name)  # as MLQA names its files
         for row in self.table.rows():
             for entry, context, where in _entries(row.cells, self.table.place(row), str(self.table.path)):
                 count += 1
                 question = _question(entry, context, where, count, blemishes)
+                if language := entry.get("language") or (named and named[1]):
+                    question = dataclasses.replace(question, language=str(language).strip().lower())
                 if entry is row.cells:
                     question = dataclasses.replace(question, origin=self.origin([row]))
                 if hash(question.id) in seen:

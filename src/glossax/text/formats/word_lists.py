@@ -50,7 +50,7 @@ def _rows(path: Path, width: int, wanted: str) -> Iterator[tuple[str, list[str]]
     tables = opening.open_file(path).tables
     table = next((one for one in tables if any(row.width >= width for row in one.start)), None)
     count, short = 0, []
-    for place, row in _cells(table) if table else ():
+    for place, row in cells_of(table) if table else ():
         if len(row) < width or not all(row[:width]):
             if count:  # a title may stand above the first entry
                 short.append(place)
@@ -64,7 +64,8 @@ def _rows(path: Path, width: int, wanted: str) -> Iterator[tuple[str, list[str]]
     note_once(f"{path}: read as {table.name}; {plural(count, 'row')}{skipped}")
 
 
-def _cells(table: Table) -> Iterator[tuple[str, list[str]]]:
+def cells_of(table: Table) -> Iterator[tuple[str, list[str]]]:
+    """Yields the place and the cells of each row that is neither empty nor a comment."""
     for row in table.rows():
         values = row.cells.values() if isinstance(row.cells, dict) else row.cells
         own = [composed(delimited.from_text(cells.as_string(table.value(cell)).strip())) for cell in values]

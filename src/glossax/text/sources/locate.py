@@ -50,6 +50,11 @@ def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, l
     return paths
 
 
+def is_data(path: Path) -> bool:
+    """Returns False for the notes and licences that come with a data set."""
+    return not path.name.lower().startswith(("readme", "license", "licence", "contributing", "stats.xml", "eval.log"))
+
+
 def entries(source: str) -> list[str]:
     """Splits a comma-separated list of sources, unless the whole string is the name of an existing file."""
     if os.path.lexists(Path(source).expanduser()):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -15,11 +14,11 @@ from datatrove.pipeline.base import PipelineStep
 from datatrove.utils.logging import logger
 
 from glossax.messages import UserError, note
+from glossax.workflows import slurm
 from glossax.workflows.cleaning.job import Job
 
 LOCAL, RAY, SLURM = EXECUTORS = "local", "ray", "slurm"
 
-_SLURM_DEFAULTS = {"time": "4:00:00", "mem-per-cpu": "8G"}
 _ERROR = "error.txt"
 
 # It would print a page for each task. Workers import this module too.
@@ -56,8 +55,8 @@ class Executor:
             raise UserError(f"workers must be at least 1, not {self.workers}")
         if self.sbatch and self.name != SLURM:
             raise UserError("--sbatch is for --executor=slurm")
-        if self.name == SLURM and not self._sbatch_options().get("partition"):
-            raise UserError("--executor=slurm needs a partition, as in --sbatch=partition=cpu,time=2:00:00")
+        if self.name == SLURM:
+            slurm.options(self.sbatch)
 
     def run(self, stages: Sequence[Stage], logs: Path) -> bool:
         """Returns whether the stages have finished. On Slurm they are only submitted."""
@@ -79,11 +78,10 @@ class Executor:
         return True
 
     def _submit(self, stages: Sequence[Stage], logs: Path) -> None:
-        if not shutil.which("sbatch"):
-            raise UserError("--executor=slurm needs sbatch; run it on the cluster's login node")
+        slurm.check_available()
         if shlex.quote(str(logs)) != str(logs) or "%" in str(logs):
             raise UserError(f"{logs}: a Slurm script cannot name this folder; choose an --output with a plain path")
-        options, last = self._sbatch_options(), None
+        options, last = slurm.options(self.sbatch), None
         own: dict[str, Any] = {name: options.pop(name, "") for name in ("partition", "time", "qos")}
         own["env_command"] = f"export PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH"
         own |= {"job_name": "glossax-clean", "workers": self.workers or -1, "sbatch_args": options}
@@ -95,14 +93,6 @@ class Executor:
         except subprocess.CalledProcessError:
             raise UserError("sbatch refused the job, for the reason above; check --sbatch") from None
         note(f"submitted to Slurm; the last job is {last.job_id}, and the logs are in {logs}")
-
-    def _sbatch_options(self) -> dict[str, str]:
-        items = (item.strip().removeprefix("--").partition("=") for item in (self.sbatch or "").split(","))
-        options = {name: value for name, _, value in items if name}
-        if not all(f"{name}{value}".isprintable() for name, value in options.items()):
-            raise UserError("--sbatch must be one line of NAME=VALUE, with commas between")
-        defaults = {name: value for name, value in _SLURM_DEFAULTS.items() if name not in options}
-        return defaults | options
 
 
 def _connect_to_ray() -> None:

@@ -1,6 +1,7 @@
 """Exporting a model in Hugging Face format or as ONNX, with a model card."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterable
@@ -13,49 +14,70 @@ from etils import epy
 from glossax.messages import UserError, each_warning_once, note
 from glossax.models import huggingface, portable
 from glossax.models.config import EncoderConfig
+from glossax.models.editing import differences
 from glossax.models.model import Attached, Model
 from glossax.report.pages import card
 from glossax.storage import files, written
 from glossax.storage.run_layout import RunLayout
 from glossax.tasks import privacy
+from glossax.text.formats import bias_lists
 from glossax.text.inputs import loading
-from glossax.train.folder.run_folder import MODEL_FILES
+from glossax.text.sources import locate
+from glossax.train.folder.run_folder import MODEL_FILES, RunFolder
 from glossax.workflows import model_sources
-from glossax.workflows.inference import outputs
+from glossax.workflows.inference import bias, outputs
 
 with epy.lazy_imports():
     from glossax.workflows.inference import onnx_export
 
-HUGGINGFACE, ONNX = "huggingface", "onnx"
+HUGGINGFACE, ONNX, DIFFERENCE = "huggingface", "onnx", "difference"
 
 _MANIFEST = ".glossax-export.json"
 _TOKENIZER_CONFIG = "tokenizer_config.json"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    adapter: str | None = None
+    segmenter: str | None = None
+    add: str | None = None
+    bias: str | None = None
+    format: str = HUGGINGFACE
+    quantize: str | None = None
+    dev: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in (HUGGINGFACE, ONNX, DIFFERENCE):
+            raise UserError(f"format must be {HUGGINGFACE}, {ONNX} or {DIFFERENCE}, not {self.format!r}")
+        if self.quantize not in (None, "int8"):
+            raise UserError(f"quantize must be int8, not {self.quantize!r}")
+        if self.format != ONNX and (self.quantize or self.dev):
+            raise UserError(f"--{'quantize' if self.quantize else 'dev'} is for --format={ONNX}")
+        if self.format == DIFFERENCE and (self.adapter or self.segmenter or self.add or self.bias):
+            raise UserError(f"--format={DIFFERENCE} takes only --model and --output")
+
+
 @each_warning_once()
-def export(
-    model: str,
-    output: str,
-    adapter: str | None = None,
-    segmenter: str | None = None,
-    format: str = HUGGINGFACE,
-    quantize: str | None = None,
-    dev: str | None = None,
-) -> Path:
-    _check_format(format, quantize, dev)
+def export(model: str, output: str, options: Options) -> Path:
+    if options.format == DIFFERENCE:
+        return _export_difference(model, output)
     target = files.local_path(output)
     ours = _earlier_export(target)
-    source = model_sources.find_model(model, adapter)
+    source = model_sources.find_model(model, options.adapter)
     outputs.check_not_model(source, target, *(target / name for name in sorted(ours)))
-    examples = onnx_export.find_dev(source, model, dev) if format == ONNX else {}
-    borrowed = _borrowed(segmenter, target) if segmenter else None
+    examples = onnx_export.find_dev(source, model, options.dev) if options.format == ONNX else {}
+    borrowed = _borrowed(options.segmenter, target) if options.segmenter else None
+    tests = bias_lists.read(options.bias) if options.bias else []
+    added = locate.resolve(options.add, ".safetensors") if options.add else []
     loaded = _without_paths(privacy.for_export(source.load()))
     loaded = dataclasses.replace(loaded, segmenter=borrowed or loaded.segmenter)
+    loaded = functools.reduce(differences.added, added, loaded)
     facts = _facts(loaded, target.resolve().name, model if source.revision else None)
+    facts = dataclasses.replace(facts, added=[path.name for path in added], bias=bias.measure(loaded, model, tests))
     files.remove_drafts(target)
     with files.drafting(target / "export") as draft:
-        if format == ONNX:
-            onnx = onnx_export.save(loaded, model, draft, quantize, examples)
+        if options.format == ONNX:
+            onnx = onnx_export.save(loaded, model, draft, options.quantize, examples)
             facts = dataclasses.replace(facts, pipeline=None, foreign=[], onnx=onnx)
         else:
             huggingface.save(loaded, draft)
@@ -68,13 +90,18 @@ def export(
     return target
 
 
-def _check_format(format: str, quantize: str | None, dev: str | None) -> None:
-    if format not in (HUGGINGFACE, ONNX):
-        raise UserError(f"format must be {HUGGINGFACE} or {ONNX}, not {format!r}")
-    if quantize not in (None, "int8"):
-        raise UserError(f"quantize must be int8, not {quantize!r}")
-    if format != ONNX and (quantize or dev):
-        raise UserError(f"--{'quantize' if quantize else 'dev'} is for --format={ONNX}")
+def _export_difference(name: str, output: str) -> Path:
+    source, target = model_sources.find_model(name), files.output_file(output)
+    run = source.checkpoint[0] if source.checkpoint else RunFolder(source.folder.parent)
+    if not run.initial.exists():
+        raise UserError(f"{name} is no run with its checkpoints, so the model that it started from is unknown")
+    if target.exists() and not differences.is_difference(target):
+        raise UserError(f"{target} holds something other than an earlier difference; choose another --output")
+    tensors = differences.between(run.model_at(0), source.load())
+    with files.replacing(target) as draft:
+        huggingface.write_tensors(tensors, draft)
+    note(f"wrote {target}, of {target.stat().st_size / 1e6:,.1f} MB; `glossax export --add` adds it to a model")
+    return target
 
 
 def _borrowed(name: str, target: Path) -> Attached:

@@ -36,7 +36,7 @@ def similarity(
     sides = [parallel.read(path, limit) for path in locate.resolve(target)]
     for side in sides:
         parallel.check(origin, side)
-    folder = None if output is None else _report_folder(output, [source, target])
+    folder = None if output is None else report_folder(output, [source, target])
     found = {name: model_sources.find_to_run(name) for name in locate.entries(models)}
     if not found:
         raise UserError(f"{models!r} names no model")
@@ -109,7 +109,7 @@ def _means(runner: Runner, sentences: Sequence[Sequence[str]]) -> np.ndarray:
     return means
 
 
-def _report_folder(name: str, inputs: Sequence[str]) -> Path:
+def report_folder(name: str, inputs: Sequence[str]) -> Path:
     folder = files.local_path(name)
     for source in inputs:
         named = [Path(match) for match in locate.resolve_each(source)]  # folders too

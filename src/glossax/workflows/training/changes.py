@@ -14,7 +14,7 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 from ml_collections import ConfigDict
 
-from glossax.analysis import random_init
+from glossax.analysis import random_init, tickets
 from glossax.configs import PRESETS, keys
 from glossax.messages import UserError, note, plural, warn
 from glossax.models import huggingface
@@ -47,6 +47,8 @@ from glossax.workflows.model_sources import Source
 from glossax.workflows.settings import Settings, Values, layer_numbers, names, preset, read_settings, section_of
 from glossax.workflows.training import fast
 
+_MASKING = ("ticket.model", "sparse.model")
+
 
 def checked_settings(config: ConfigDict, command: str) -> Settings:
     """The settings, after every check that needs no file and no model."""
@@ -70,13 +72,16 @@ def check_keys(values: Values, layers: int | None = None) -> None:
         raise UserError(f"architecture must be one of {', '.join(FAMILIES)}, not {values['architecture']}")
     if values.get("adapter.invertible") and not values["adapter.width"]:
         raise UserError("adapter.invertible goes with a language adapter; set adapter.width too")
+    ways = [key for key in (*_MASKING, "lora.rank", "adapter.width") if values.get(key)]
+    if len(ways) > 1 and ways[0] in _MASKING:
+        raise UserError(f"{ways[0]} and {ways[1]} each choose which weights train; give one of them")
     for key in given:
         if key.needs_trainable_encoder and _freezes_encoder(values):
             raise UserError(f"{key.name} is for an encoder that trains, and under this head all of it is frozen")
     if layers is None:
         return
 
-    redrawn, dropped = _layers(values, "random_init", 1, layers), _dropped(values, layers)
+    redrawn, dropped = [part.layer for part in _redrawn(values, layers)], dropped_layers(values, layers)
     if (remaining := layers - len(dropped)) == 0 < layers:
         raise UserError("drop_layers must leave a layer")
     if both := set(redrawn) & set(dropped):
@@ -123,7 +128,7 @@ def check_backbone(values: Values, config: Backbone) -> None:
 
     is_transformer = isinstance(config, EncoderConfig)
     allowed = {
-        **dict.fromkeys(("random_init", "drop_layers", "fast", "lora.rank"), is_transformer),
+        **dict.fromkeys(("random_init", "drop_layers", "fast", "lora.rank", *_MASKING), is_transformer),
         **dict.fromkeys(("vocab.add", "vocab.trim", "vocab.sampling"), config.has_word_table),
         "adapter.width": is_transformer and not (is_modular(config) and _pretrains(values)),
         "adapter.invertible": values["task"] == MLM,
@@ -257,11 +262,11 @@ class Changes:
 
     def model(self, model: Model, tokenizer: Inputs, key: Array) -> Model:
         values, layers = self.settings.values, model.config.layers
-        if numbers := _layers(values, "random_init", 1, layers):
+        if parts := _redrawn(values, layers):
             config = transformer(model.config, "random_init")
-            redrawn = random_init.redraw(config, model.params["encoder"], numbers, jax.random.fold_in(key, 1))
+            redrawn = random_init.redraw(config, model.params["encoder"], parts, jax.random.fold_in(key, 1))
             model = dataclasses.replace(model, params=model.params | {"encoder": jax.device_get(redrawn)})
-        dropped = _dropped(values, layers)
+        dropped = dropped_layers(values, layers)
         if values.get("fast"):
             note(f"fast: keeping {layers - len(dropped)} of {plural(layers, 'layer')}, at twice the learning rates")
         if dropped:
@@ -322,7 +327,7 @@ def choose_trainable(values: Values, model: Model, head_only: bool, rows: np.nda
 
     rank, lora_kernels = values["lora.rank"] or 0, []
     if rank:
-        lora_kernels = [path for path in free if re.search(r"(attention/\w+|mlp_\w+)/kernel$", path)]
+        lora_kernels = [path for path in free if tickets.is_kernel(path)]
     if is_modular(model.config) and values["model"] not in SIZES:
         if _pretrains(values):
             return _for_one_language(values, model, rows)
@@ -357,7 +362,16 @@ def _adapter_name(values: Values) -> str:
     return LANGUAGE if _pretrains(values) else TASK
 
 
-def _dropped(values: Values, layers: int) -> list[int]:
+def _redrawn(values: Values, layers: int) -> list[random_init.Part]:
+    parts = []
+    for text in re.split("[+,]", values["random_init"]) if values["random_init"] else ():
+        place, _, name = (own.strip() for own in text.lower().partition(":"))
+        numbers = [0] if place == "embeddings" else layer_numbers(place, "random_init", 1, layers)
+        parts += [random_init.Part(number, name) for number in numbers]
+    return parts
+
+
+def dropped_layers(values: Values, layers: int) -> list[int]:
     if values["drop_layers"] or not values.get("fast"):
         return _layers(values, "drop_layers", 1, layers)
     if not (half := fast.upper_half(layers)):

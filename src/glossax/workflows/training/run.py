@@ -47,6 +47,7 @@ from glossax.train.trainable import TrainableWeights, rows_in
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values, data_source
+from glossax.workflows.shrinking import masks
 from glossax.workflows.training import automatic, changes, fast, history, resuming
 
 Results = dict[str, Any]
@@ -133,6 +134,9 @@ class Run:
         changes.check_row_length(settings.row_length, self.config)
         layers, width = self.config.layers, self.config.width
 
+        for key in ("ticket.model", "sparse.model"):
+            if self._changes and settings.values[key]:
+                model_sources.find_model(settings.values[key])
         self.has_pretrained_encoder = bool(self._source and layers)
         changes.check_keys(settings.values, layers if self._changes else None)
         if settings.values.get("head.recipe") == FROZEN:
@@ -309,7 +313,7 @@ class Run:
         trained = changes.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)
         if heads.only_trains:
             trained = changes.only(model, lambda path: path in heads.only_trains)
-        self.folder.start(self._new_record(), model, trained)
+        self.folder.start(self._new_record(), *masks.masked(self.settings.values, model, trained))
 
     def _stretch(self, steps_per_epoch: int) -> float:
         """The factor by which `auto.min_steps` has made the run longer than `auto.epochs`."""

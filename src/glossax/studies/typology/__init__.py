@@ -1,0 +1,1 @@
+"""The study `typology`, which probes frozen models and trains none."""
