@@ -39,9 +39,10 @@ def flags(parser):
 def keys():
     """A key is listed under its command if all of that command's presets have it, and otherwise under each preset."""
     found = {preset: set(flatten(glossax.config(preset).to_dict())) for preset in PRESETS}
-    for preset, command in PRESETS.items():
-        yield f"preset {preset} of {command}"
-        shared = set.intersection(*(own for name, own in found.items() if PRESETS[name] == command))
+    groups = PRESETS | {"typology": "typology"}  # it trains nothing, so it lacks the keys that other studies share
+    for preset, command in groups.items():
+        yield f"preset {preset} of {PRESETS[preset]}"
+        shared = set.intersection(*(own for name, own in found.items() if groups[name] == command))
         for key in found[preset]:
             # A study derives these from the keys of runs.
             if command != "study" or not key.startswith(("vary.", "tune.", "pretrain.")) or key.endswith(".epochs"):

@@ -156,7 +156,8 @@ def _gains(
     filled = [[own.get(part, part) for part in template] for own in fillings]
     asked = []
     for parts, pieces in zip(filled, tokenizer.locate(["".join(parts) for parts in filled]), strict=True):
-        ends = np.cumsum(list(map(len, parts)))
+        # The space before a word may be a piece of its own, and belongs to it.
+        ends = [len("".join(parts[:count]).rstrip()) for count in range(1, 5)]
         first, second = (
             packing.bounded((pieces.offsets[:, 0] < ends[i]) & (pieces.offsets[:, 1] > ends[i - 1]), 0, 0) > 0
             for i in (1, 3)
