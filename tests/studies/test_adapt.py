@@ -251,3 +251,24 @@ def test_too_much_related_data_is_sampled_and_the_winner_chooses_its_own_length(
     inputs, _ = search._open(settings.checked_values(config, "adapt"), None, RunFolder(tmp_path / "run"))
     plan = planning.make_plan(inputs, tmp_path / "text.txt")
     assert (plan.related_keys, plan.lengths.final_is_usual) == ({"joint.other.max_examples": 32}, True)
+
+
+def test_with_more_related_sets_than_time_the_nearest_are_tried(pretrained, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e9, 1))
+    config = glossax.config("adapt")
+    config.model, config.data.train = str(pretrained), str(SAMPLE / "dev.conllu")
+    config.data.dev, config.head.members = str(SAMPLE / "dev.conllu"), 1
+    far = made_up.in_georgian(SAMPLE / "dev.conllu", tmp_path)
+    for number in range(12):
+        config.joint[f"far{number}"] = {"train": str(far)}
+    config.joint.near = {"train": str(SAMPLE / "train.conllu")}
+
+    def plan(hours):
+        config.hours = hours
+        inputs, _ = search._open(settings.checked_values(config, "adapt"), None, RunFolder(tmp_path / "run"))
+        return planning.make_plan(inputs, tmp_path / "text.txt")
+
+    ample = plan(1e4)
+    assert (ample.related[0], ample.untried) == ("near", [])
+    short = plan(ample.seconds / 3600 / 2)
+    assert 0 < len(short.untried) < 13 and short.untried == short.related[-len(short.untried) :]

@@ -31,6 +31,7 @@ def test_a_path_with_no_language_is_refused():
 @pytest.mark.parametrize(
     "text",
     [
+        "glottocode\tspeakers\tiso_639_3_code\nnucl1347\t1.2E+07\twol\nmand1415\t900\tcmn\n",
         "code\tspeakers\nwo\t12000000\nzh\t900\ncmn\t800\naaa\t\n",
         "Speakers by language;;\r\n\r\nName;ISO 639-3;Speakers (2020)\r\nWolof;WOL;12.000.000\r\nChinese;zho;900\r\n",
         'language,number_of_speakers\nwo,"12,000,000"\nzh,900.0\n',

@@ -8,6 +8,7 @@ from flax.traverse_util import flatten_dict
 import glossax
 from glossax.models import huggingface
 from glossax.models.layers.adapters import Invertible
+from glossax.train.trainable import TrainableWeights
 from tests import made_up
 from tests.backbones import drawn, random_model
 from tests.samples import SAMPLE, command, losses, results
@@ -47,6 +48,8 @@ def tune(model, workdir, keys):
 def test_a_task_trains_on_another_backbone_and_its_export_scores_the_same(family, preset, saved, data, tmp_path, cli):
     cli(*made_up.command(preset, saved(family), data, run := tmp_path / "run", SHORT))
     assert not any("decoder" in path for path in flatten_dict(huggingface.load(run / "model").params))
+    if not huggingface.load_config(run / "model").has_word_table:  # its ids are no rows, and must not be renumbered
+        assert TrainableWeights.load(run / "checkpoints/initial").rows is None
     export = glossax.export(run, tmp_path / "onnx", format="onnx")
     (scores,) = huggingface.files.read_json(export / "config.json")["glossax_onnx"]["scores"].values()
     assert scores["jax"] == scores["onnx"] == results(run)["dev"][scores["metric"]]

@@ -10,7 +10,7 @@ from glossax.messages import UserError
 from glossax.storage import files
 from glossax.text import languages
 from glossax.text.formats import word_lists
-from glossax.text.formats.tables import opening
+from glossax.text.formats.tables import cells, opening
 
 
 class Language(NamedTuple):
@@ -43,11 +43,13 @@ def read_wals(name: str) -> Wals:
 def read_speakers(path: Path) -> dict[str, int]:
     """Of rows that share a code, as a macrolanguage and its varieties do, the largest counts."""
     found: dict[str, int] = {}
-    for place, (text, number) in _columns(path, "*code|iso*|language", "*speakers*"):
-        if number and not re.fullmatch(r"\d{1,3}([,. \xa0']\d{3}){1,3}|\d{1,11}(\.0)?", number):
+    for place, (text, number) in _columns(path, "code|iso*|bcp*|language*code|language", "*speakers*"):
+        is_grouped = re.fullmatch(r"\d{1,3}([,. \xa0\u202f']\d{3})+", number)
+        count = cells.as_number(re.sub(r"\D", "", number) if is_grouped else number or "0")
+        if count is None or count < 0 or not count.is_integer():
             raise UserError(f"{place}: the speakers should be a whole number, not {number!r:.40}")
-        if (code := languages.code(text)) and (count := int(re.sub(r"\.0$|\D", "", number) or 0)):
-            found[code] = max(count, found.get(code, 0))
+        if count and (code := languages.code(text)):
+            found[code] = max(int(count), found.get(code, 0))
     if not found:
         raise UserError(f"{path} has no row with a language's code, such as wo or wol, and its number of speakers")
     return found

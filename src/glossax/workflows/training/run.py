@@ -238,7 +238,7 @@ class Run:
         ]
         batches = Mixture(parts, [feed.weight for feed in feeds], settings.seed)
         if not self.folder.initial.exists():
-            if heads.trains == TrainingScope.USED_ROWS:
+            if heads.trains == TrainingScope.USED_ROWS and self.config.has_word_table:
                 pieces = np.unique(np.concatenate([rows_in(one.data, heads.piece_arrays(one.head)) for one in feeds]))
             self._start(heads, batches.steps_per_epoch, pieces)
         trained = TrainableWeights.load(self.folder.initial)
