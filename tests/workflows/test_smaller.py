@@ -101,7 +101,8 @@ def test_pruning_removes_the_units_that_do_nothing_and_trains_on(trained, data, 
 
 
 def test_a_model_with_no_head_for_the_task_is_ranked_by_masked_words(pretrained, trained):
-    examples = conllu.read(SAMPLE / "dev.conllu")
+    longer_than_a_row = conllu.Sentence.from_words(["harbourmasterboatbread"] * 40, path="", line_number=1)
+    examples = [*conllu.read(SAMPLE / "dev.conllu"), longer_than_a_row]
     found = ranking.importance(default_runner(huggingface.load(pretrained / "model")), TASKS["ud"], examples)
     assert (found.heads.shape, found.mlp.shape, found.heads.min() > 0) == ((2, 4), (2, 512), True)
     with pytest.raises(glossax.UserError, match="fine-tune it first"):

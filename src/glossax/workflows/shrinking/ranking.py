@@ -73,4 +73,6 @@ def _objective(
         ids = tokenizer.bounded(pieces.ids)
         whole = {"ids": ids, "word_starts": packing.bounded(starts, -1, -1)}
         segments += [packing.cut(whole, window) for window in packing.windows(len(starts), row_length - 2)]
+    for segment in segments:
+        segment["word_starts"][1] = 1  # a window may begin inside a word
     return MLM, MaskedLanguageModel(tokenizer=tokenizer), segments
