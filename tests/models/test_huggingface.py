@@ -66,7 +66,7 @@ def test_a_missing_or_misshapen_weight_is_an_error(folder, change, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("config.json", '{"model_type": "gpt2"}', "'gpt2' is not one of"),
+        ("config.json", '{"model_type": "mamba"}', "'mamba' is not one of"),
         ("config.json", "{", "cannot be read as JSON"),
         ("glossax.json", '{"format_version": 99}', "newer glossax"),
         ("model.safetensors", "torn", "cannot be read"),

@@ -1,5 +1,6 @@
 """Distances between a target language and the sources that it might learn from. Each is from 0 to 1."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -22,8 +23,8 @@ class Profile(NamedTuple):
 
     @classmethod
     def of(cls, sentences: Sequence[Sequence[str]], tags: Sequence[Sequence[str]] = ()) -> "Profile":
-        stride = max(sum(map(len, sentences)) / _WORDS, 1)
-        sample = np.arange(0, len(sentences), stride).astype(int).tolist()
+        count = math.ceil(len(sentences) * _WORDS / max(sum(map(len, sentences)), _WORDS))
+        sample = [number * len(sentences) // count for number in range(count)]
         words = [f" {lowered(word)} " for index in sample for word in sentences[index] if any(map(str.isalpha, word))]
         tagged = [("", *tags[index], "") for index in sample if tags and "_" not in tags[index]]
         return cls(
