@@ -5,8 +5,6 @@ import importlib.resources
 from collections.abc import Sequence
 from typing import Any
 
-from fontTools import unicodedata
-
 from glossax.messages import UserError
 
 
@@ -23,6 +21,8 @@ def known_code(code: str) -> str:
 
 def spelled(letters: str, codes: Sequence[str]) -> str:
     """Spells the letters by the first code for their script. With no such code, they stay as they are."""
+    from fontTools import unicodedata  # which the install without JAX lacks
+
     script = unicodedata.script(letters[0])
     code = next((code for code in codes if code.split("-")[1:2] == [script]), None)
     return "".join(_table(code).transliterate(letters).split()) if code else letters
