@@ -7,8 +7,8 @@ import random
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-import sentencepiece
 import tokenizers
+from etils import epy
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from glossax.messages import UserError, warn
@@ -16,6 +16,9 @@ from glossax.text import private
 from glossax.text.inputs.inputs import CONFIG, Inputs
 from glossax.text.subwords import byte_level
 from glossax.text.subwords.tokenizer import SENTINEL, VOCABULARY, Tokenizer
+
+with epy.lazy_imports():  # the install without JAX lacks it
+    import sentencepiece
 
 _CLS, _PAD, _SEP, _UNK, _MASK = _SPECIAL = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")  # in id order
 _BERT_SPECIAL = ("[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]")
@@ -113,7 +116,7 @@ def _too_small(options: VocabularyOptions, least: int) -> UserError:
 
 def train_sentencepiece(
     lines: Iterable[str], options: VocabularyOptions, seed: int
-) -> sentencepiece.SentencePieceProcessor:
+) -> "sentencepiece.SentencePieceProcessor":
     short = _short_lines(lines, options, seed)
     model = io.BytesIO()
     try:
@@ -140,7 +143,7 @@ def train_sentencepiece(
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
-def from_sentencepiece(model: sentencepiece.SentencePieceProcessor, algorithm: str) -> Tokenizer:
+def from_sentencepiece(model: "sentencepiece.SentencePieceProcessor", algorithm: str) -> Tokenizer:
     """Returns a tokenizer that gives the same ids as `model`, both in glossax and in transformers."""
     pieces = [model.id_to_piece(index) for index in range(model.get_piece_size())]
     has_bytes = any(map(model.is_byte, range(len(pieces))))
