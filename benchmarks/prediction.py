@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import timing
+from matplotlib import ticker
 from matplotlib.figure import Figure
 from segmentation import udpipe_sentences
 from udtools import udeval
@@ -72,15 +73,17 @@ def megabytes(path: Path) -> float:
 
 
 def plot(report: dict[str, dict], path: Path) -> None:
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     for name, own in report.items():
         place = own["words_per_second"]["median"], own["las"]
         axes.plot(*place, "s" if name == PEER else "o", markersize=8, label=f"{name}, {own['megabytes']:,.0f} MB")
     axes.set(xscale="log", xlabel="Words a second, on one core", ylabel="Test LAS")
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     axes.grid(alpha=0.3, which="both")
-    axes.legend(frameon=False, loc="lower left")
+    figure.legend(frameon=False, loc="outside right upper")
     figure.savefig(path, dpi=110)
 
 
