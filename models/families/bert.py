@@ -6,7 +6,16 @@ import numpy as np
 
 from glossax.models.arrays import Params
 from glossax.models.config import MLP_OUTPUT, Block, EncoderConfig
-from glossax.models.families.family import FOR_ANSWERS, FOR_TEXTS, FOR_WORDS, MASKED, PRETRAINING, Family, in_layers
+from glossax.models.families.family import (
+    FOR_ANSWERS,
+    FOR_TEXTS,
+    FOR_WORDS,
+    MASKED,
+    PRETRAINING,
+    SIZE_KEYS,
+    Family,
+    in_layers,
+)
 from glossax.models.layers.positions import sinusoids
 
 EMBEDDINGS = {
@@ -43,11 +52,7 @@ BERT = Family(
     class_name="Bert",
     prefix="bert",
     config_keys={
-        "vocab_size": "vocab_size",
-        "width": "hidden_size",
-        "layers": "num_hidden_layers",
-        "heads": "num_attention_heads",
-        "mlp_width": "intermediate_size",
+        **SIZE_KEYS,
         "position_count": "max_position_embeddings",
         "type_count": "type_vocab_size",
         "activation": "hidden_act",

@@ -19,6 +19,15 @@ Keys = dict[str, Any]  # of a `config.json`
 MASKED, CAUSAL, CONDITIONAL, PRETRAINING = "MaskedLM", "CausalLM", "ConditionalGeneration", "PreTraining"
 FOR_WORDS, FOR_TEXTS, FOR_ANSWERS = "TokenClassification", "SequenceClassification", "QuestionAnswering"
 
+# What most families' `config.json` call their sizes.
+SIZE_KEYS = {
+    "vocab_size": "vocab_size",
+    "width": "hidden_size",
+    "layers": "num_hidden_layers",
+    "heads": "num_attention_heads",
+    "mlp_width": "intermediate_size",
+}
+
 
 class Size(NamedTuple):
     """What a new model is to be like."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from glossax.models.config import Block
 from glossax.models.families import family, gpt2
-from glossax.models.families.family import Family, Keys, in_layers
+from glossax.models.families.family import SIZE_KEYS, Family, Keys, in_layers
 from glossax.models.layers.positions import Rotary
 from glossax.text.subwords import vocabulary
 
@@ -31,13 +31,9 @@ FAMILIES = {
         class_name="Llama",
         prefix="model",
         config_keys={
-            "vocab_size": "vocab_size",
-            "width": "hidden_size",
-            "layers": "num_hidden_layers",
-            "heads": "num_attention_heads",
+            **SIZE_KEYS,
             "key_heads": "num_key_value_heads",
             "fixed_head_size": "head_dim",
-            "mlp_width": "intermediate_size",
             "position_count": "max_position_embeddings",
             "activation": "hidden_act",
             "norm_epsilon": "rms_norm_eps",

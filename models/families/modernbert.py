@@ -5,7 +5,17 @@ from typing import Any, cast
 from glossax.models.backbone import FIRST, MEAN
 from glossax.models.config import ATTENTION_OUTPUT, MLP_HIDDEN, Block, EncoderConfig
 from glossax.models.families import family
-from glossax.models.families.family import FOR_ANSWERS, FOR_TEXTS, FOR_WORDS, MASKED, Family, Keys, Size, in_layers
+from glossax.models.families.family import (
+    FOR_ANSWERS,
+    FOR_TEXTS,
+    FOR_WORDS,
+    MASKED,
+    SIZE_KEYS,
+    Family,
+    Keys,
+    Size,
+    in_layers,
+)
 from glossax.models.layers.positions import Rotary
 
 _BLOCK = Block(
@@ -76,11 +86,7 @@ FAMILIES = {
         class_name="ModernBert",
         prefix="model",
         config_keys={
-            "vocab_size": "vocab_size",
-            "width": "hidden_size",
-            "layers": "num_hidden_layers",
-            "heads": "num_attention_heads",
-            "mlp_width": "intermediate_size",
+            **SIZE_KEYS,
             "position_count": "max_position_embeddings",
             "activation": "hidden_activation",
             "mlm_activation": "classifier_activation",
