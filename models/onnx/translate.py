@@ -85,6 +85,8 @@ def _apply(builder: Builder, eqn: JaxprEqn, inputs: Sequence[_Tensor]) -> list[_
     name = eqn.primitive.name
     if name == "jit" and eqn.params["name"] == exact_gelu.__name__:
         return [_Tensor(builder.op("Gelu", inputs[0].value), inputs[0].shape)]
+    if name == "jit" and eqn.params["name"] == jax.nn.leaky_relu.__name__:  # ONNX Runtime's Where is slow
+        return [_Tensor(builder.op("PRelu", inputs[0].value, inputs[1].value), inputs[0].shape)]
     if name in _CALLS:
         return _call(builder, eqn.params[_CALLS[name]], inputs)
     if name == "broadcast_in_dim":

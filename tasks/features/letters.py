@@ -51,4 +51,4 @@ class Letters:
         ngrams = jnp.concatenate([x[:, :, start : start + _PLACES - 1] for start in range(_NGRAM)], axis=-1)
         is_ngram = letters[:, :, 1:, None] != PADDING
         found = dense.Dense(_WIDTH, dtype, nn.initializers.glorot_uniform(), name="ngrams")(ngrams)
-        return jnp.tanh(jnp.max(jnp.where(is_ngram, found, -9), axis=2)) * is_ngram[:, :, 0]
+        return jnp.tanh(jnp.max(found + jnp.where(is_ngram, 0, -10_000), axis=2)) * is_ngram[:, :, 0]

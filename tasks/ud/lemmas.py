@@ -90,7 +90,8 @@ class Scripts:
     def apply(self, index: int, form: str) -> str:
         """Returns the lemma, in NFC, that the script `index` makes of the word. The script must fit the word."""
         script = self.scripts[index]
-        return composed(script.apply(composed(form) if script.fits(composed(form)) else decomposed(form)))
+        is_decomposed = self._of_decomposed[index] and not script.fits(composed(form))
+        return composed(script.apply(decomposed(form) if is_decomposed else composed(form)))
 
     def _fitting(self, form: str) -> np.ndarray:
         fits = np.zeros(len(self.scripts), bool)

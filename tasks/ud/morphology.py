@@ -4,6 +4,7 @@ A linear layer scores the classes. A lexicon then favours those that the same wo
 """
 
 import functools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -129,17 +130,22 @@ class Decoder:
             self._counts[composed(key)].update(seen)  # glossax 0.1.0 stored words without composing them
         self._indices = {label: index for index, label in enumerate(labels)}
 
-    def scores(self, logits: np.ndarray, forms: Sequence[str], tags: Sequence[str]) -> np.ndarray:
+    def scores(
+        self, logits: np.ndarray, forms: Sequence[str], tags: Sequence[str], only_best: bool = False
+    ) -> np.ndarray:
         """Returns `logits` [words, classes], raised for the classes that the lexicon has for each word and its UPOS.
 
-        A lemma script that cannot be applied to the word gets minus infinity.
+        A lemma script that cannot be applied to the word gets minus infinity. With `only_best`, that is
+        checked only as far as it takes to get the best class right.
         """
+        if not self._counts and self._column != "lemma":
+            return logits
         scores = logits.copy()
         for row, form, upos in zip(scores, forms, tags, strict=True):
             for label, count in self._counts.get(_key(form, upos), {}).items():
                 if label in self._indices:
-                    row[self._indices[label]] += np.log1p(count / _UNSEEN_COUNT)
-            if self._column == "lemma":
+                    row[self._indices[label]] += math.log1p(count / _UNSEEN_COUNT)
+            if self._column == "lemma" and not (only_best and self._scripts.scripts[row.argmax()].fits(composed(form))):
                 row[~self._scripts.fitting(form)] = -np.inf
         return scores
 

@@ -18,6 +18,8 @@ def best_tree(scores: np.ndarray) -> np.ndarray:
     # Row g is for the group of words named g: its best score with each head, and which of its words has that score.
     best = scores.astype(np.float64)
     best[np.arange(count), np.arange(1, count + 1)] = -np.inf
+    if _is_tree(greedy := best.argmax(axis=1)):
+        return greedy
     dependent = np.repeat(np.arange(count, dtype=np.int32)[:, None], count + 1, axis=1)
     group_of = np.arange(count, dtype=np.int32)
     arc = {}  # group -> (dependent, head)
@@ -54,6 +56,13 @@ def best_tree(scores: np.ndarray) -> np.ndarray:
         arc |= cycle_arcs
         arc[int(group_before[entering[0]])] = entering
     return np.array([arc[word][1] for word in range(count)])
+
+
+def _is_tree(heads: np.ndarray) -> bool:
+    ancestors = np.append(0, heads)
+    for _ in range(len(heads).bit_length()):
+        ancestors = ancestors[ancestors]
+    return np.count_nonzero(heads) == len(heads) - 1 and not ancestors.any()
 
 
 def marginals(scores: np.ndarray) -> np.ndarray:

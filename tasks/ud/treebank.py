@@ -244,7 +244,7 @@ class Treebank(WordTask[Sentence]):
                 best = scores.argmax(-1)
                 draft.fill("upos", [self.labels[TAGS][tag] for tag in best], scores, best)
             for column, decoder in self._decoders.items():
-                scores = decoder.scores(logits[column], draft.forms, draft.columns["upos"])
+                scores = decoder.scores(logits[column], draft.forms, draft.columns["upos"], not request.confidence)
                 best = scores.argmax(-1)
                 draft.fill(column, list(map(decoder.value, best, draft.forms)), scores, best)
             if self.parses:

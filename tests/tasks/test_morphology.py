@@ -1,9 +1,10 @@
 import random
 
+import numpy as np
 import pytest
 
 from glossax.tasks.registry import TASKS
-from glossax.tasks.ud import lemmas
+from glossax.tasks.ud import lemmas, morphology
 from glossax.text import conllu
 
 
@@ -21,6 +22,14 @@ def test_a_script_carries_over_to_words_that_end_alike():
     script = lemmas.script_for("Carries", "carry")
     assert script.apply("Ferries") == "ferry"
     assert not script.fits("boats")
+
+
+@pytest.mark.parametrize("only_best", [False, True])
+def test_the_best_script_that_fits_makes_the_lemma(only_best):
+    labels = [str(lemmas.script_for(*pair)) for pair in (("carries", "carry"), ("went", "go"), ("cats", "cat"))]
+    decoder, forms = morphology.Decoder("lemma", labels, {}), ["ferries", "boats"]
+    scores = decoder.scores(np.array([[3.0, 2.0, 1.0]] * 2), forms, ["NOUN"] * 2, only_best)
+    assert list(map(decoder.value, scores.argmax(-1), forms)) == ["ferry", "boat"]
 
 
 def test_no_features_is_a_value_only_on_a_tagged_word():
