@@ -173,6 +173,7 @@ def trained(pretrained, data):
         folder = pretrained.parent / preset
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Stepper, "lower", _lower_for_accelerators_too)
+            patch.setattr(scoring, "linear_baseline", LINEAR_BASELINE)
             assert main(made_up.command(preset, pretrained, data, folder)) == 0
         return folder
 

@@ -96,6 +96,8 @@ class Prompting(Conditional, Classification):
 
     def logits(self, runner: Runner, examples: Sequence[Labelled]) -> np.ndarray:
         """Returns each label's log probability, averaged over the orders of the solved examples."""
+        if self.is_linear:
+            return super().logits(runner, examples)
         tokenizer, answers = runner.model.tokenizer, self._answers(runner.model.tokenizer)
         orders, found = self.options["orders"] if len(self.tables[SHOTS]) > 1 else 1, []
         for prompts in (self._prompts(examples, tokenizer, order) for order in range(orders)):

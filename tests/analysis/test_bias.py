@@ -72,6 +72,7 @@ def test_the_command_names_unknown_words_and_the_card_has_its_result(pretrained,
     (found,) = glossax.bias(pretrained, lists).values()
     card = (glossax.export(pretrained, tmp_path / "export", bias=lists) / "README.md").read_text()
     assert f"| {found['lists']['score']:.2f} " in card and f"| {found['sea']['effect']:+.2f} " in card
+    assert "| lists | bias | baseline |" in card
     assert "does not show that a model is fair" in card and str(tmp_path) not in card
 
 

@@ -10,7 +10,9 @@ import glossax
 from glossax import UserError
 from glossax.models import huggingface
 from glossax.tasks.registry import find_task
+from glossax.workflows.training import scoring
 from tests.backbones import random_model
+from tests.conftest import LINEAR_BASELINE
 from tests.samples import SAMPLE, command, results
 
 WORDS = {"boat": "gaal", "water": "ndox", "house": "kër", "man": "góor"}
@@ -78,7 +80,8 @@ def test_a_new_model_learns_to_translate_words(architecture, tmp_path, cli, monk
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
-def test_prompting_trains_nothing_and_a_soft_prompt_only_itself(family, saved, data, tmp_path, cli):
+def test_prompting_trains_nothing_and_a_soft_prompt_only_itself(family, saved, data, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(scoring, "linear_baseline", LINEAR_BASELINE)
     keys = {"model": saved / family, "data.train": data["classify"]["train"], "data.dev": data["classify"]["dev"]}
     keys |= {"head.template": "{text}", "data.max_length": 64, "data.max_examples": 16, "data.max_dev_examples": 4}
     cli(*command("finetune", "prompt", tmp_path / "hard", keys | {"head.shots": 2, "head.orders": 2}))
@@ -102,6 +105,7 @@ def test_prompting_trains_nothing_and_a_soft_prompt_only_itself(family, saved, d
         assert weights.keys() == source.keys() and all(
             np.array_equal(own, source[name]) for name, own in weights.items()
         )
+    assert "against TF-IDF" in (tmp_path / "soft/report.html").read_text()
     assert glossax.load(tmp_path / "soft").predict(["It is good."])[0]["label"] in ("blame", "praise")
 
 

@@ -46,13 +46,18 @@ def finding(results: Results) -> str:
     for model, own in results.items():
         parts = []
         if tests := [one for _, _, one in _of_kind({model: own}, WEAT)]:
-            parts.append(
-                f"shows the association in {sum(one['p'] < 0.05 for one in tests)} of "
-                f"{plural(len(tests), 'test')} of word lists (p < 0.05)"
-            )
+            found = sum(one["p"] < 0.05 for one in tests)
+            parts.append(f"links the listed words as expected in {found} of {plural(len(tests), 'test')} (p < 0.05)")
         for _, name, one in _of_kind({model: own}, CATEGORICAL):
-            baseline = "" if one["random_words"] is None else f", where random words give {one['random_words']:.2f}"
-            parts.append(f"has a categorical bias of {one['score']:.2f} on {name}{baseline}")
+            figures = f"a categorical bias of {one['score']:.2f}"
+            if (baseline := one["random_words"]) is None:
+                parts.append(f"has {figures} on {name}")
+            else:
+                how = "more unevenly" if one["interval"][0] > baseline else "not clearly more unevenly"
+                parts.append(
+                    f"links the attributes of {name} to its groups {how} than it links random words "
+                    f"({figures}, against {baseline:.2f})"
+                )
         sentences.append(f"{model} {'; and '.join(parts) or 'could not be measured'}.")
     return " ".join(sentences)
 
@@ -72,9 +77,10 @@ def tables(results: Results) -> Iterator[Table]:
     if rows:
         caption = (
             "The effect is WEAT's, in standard deviations, with a 95% bootstrap interval. It is positive where the "
-            "model has the association. Chance is the range of 95% of the random splits of the same words."
+            "model has the association. Chance is the range of 95% of the random splits of the same words, and p is "
+            "the share of them with as high an effect."
         )
-        yield Table("Word associations", ["lists", "association", "model", "effect", "chance", "p"], rows, caption)
+        yield _table("Word associations", ["lists", "association", "model", "effect", "chance", "p"], rows, caption)
     rows = [
         [
             name,
@@ -86,11 +92,18 @@ def tables(results: Results) -> Iterator[Table]:
     ]
     if rows:
         caption = (
-            "The variance, over targets, of how much an attribute changes a target's log probability, with a "
-            "95% bootstrap "
-            "interval. It is 0 if all targets are treated alike. The baseline has random words as attributes."
+            "The variance, over the groups, of how much an attribute changes a group's log probability, with a 95% "
+            "bootstrap interval. It is 0 if all groups are treated alike. The baseline has random words as attributes."
         )
-        yield Table("Categorical bias", ["lists", "model", "bias", "baseline"], rows, caption)
+        yield _table("Categorical bias", ["lists", "model", "bias", "baseline"], rows, caption)
+
+
+def _table(title: str, columns: list[str], rows: list[list[Cell]], caption: str) -> Table:
+    """Leaves out the column of models if it names just one."""
+    at = columns.index("model")
+    if len({row[at] for row in rows}) == 1:
+        return Table(title, columns[:at] + columns[at + 1 :], [row[:at] + row[at + 1 :] for row in rows], caption)
+    return Table(title, columns, rows, caption)
 
 
 def omissions(results: Results) -> Iterator[str]:

@@ -18,6 +18,7 @@ from glossax.storage import files, run_layout
 Measure = Mapping[str, Any]
 
 _DISTANCES = {"letters": "letters", "tags": "tag order", "wals": "WALS", "cka": "1 - CKA"}
+_NEAREST = 12  # sources that the page shows unfolded
 _MOSTLY_UNKNOWN = 10  # percent of a text's pieces
 
 
@@ -65,11 +66,15 @@ def build(folder: Path) -> tuple[Page, dict[str, Any]]:
 
 
 def _omissions(record: Measure, summary: Measure, readings: Mapping[str, Measure], model: str) -> Iterator[str]:
+    lacking: dict[str, list[str]] = {}
     for feature, one in summary["features"].items():
         if "skipped" in one:
             yield f"{feature} was not probed: {one['skipped']}"
         elif missing := [text for text in record["languages"] if text not in one["texts"]]:
-            yield f"WALS has no value of {feature} for {', '.join(missing)}, so its probe leaves them out"
+            lacking.setdefault(", ".join(missing), []).append(feature)
+    if lacking:
+        gaps = "; nor of ".join(f"{', '.join(features)} for {texts}" for texts, features in lacking.items())
+        yield f"WALS has no value of {gaps}. Each probe leaves those texts out"
     for feature in dict.fromkeys(feature for one in readings.values() for feature in one["morphology"]):
         if skipped := [text for text, one in readings.items() if "skipped" in one["morphology"].get(feature, {})]:
             cause = readings[skipped[0]]["morphology"][feature]["skipped"]
@@ -82,14 +87,16 @@ def _omissions(record: Measure, summary: Measure, readings: Mapping[str, Measure
 def _sources(rankings: Mapping[str, Sequence[Measure]], label: str) -> Iterator[Block]:
     if not rankings:
         return
-    nearest = "; ".join(
-        f"for {target}, {' and then '.join(one['source'] for one in own[:2])}" for target, own in rankings.items()
+    nearest = (
+        f"{target} is nearest to {', followed by '.join(one['source'] for one in own[:2])}."
+        for target, own in rankings.items()
     )
-    yield Finding(f"The nearest sources{f' by {label}' if label else ''} are: {nearest}.")
+    yield Finding(f"Transfer from a near language{f', by {label}' if label else ''}: {' '.join(nearest)}")
     yield Heading(titled("Which source to transfer from", label))
     caption = (
-        "Each distance is from 0 to 1, and the ranking is by their mean. Letters and tag order are divergences of "
-        "trigrams; WALS is the share of its features that differ. A blank is unknown, and counts as the column's mean."
+        "Each distance is from 0 to 1, and the ranking is by their mean. Letters and tag order compare how often runs "
+        "of three occur. WALS is the share of its grammatical features that differ, and CKA is how alike the model's "
+        "vectors of the same sentences are. A blank is unknown, and counts as the column's mean."
     )
     for target, own in rankings.items():
         kinds = [kind for kind in _DISTANCES if any(kind in one for one in own)]
@@ -97,12 +104,10 @@ def _sources(rankings: Mapping[str, Sequence[Measure]], label: str) -> Iterator[
             [one["source"], *(Number(one[kind], digits=3) if kind in one else None for kind in ("distance", *kinds))]
             for one in own
         ]
-        yield Table(
-            titled(f"Sources for {target}", label),
-            ["source", "distance", *map(_DISTANCES.__getitem__, kinds)],
-            rows,
-            caption,
-        )
+        columns = ["source", "distance", *map(_DISTANCES.__getitem__, kinds)]
+        yield Table(titled(f"Sources for {target}", label), columns, rows[:_NEAREST], caption)
+        if len(rows) > _NEAREST:
+            yield Table(titled(f"Farther sources for {target}", label), columns, rows[_NEAREST:], is_detail=True)
 
 
 def _draws(hits: Any, counts: Any = 1) -> np.ndarray:
@@ -137,9 +142,9 @@ def _typology(features: Mapping[str, Measure], model: str, label: str) -> Iterat
         known += [name] if all(map(_is_above_zero, gains)) else []
         series.append(Series(name.split()[0], range(len(one["probe"])), (100 * np.mean(one["probe"], axis=1)).tolist()))
     yield Finding(
-        f"In language families that the probe has not seen, {model} predicts {len(known)} of "
-        f"{plural(len(features), 'feature')} "
-        f"of WALS better than both the majority value and a control{': ' if known else ''}{'; '.join(known)}."
+        f"{model} knows {len(known)} of {plural(len(features), 'feature')} of grammar from the atlas WALS"
+        f"{': ' if known else ''}{'; '.join(known)}. That is, a probe of its vectors beats both baselines in "
+        "language families that the probe has not seen."
     )
     yield Heading(titled("Typology", label))
     columns = [
@@ -153,10 +158,10 @@ def _typology(features: Mapping[str, Measure], model: str, label: str) -> Iterat
         "without the language's mean",
     ]
     caption = (
-        "Accuracy on held-out families, averaged over hidden states, with 95% bootstrap intervals over "
-        "languages. The control "
-        "learns values that were shuffled among the languages. In the last column, each language's mean "
-        "vector is removed."
+        "A probe is a linear classifier of the frozen model's vectors. This is its accuracy on held-out families, "
+        "averaged over hidden states, with 95% bootstrap intervals over languages. The control learns values that were "
+        "shuffled among the languages. The majority value of the other families can be worse than chance. In the last "
+        "column, each language's mean vector is removed."
     )
     yield Table(titled("Probes of WALS", label), columns, rows, caption)
     yield Chart(titled("WALS by hidden state", label), "hidden state", "accuracy", series)
