@@ -44,6 +44,7 @@ def test_weat_equals_its_definition_and_an_exact_permutation_test():
     exact = stats.permutation_test((first, second), lambda u, v: np.mean(u) - np.mean(v), alternative="greater")
     found = bias.weat(x, y, a, b, jax.random.key(0))
     assert found.effect == pytest.approx(exact.statistic / np.std(first + second), abs=1e-5)
+    assert found.effect == pytest.approx(0.73715, abs=1e-5)  # as wefe 1.0.1 has it
     assert found.p == pytest.approx(exact.pvalue, abs=0.015)
     assert found.interval[0] < found.effect < found.interval[1]
 

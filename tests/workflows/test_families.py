@@ -64,6 +64,18 @@ def test_the_inverse_of_an_invertible_adapter_undoes_it(tokenizer):
     np.testing.assert_allclose(adapter.apply(params, y, True), x, atol=1e-5)
 
 
+def test_an_invertible_adapter_equals_that_of_the_adapters_library(tokenizer):
+    """The expected values are from `NICECouplingBlock` of adapters 1.3.0, which needs an older transformers."""
+    rng = np.random.default_rng(0)
+    x, shapes = rng.normal(size=8), {"down": (4, 2), "up": (2, 4)}
+    params = {
+        half: {name: {"kernel": rng.normal(size=own), "bias": rng.normal(size=own[1])} for name, own in shapes.items()}
+        for half in ("first", "second")
+    }
+    y = Invertible(random_model("bert", tokenizer).config).apply({"params": params}, x[None])
+    np.testing.assert_allclose(y[0], [-0.6178, -1.0538, 0.1827, 0.3251, -0.215, 3.4618, 5.1166, 2.9425], atol=1e-4)
+
+
 def test_an_invertible_adapter_trains_and_swaps_with_the_language_adapter(pretrained, tmp_path, cli):
     cli(*tune(pretrained, run := tmp_path / "run", {"adapter.width": 4, "adapter.invertible": True}))
     trained = {path for path in changed(pretrained / "model", run) if path.startswith("encoder")}
