@@ -10,6 +10,7 @@ import pytest
 import glossax
 from glossax.report.pages import benchmark
 from glossax.text import conllu
+from glossax.text.formats import language_tables
 from tests import made_up, samples
 from tests.samples import SAMPLE, results
 from tests.studies.test_kinds import DEV, respelled
@@ -27,6 +28,13 @@ def wals(tmp_path):
     rows = "".join(f"x{code},{n}A,{int(n < place)}\n" for place, code in enumerate(codes) for n in range(10))
     (folder / "values.csv").write_text(f"Language_ID,Parameter_ID,Value\n{rows}")
     return folder
+
+
+def test_the_ids_of_wals_may_differ_in_case(wals):
+    clean = language_tables.read_wals(str(wals))
+    (wals / "values.csv").write_text((wals / "values.csv").read_text().swapcase())
+    assert language_tables.read_wals(str(wals)) == clean
+    assert clean.languages["fr"].values["0A"] == "1"
 
 
 def test_gini_and_utility_on_worked_examples():

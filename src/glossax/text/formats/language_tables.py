@@ -33,11 +33,12 @@ def read_wals(name: str) -> Wals:
     values: dict[str, dict[str, str]] = defaultdict(dict)
     for _, (language, feature, value) in _columns(folder / "values.csv", "language_id", "parameter_id", "value"):
         if value not in ("", "?"):
-            values[language][feature] = value
-    rows = [row for _, row in _columns(folder / "languages.csv", "id", "iso639p3code", "family")]
+            values[language.lower()][feature.upper()] = value
+    listed = _columns(folder / "languages.csv", "id", "iso639p3code", "family")
+    rows = [(id_.lower(), iso, family) for _, (id_, iso, family) in listed]
     rows.sort(key=lambda row: len(values[row[0]]))
     found = {code: Language(family or id_, values[id_]) for id_, iso, family in rows if (code := languages.code(iso))}
-    return Wals({id_: title for _, (id_, title) in _columns(folder / "parameters.csv", "id", "name")}, found)
+    return Wals({id_.upper(): title for _, (id_, title) in _columns(folder / "parameters.csv", "id", "name")}, found)
 
 
 def read_speakers(path: Path) -> dict[str, int]:
