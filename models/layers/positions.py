@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from glossax.models.config import EncoderConfig
 
 with epy.lazy_imports():
+    import flax.linen as nn
     import jax.numpy as jnp
 
     from glossax.models.layers import dense, products
@@ -88,8 +89,20 @@ class Buckets(Relative):
         growth = np.log(np.maximum(sizes, 1).astype(np.float32) / exact) / math.log(self.farthest / exact)
         buckets = np.where(sizes < exact, sizes, np.minimum(exact + (growth * (count - exact)).astype(int), count - 1))
         ahead = np.zeros(self.farthest, int) if config.causal else count + buckets[1:]
-        by_distance = dense.table(config, self.count, config.heads, "relative")(np.append(buckets[::-1], ahead))
+        start = nn.initializers.constant(self._start(count, config.heads))
+        table = nn.Embed(self.count, config.heads, embedding_init=start, name="relative")
+        by_distance = table(np.append(buckets[::-1], ahead))
         return by_distance[jnp.clip(distances, -self.farthest, self.farthest) + self.farthest].transpose(2, 0, 1)
+
+    def _start(self, per_side: int, heads: int) -> np.ndarray:
+        """Returns scores [buckets, heads] that fall with distance. Heads lean to the left and to the right in turn.
+
+        Adam moves a score by about its rate in a step, so random scores would take thousands of steps to tell order.
+        """
+        side, rank = np.divmod(np.arange(self.count)[:, None], per_side)
+        slopes = np.geomspace(1, 1 / 8, -(-heads // 2)).repeat(2)[:heads]
+        is_other_side = (side != np.arange(heads) % 2) & (per_side < self.count)
+        return -slopes * rank * np.where(is_other_side, 3, 1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -55,3 +55,11 @@ def test_it_is_saved_and_loaded_unchanged(model, tmp_path):
     assert (loaded.config, loaded.heads, loaded.other_tensors) == (model.config, model.heads, {})
     assert loaded.tokenizer.contents == model.tokenizer.contents
     jax.tree.map(np.testing.assert_array_equal, loaded.params, model.params)
+
+
+def test_a_new_t5_starts_by_attending_nearby_to_either_side(tokenizer):
+    config = random_model("t5", tokenizer).config
+    scores = config.init(jax.random.key(0))["relative"]["embedding"]
+    left, right = np.split(np.asarray(scores), 2)
+    assert (np.diff(left, axis=0) < 0).all() and (np.diff(right, axis=0) < 0).all()
+    assert (left[1] > right[1]).tolist() == [True, False, True, False]
