@@ -145,8 +145,8 @@ METHODS = (
         float,
         None,
         "Train on [random segmentations](methods.md#random-segmentations): the share of merges to skip, or a unigram "
-        "model's alpha. 0.1 is usual.",
-        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        "model's alpha. 0.1 is usual, and 0 is none.",
+        check=Check(lambda value: 0 <= value < 1, "at least 0 and below 1"),
         needs_encoder=True,
         needs_trainable_encoder=True,
     ),
@@ -202,7 +202,7 @@ METHODS = (
         float,
         0.5,
         "The share of the layers' matrices to set to zero.",
-        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
         affects=Affects.INITIAL_MODEL,
     ),
     Key(
@@ -227,7 +227,7 @@ METHODS = (
         float,
         0.05,
         "The share of the layers' matrices that trains.",
-        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
     ),
 )
 
@@ -319,7 +319,7 @@ PRETRAINING = (
         float,
         0.15,
         "The share of words, or pieces, to predict.",
-        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
     ),
     Key("masking.whole_word", bool, True, "False picks single pieces."),
     Key("masking.spans", bool, False, "Pick runs of up to ten words."),
@@ -370,7 +370,7 @@ FINETUNING = (
         float,
         None,
         "[Remove this share](small-models.md#pruning) of each layer's attention heads and MLP units before training.",
-        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
         affects=Affects.INITIAL_MODEL,
         needs_pretrained_model=True,
         needs_trainable_encoder=True,

@@ -91,7 +91,7 @@ STUDY = (
         float,
         0.1,
         "The share of the remaining weights that a round removes.",
-        check=Check(lambda value: 0 < value < 1, "between 0 and 1"),
+        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
         only_for=("tickets",),
     ),
 )
