@@ -49,7 +49,8 @@ def _of_one_source(at: dict[tuple[int, str], Row], label: str) -> Iterator[Block
         else f"{start} loses {metric} from the first round."
     )
     if change := gain((last, OWN), (last, RANDOM)):
-        text += f" At {_sparsity(at[last, OWN]):.0f}%, the ticket's score less that of a random mask is {change}."
+        sparsity = _sparsity(at[last, OWN])
+        text += f" At {sparsity:.0f}%, keeping the largest weights scores {change} against keeping random ones."
     yield Finding(text)
 
     yield Heading(titled("Tickets", label))
