@@ -9,6 +9,7 @@ import pytest
 
 import glossax
 from glossax.report.pages import benchmark
+from glossax.studies.typology import probing
 from glossax.text import conllu
 from glossax.text.formats import language_tables
 from tests import made_up, samples
@@ -35,6 +36,12 @@ def test_the_ids_of_wals_may_differ_in_case(wals):
     (wals / "values.csv").write_text((wals / "values.csv").read_text().swapcase())
     assert language_tables.read_wals(str(wals)) == clean
     assert clean.languages["fr"].values["0A"] == "1"
+
+
+def test_a_feature_of_a_few_lemmas_is_not_probed():
+    sentence = conllu.Sentence.from_words(list("abcdefghijkl") * 20, path="", line_number=1)
+    sentence = sentence.with_columns({"feats": ["Case=Nom", "Case=Acc"] * 120})
+    assert "enough lemmas" in probing.of_morphology(None, [sentence], ["Case"], 0)["Case"]["skipped"]
 
 
 def test_gini_and_utility_on_worked_examples():

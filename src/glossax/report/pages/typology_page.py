@@ -142,9 +142,9 @@ def _typology(features: Mapping[str, Measure], model: str, label: str) -> Iterat
         known += [name] if all(map(_is_above_zero, gains)) else []
         series.append(Series(name.split()[0], range(len(one["probe"])), (100 * np.mean(one["probe"], axis=1)).tolist()))
     yield Finding(
-        f"{model} knows {len(known)} of {plural(len(features), 'feature')} of grammar from the atlas WALS"
-        f"{': ' if known else ''}{'; '.join(known)}. That is, a probe of its vectors beats both baselines in "
-        "language families that the probe has not seen."
+        f"Probes of {model} find {len(known)} of {plural(len(features), 'feature')} of grammar from the atlas WALS"
+        f"{': ' if known else ''}{'; '.join(known)}. A feature counts if its probe clearly beats both baselines in "
+        "language families that the probe has not seen, which takes many languages."
     )
     yield Heading(titled("Typology", label))
     columns = [

@@ -16,6 +16,7 @@ from glossax.workflows.inference import embed
 _FOLDS, _CONTROLS = 5, 5
 _POINTS = 16  # for each language, each the mean of some of its sentences
 _MOST_WORDS, _FEWEST_WORDS = 3000, 20  # of a feature; of one of its values
+_FEWEST_LEMMAS = 10  # among the test words, since the intervals resample them
 _DIMENSIONS = 50
 
 
@@ -87,7 +88,9 @@ def of_morphology(runner: Runner, sentences: Sequence[Sentence], features: Seque
         values = [own.get(feature.lower()) for own in by_word]
         classes = sorted(value for value, count in Counter(values).items() if value and count >= _FEWEST_WORDS)
         chosen = [index for index, value in enumerate(values) if value in classes][:_MOST_WORDS]
-        if len({values[index] for index in chosen if not is_test[index]}) < 2 or is_test[chosen].sum() < _FEWEST_WORDS:
+        tested = [lemmas[index] for index in chosen if is_test[index]]
+        trained = {values[index] for index in chosen if not is_test[index]}
+        if len(trained) < 2 or len(tested) < _FEWEST_WORDS or len(set(tested)) < _FEWEST_LEMMAS:
             found[feature] = {"skipped": f"it has no two values with {_FEWEST_WORDS} words each, over enough lemmas"}
             continue
         states = states or embed.hidden_states(runner, [one.words for one in sentences], "mean")
