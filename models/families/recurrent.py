@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from etils import epy
 
-from glossax.models.backbone import LAST, MEAN, Backbone
+from glossax.models.backbone import MEAN, Backbone
 from glossax.models.families.family import Family
 from glossax.text.inputs.spellings import BYTES, Spellings
 from glossax.text.subwords import vocabulary
@@ -49,7 +49,7 @@ class Elmo(Backbone):
 class Leftwards(Backbone):
     kind: str
     position_count: int = _LONGEST_ROW
-    pooling: str = LAST
+    pooling: str = MEAN  # the last state knows little or nothing of how a text began
     causal: bool = True
 
     @property

@@ -63,3 +63,8 @@ def test_a_new_t5_starts_by_attending_nearby_to_either_side(tokenizer):
     left, right = np.split(np.asarray(scores), 2)
     assert (np.diff(left, axis=0) < 0).all() and (np.diff(right, axis=0) < 0).all()
     assert (left[1] > right[1]).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("family", ["lstm", "convolutional", "feedforward"])
+def test_a_model_with_no_attention_stands_for_a_text_by_all_its_pieces(family, tokenizer):
+    assert random_model(family, tokenizer).config.pooling == "mean"
