@@ -15,6 +15,7 @@ class Check(NamedTuple):
 POSITIVE = Check(lambda value: 0 < value < math.inf, "above 0")
 NOT_NEGATIVE = Check(lambda value: 0 <= value < math.inf, "0 or more")
 BELOW_ONE = Check(lambda value: 0 <= value < 1, "at least 0 and below 1")
+SHARE = Check(lambda value: 0 < value < 1, "above 0 and below 1")
 
 
 def between(lowest: float, highest: float) -> Check:

@@ -2,7 +2,18 @@
 
 import re
 
-from glossax.configs.keys.key import BELOW_ONE, NOT_NEGATIVE, POSITIVE, Affects, Check, Key, Kind, between, one_of
+from glossax.configs.keys.key import (
+    BELOW_ONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SHARE,
+    Affects,
+    Check,
+    Key,
+    Kind,
+    between,
+    one_of,
+)
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 XLMR = "FacebookAI/xlm-roberta-base"
@@ -146,7 +157,7 @@ METHODS = (
         None,
         "Train on [random segmentations](methods.md#random-segmentations): the share of merges to skip, or a unigram "
         "model's alpha. 0.1 is usual, and 0 is none.",
-        check=Check(lambda value: 0 <= value < 1, "at least 0 and below 1"),
+        check=BELOW_ONE,
         needs_encoder=True,
         needs_trainable_encoder=True,
     ),
@@ -202,7 +213,7 @@ METHODS = (
         float,
         0.5,
         "The share of the layers' matrices to set to zero.",
-        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
+        check=SHARE,
         affects=Affects.INITIAL_MODEL,
     ),
     Key(
@@ -227,7 +238,7 @@ METHODS = (
         float,
         0.05,
         "The share of the layers' matrices that trains.",
-        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
+        check=SHARE,
     ),
 )
 
@@ -319,7 +330,7 @@ PRETRAINING = (
         float,
         0.15,
         "The share of words, or pieces, to predict.",
-        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
+        check=SHARE,
     ),
     Key("masking.whole_word", bool, True, "False picks single pieces."),
     Key("masking.spans", bool, False, "Pick runs of up to ten words."),
@@ -370,7 +381,7 @@ FINETUNING = (
         float,
         None,
         "[Remove this share](small-models.md#pruning) of each layer's attention heads and MLP units before training.",
-        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
+        check=SHARE,
         affects=Affects.INITIAL_MODEL,
         needs_pretrained_model=True,
         needs_trainable_encoder=True,

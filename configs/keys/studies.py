@@ -1,6 +1,6 @@
 """The keys that `study` and `adapt` have besides those of a run."""
 
-from glossax.configs.keys.key import POSITIVE, Check, Key, Kind, between, one_of
+from glossax.configs.keys.key import POSITIVE, SHARE, Check, Key, Kind, between, one_of
 
 CROSS_LINGUAL = ("transfer", "random_init", "benchmark")  # the kinds of study that have targets
 _KINDS = ("grid", *CROSS_LINGUAL, "checkpoints", "probe", "tickets", "typology")
@@ -91,7 +91,7 @@ STUDY = (
         float,
         0.1,
         "The share of the remaining weights that a round removes.",
-        check=Check(lambda value: 0 < value < 1, "above 0 and below 1"),
+        check=SHARE,
         only_for=("tickets",),
     ),
 )
