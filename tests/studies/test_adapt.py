@@ -7,7 +7,7 @@ import pytest
 import glossax
 from glossax.cli import main
 from glossax.configs import common
-from glossax.studies.adapt import budget, estimate, planning, search, verdicts
+from glossax.studies.adapt import budget, diagnosis, estimate, planning, search, verdicts
 from glossax.studies.adapt.treatments import Treatment
 from glossax.tasks.registry import TASKS
 from glossax.text import conllu
@@ -220,6 +220,40 @@ def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_he
     config = json.loads((tmp_path / "run/config.json").read_text())["config"]
     assert (config["head"]["recipe"], config["head"]["members"], list(config["joint"])) == ("frozen", 2, ["good"])
     assert "already finished" in cli(*command("adapt", "adapt", "run", keys)).err
+
+
+def test_an_encoder_from_the_raw_text_can_win_and_is_pretrained_once(pretrained, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(pretrained / "model", next(iter(encoders.NAMES)))
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
+    monkeypatch.setattr(verdicts, "choose", lambda entries, _: (len(entries) - 1, "it is the last"))
+    monkeypatch.setattr(estimate, "calls_for_own_encoder", lambda *_: True)
+    monkeypatch.setattr(estimate, "_MOST_OWN_ENCODER_STEPS", 2)
+    keys = {"task": "pos", "data.train": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt", "train.epochs": 1}
+    keys |= {"joint.other.train": SAMPLE / "train.conllu", "joint.other.max_examples": 5, "pretrain.train.steps": 2}
+    keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "segmenter.train": False}
+    cli(*command("adapt", "adapt", "run", keys))
+
+    run = tmp_path / "run"
+    assert results(run)["treatment"] == "context2vec + pretraining on the raw text (2 steps) + also trained on other"
+    (own,) = run.glob("adapt/pretraining-*")
+    assert [path.parents[1] for path in run.glob("adapt/**/model.safetensors")] == [own]
+    assert f"HERE / 'adapt/{own.name}'" in (run / "recipe.py").read_text()
+    assert "context2vec" not in cli(*command("adapt", "adapt", "new", keys | {"model": pretrained}), "--dry_run").out
+
+
+@pytest.mark.parametrize(
+    ("unknown", "pieces", "words", "is_tried"),
+    [(0, 1.9, 200_000, True), (0, 1.9, 2_000, False), (0, 1.3, 200_000, False), (98, 1.1, 200_000, True)],
+)
+def test_an_encoder_is_pretrained_only_for_an_unseen_language_with_enough_text(unknown, pieces, words, is_tried):
+    one = diagnosis.Reading(treatment=Treatment("a"), unknown_rate=unknown, pieces_per_word=pieces, steps_per_epoch=1)
+    assert diagnosis.calls_for_own_encoder([one], words) == is_tried
+
+
+def test_related_data_does_not_repeat_the_mlm_tuning():
+    tuned = Treatment("a", tuning_steps=5)
+    assert search._pretraining_name(tuned.but(related=("b",))) == search._pretraining_name(tuned)
 
 
 def test_self_training_ends_no_lower_than_its_teacher_and_leaves_out_annotated_text(

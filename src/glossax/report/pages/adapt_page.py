@@ -13,7 +13,7 @@ from glossax.storage.run_layout import ADAPT, PROJECTION, REPORT, RunLayout
 
 # The titles of the rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
-RELATED, SELF_TRAINING = "Related data", "Self-training"
+OWN_ENCODER, RELATED, SELF_TRAINING = "An encoder from the raw text alone", "Related data", "Self-training"
 
 NO_GOLD = (
     "There is no gold dev score. The dev scores are agreement with annotation that was projected from translations, "
@@ -54,7 +54,7 @@ def blocks(folder: Path) -> Iterator[Block]:
     )
     if raw["lines"]:
         yield Note(
-            f"MLM-tuning had {raw['words']:,} words, from the raw text and the training set. {raw['left_out']:,} of "
+            f"With the training set's text, the raw text has {raw['words']:,} words. {raw['left_out']:,} of "
             f"{raw['lines']:,} raw lines were left out, because they have a sentence of the dev or test set."
         )
 

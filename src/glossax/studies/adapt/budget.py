@@ -66,6 +66,7 @@ class Option(NamedTuple):
     tuning: Cost
     most_evaluations: float = math.inf  # of its final run
     self_training: Cost | None = None  # its start includes annotating the text
+    own_encoder: Cost | None = None  # of pretraining the one that may replace it
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,6 +78,7 @@ class Lengths:
     tuning_steps: int = 0
     short_tuning_steps: int = 0
     scratch_steps: int = 0  # of pretraining a small model, for the full comparison
+    own_encoder_steps: int = 0
     self_training_epochs: float = 0
     final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
 
@@ -133,12 +135,14 @@ def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison 
         return max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
 
     tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
-    total = sum(trials) if len(options) > 1 or tuning or related else 0
+    total = sum(trials) if len(options) > 1 or tuning or related or lengths.own_encoder_steps else 0
     total += 2 * short + tuning + related * max(trials) + final
+    if steps := lengths.own_encoder_steps:
+        total += max(trials) + max(one.own_encoder.run(steps, 6) for one in options if one.own_encoder)
     if lengths.self_training_epochs:
         # Half of each epoch is the annotated text.
-        steps = 2 * lengths.self_training_epochs * max(one.steps_per_epoch for one in options)
-        total += max(one.self_training.run(steps, 1 + one.most_evaluations) for one in options if one.self_training)
+        both = 2 * lengths.self_training_epochs * max(one.steps_per_epoch for one in options)
+        total += max(one.self_training.run(both, 1 + one.most_evaluations) for one in options if one.self_training)
     if comparison:
         total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
         total += comparison.scratch.run(lengths.scratch_steps, 6)
@@ -156,7 +160,7 @@ def describe(seconds: float) -> str:
 
 
 def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: float) -> Lengths:
-    """Shorten the runs to `share` of their most. Fine-tuning matters more, so it shrinks only by the square root."""
+    """Shorten the runs to `share` of their most. What gains more for its time shrinks only by the square root."""
 
     def epochs(name: str) -> float:
         limit = getattr(most, name)
@@ -165,7 +169,7 @@ def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: fl
             return limit
         return math.floor(scaled) if scaled > 4 else round(scaled, 3)
 
-    def steps(name: str) -> int:
+    def steps(name: str, share: float = share) -> int:
         limit = getattr(most, name)
         return limit if name in fixed else min(max(round(limit * share), _FEWEST_STEPS), limit)
 
@@ -176,6 +180,7 @@ def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: fl
         tuning_steps=steps("tuning_steps"),
         short_tuning_steps=round(_SHORT_TUNING * steps("tuning_steps")) if most.short_tuning_steps else 0,
         scratch_steps=steps("scratch_steps"),
+        own_encoder_steps=steps("own_encoder_steps", share**0.5),
         self_training_epochs=self_training
         if self_training >= min(_FEWEST_SELF_TRAINING_EPOCHS, most.final_epochs)
         else 0,

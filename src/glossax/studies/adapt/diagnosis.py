@@ -17,7 +17,7 @@ from glossax.text.scripts import transliteration
 from glossax.text.subwords import resizing
 from glossax.text.subwords.tokenizer import subwords
 from glossax.workflows.settings import Settings, Values
-from glossax.workflows.training import fast
+from glossax.workflows.training import encoders, fast
 from glossax.workflows.training.datasets import Dataset
 
 NO_TRANSLITERATION = "none"
@@ -28,6 +28,8 @@ UNREADABLE = 20
 
 # With so few steps in an epoch, a deep model is also tried without its upper half.
 _FEW_STEPS = 50
+
+_FEWEST_WORDS_TO_PRETRAIN = 50_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,6 +94,12 @@ def for_frozen(readings: Sequence[Reading]) -> list[Reading]:
     """Those readings that are worth a trial with a frozen encoder, which cannot learn new pieces or unknown ones."""
     untouched = [one for one in readings if one.treatment.added is None]
     return [one for one in untouched if one.unknown_rate <= UNREADABLE] or untouched or list(readings)
+
+
+def calls_for_own_encoder(readings: Sequence[Reading], raw_words: int) -> bool:
+    """Whether the models may never have seen the language, and there is enough text for a small one to learn it."""
+    is_seen = any(one.pieces_per_word <= encoders.FEW_PIECES and one.unknown_rate <= UNREADABLE for one in readings)
+    return not is_seen and raw_words >= _FEWEST_WORDS_TO_PRETRAIN
 
 
 def halved(whole: Sequence[Reading], layers: int, values: Values) -> list[Reading]:

@@ -13,8 +13,8 @@ from glossax.models.backbone import Backbone
 from glossax.models.model import new_config
 from glossax.studies.adapt import budget, self_training
 from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
-from glossax.studies.adapt.diagnosis import WORTH_NEW_PIECES, Reading
-from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
+from glossax.studies.adapt.diagnosis import WORTH_NEW_PIECES, Reading, calls_for_own_encoder
+from glossax.studies.adapt.treatments import OWN_ENCODER, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.task import Task, TrainingScope
 from glossax.text.subwords.tokenizer import Tokenizer
@@ -28,6 +28,7 @@ from glossax.workflows.training.datasets import Dataset, joined
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
 _FROZEN_TRIAL_EPOCHS = 25
 _SELF_TRAINING_EPOCHS = 30
+_OWN_ENCODER_EPOCHS, _MOST_OWN_ENCODER_STEPS = 10, 5_000
 
 # Beside the features `letters` and `words`, new pieces for a text that the encoder can read need long tuning to pay.
 _FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
@@ -35,6 +36,7 @@ _FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
 _FROZEN_STEPS_TO_TUNE = 200
 _SEGMENTER_FLOPS = 2e13  # as the encoder operations that take the same time
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
+_OWN_ENCODER_FLOPS = 2e7  # the same, for pretraining an encoder on the raw text
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
 
 # Costs depend on the size of the vocabulary, which is given apart, and not on its pieces.
@@ -85,7 +87,8 @@ class Estimate:
                 final = final._replace(start=final.start + self._segmenter_seconds(own))
             tuning = self._pretraining_cost(own, whole, self.tuning)
             evaluations = automatic.EVALUATIONS if self._is_frozen else math.inf
-            options.append(Option(one.steps_per_epoch, trial, final, tuning, evaluations, student))
+            scratch_cost = self._own_encoder_cost(own)
+            options.append(Option(one.steps_per_epoch, trial, final, tuning, evaluations, student, scratch_cost))
 
         (most, fixed), comparison = self._wanted(), None
         if self.values["compare"]:
@@ -134,6 +137,9 @@ class Estimate:
 
         if self._is_frozen and self.may_self_train:
             most = dataclasses.replace(most, self_training_epochs=min(_SELF_TRAINING_EPOCHS, final))
+        if self._is_frozen and not values["model"] and calls_for_own_encoder(self.readings, self.raw_words):
+            wanted = math.ceil(_OWN_ENCODER_EPOCHS * self.raw_words / _own_encoder_step_words())
+            most = dataclasses.replace(most, own_encoder_steps=min(wanted, _MOST_OWN_ENCODER_STEPS))
         steps, epochs = values["pretrain.train.steps"], values["pretrain.train.epochs"]
         if steps or epochs:
             fixed.append("tuning_steps")
@@ -176,6 +182,10 @@ class Estimate:
         pieces = (reading.steps_per_epoch * step_words * (1 + 2 * dev_share) + more_words) * reading.pieces_per_word
         return Cost.of_frozen(own, config, step_flops, reading.steps_per_epoch * dev_share, pieces)
 
+    def _own_encoder_cost(self, own: Speed) -> Cost:
+        step = _own_encoder_step_words() * _OWN_ENCODER_FLOPS / own.flops
+        return Cost(step, evaluation=10 * step, start=5 + 10 * own.compile_seconds)
+
     def _segmenter_seconds(self, own: Speed) -> float:
         """At most: a small treebank's segmenter reads fewer letters."""
         return 5 + 20 * own.compile_seconds + _SEGMENTER_FLOPS / own.flops
@@ -210,3 +220,8 @@ class Estimate:
     @property
     def _steps_per_epoch(self) -> int:
         return max(one.steps_per_epoch for one in self.readings)
+
+
+def _own_encoder_step_words() -> int:
+    preset = Defaults().of(OWN_ENCODER)
+    return int(preset["auto.batch_size"] * preset["data.max_length"])

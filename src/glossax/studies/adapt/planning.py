@@ -23,7 +23,7 @@ from glossax.studies.adapt.budget import Lengths
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.estimate import Estimate
 from glossax.studies.adapt.recipe import NAME as RECIPE
-from glossax.studies.adapt.treatments import Treatment
+from glossax.studies.adapt.treatments import OWN_ENCODER, Treatment
 from glossax.studies.cells.corpora import listed
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
@@ -264,12 +264,14 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
     stages = []
     if len(plan.readings) > 1:
         stages.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
-    elif lengths.tuning_steps or plan.related:
+    elif lengths.tuning_steps or lengths.own_encoder_steps or plan.related:
         stages.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
         stages.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
     if lengths.tuning_steps:
         stages.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
+    if lengths.own_encoder_steps:
+        stages.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
     if plan.related:
         tried = [name for name in plan.related if name not in plan.untried]
         untried = f"; there is no time for {', '.join(plan.untried)}, which are less alike" if plan.untried else ""

@@ -5,7 +5,6 @@ is finished when its results exist, and each choice follows from stored scores. 
 from the start and skips the finished trials.
 """
 
-import math
 import os
 import shutil
 import tempfile
@@ -27,7 +26,7 @@ from glossax.storage.run_layout import ADAPT
 from glossax.storage.versions import FORMAT_VERSION, read_versioned
 from glossax.studies.adapt import diagnosis, planning, projecting, recipe, self_training, treatments, verdicts
 from glossax.studies.adapt.planning import Inputs, Plan
-from glossax.studies.adapt.treatments import SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
+from glossax.studies.adapt.treatments import OWN_ENCODER, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
 from glossax.studies.cells.plan import digest
 from glossax.train.folder.run_folder import RunFolder
@@ -67,7 +66,7 @@ def adapt(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
         record = {"format_version": FORMAT_VERSION, "config": given, "data_checksums": inputs.checksums}
         with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
             plan = planning.make_plan(inputs, Path(scratch) / _TEXT)
-            presets = (given["task"], "mlm_tune", SCRATCH, *baselines().values())
+            presets = (given["task"], "mlm_tune", SCRATCH, OWN_ENCODER, *baselines().values())
             record["defaults"] = {preset: inputs.defaults.of(preset) for preset in presets}
             files.write_json(Path(scratch) / run.adapt_plan.name, record | plan.to_json())
             with files.replacing(run.path / ADAPT) as draft:
@@ -119,7 +118,7 @@ class _Search:
         self._outcome: dict[str, Any] = {"rounds": []}
 
     def finish(self) -> dict[str, Any]:
-        winner = self._with_related(self._choose())
+        winner = self._with_related(self._or_own_encoder(self._choose()))
         compared = self._compare(winner) if self._values["compare"] else {}
         self._record(winner=str(winner))
 
@@ -227,6 +226,14 @@ class _Search:
         last = [tuned.but(tuning_steps=lengths.tuning_steps, dropped=dropped) for dropped in depths]
         return self._round(adapt_page.TUNING, [best, *last], best)
 
+    def _or_own_encoder(self, best: Treatment) -> Treatment:
+        if not (steps := self._plan.lengths.own_encoder_steps):
+            return best
+        scheme = best.transliteration if self._values["transliteration"] else None
+        return self._round(
+            adapt_page.OWN_ENCODER, [best, Treatment(OWN_ENCODER, scheme, pretraining_steps=steps)], best
+        )
+
     def _with_related(self, best: Treatment) -> Treatment:
         """Adds each related data set in turn, and keeps it if it gains more than noise."""
         for name in self._plan.related[: len(self._plan.related) - len(self._plan.untried)]:
@@ -266,15 +273,9 @@ class _Search:
         self._side_run(baselines()[task], data | {"task": task, "model": "none"}, "baseline", "the baseline")
         entries["baseline"] = self._finished("non-contextual baseline", "baseline")
 
-        keys = {key: value for key, value in data.items() if not key.startswith("data.")}
-        keys |= {"data.train": str(self._folder / _TEXT), "train.steps": self._plan.lengths.scratch_steps}
         if not self._is_done("scratch"):
-            self._side_run(
-                SCRATCH,
-                keys | {"train.eval_every": math.ceil(keys["train.steps"] / 5)},
-                "scratch-pretraining",
-                "pretraining from scratch",
-            )
+            keys = treatments.from_scratch(self._values, str(self._folder / _TEXT), self._plan.lengths.scratch_steps)
+            self._side_run(SCRATCH, keys, "scratch-pretraining", "pretraining from scratch")
             keys = {"model": str(self._folder / "scratch-pretraining"), "train.learning_rate": 1e-3}
             self._side_run(task, data | keys | {"train.epochs": SCRATCH_EPOCHS}, "scratch", "the model from scratch")
         entries["scratch"] = self._finished(f"from scratch ({SCRATCH})", "scratch")
@@ -290,22 +291,32 @@ class _Search:
         return entries
 
     def _entry(self, label: str, name: str, treatment: Treatment, keys: Values) -> Entry:
-        if treatment.tuning_steps and not self._is_done(name):
-            tuning = treatments.tuning(self._values, treatment, str(self._folder / _TEXT), self._defaults)
-            pieces = treatment.tuning_steps * (tuning.get("train.batch_size") or 4) * 128
-            most_bytes = max(_BYTES_A_PIECE * pieces, 10**7)
-            if (self._folder / _TEXT).stat().st_size > most_bytes:
-                tuning["data.max_bytes"] = most_bytes
-            self._side_run("mlm_tune", tuning, _tuning_name(treatment), f"MLM-tuning for {treatment.but(dropped=None)}")
-            if self._trial_folder(_tuning_name(treatment)).failure.exists():
-                return Entry(label, _tuning_name(treatment), None)
+        if (first := _pretraining_name(treatment)) and not self._is_done(name):
+            self._pretrain(treatment, first)
+            if self._trial_folder(first).failure.exists():
+                return Entry(label, first, None)
         keys = self._finetuning(treatment) | self._plan.dev_keys | keys
         self._side_run(self._values["task"], keys, name, f"{name.partition('-')[0]}: {label}")
         return self._finished(label, name)
 
+    def _pretrain(self, treatment: Treatment, name: str) -> None:
+        text = self._folder / _TEXT
+        if steps := treatment.pretraining_steps:
+            preset, title = treatment.model, f"pretraining {treatment.model}"
+            keys = treatments.from_scratch(self._values, str(text), steps)
+            keys["transliteration"] = treatment.transliteration
+            rows = self._defaults.of(preset)["auto.batch_size"]
+        else:
+            preset, title, steps = "mlm_tune", f"MLM-tuning for {treatment.but(dropped=None)}", treatment.tuning_steps
+            keys = treatments.tuning(self._values, treatment, str(text), self._defaults)
+            rows = keys.get("train.batch_size") or 4
+        if text.stat().st_size > (most_bytes := max(_BYTES_A_PIECE * steps * rows * 128, 10**7)):
+            keys["data.max_bytes"] = most_bytes
+        self._side_run(preset, keys, name, title)
+
     def _finetuning(self, treatment: Treatment) -> Values:
-        tuned = str(self._folder / _tuning_name(treatment)) if treatment.tuning_steps else None
-        keys = treatments.finetuning(self._values, treatment, tuned)
+        first = _pretraining_name(treatment)
+        keys = treatments.finetuning(self._values, treatment, first and str(self._folder / first))
         if self._plan.recipe:
             keys["head.recipe"] = self._plan.recipe
         return treatments.with_related(keys | self._plan.related_keys, self._plan.related, treatment.related)
@@ -361,5 +372,8 @@ def _name(stage: str, treatment: Treatment) -> str:
     return f"{stage}-{digest(treatment.identity)}"
 
 
-def _tuning_name(treatment: Treatment) -> str:
-    return _name("tuning", treatment.but(dropped=None))
+def _pretraining_name(treatment: Treatment) -> str | None:
+    """The folder of the run on raw text that the treatment's fine-tuning starts from, if there is one."""
+    if not (treatment.tuning_steps or treatment.pretraining_steps):
+        return None
+    return _name("tuning" if treatment.tuning_steps else "pretraining", treatment.but(dropped=None, related=()))

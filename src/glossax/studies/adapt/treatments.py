@@ -19,6 +19,9 @@ _SHARED_WITH_TUNING = [key.name for key in ALL if key.shared_with_tuning]
 # The model that the full comparison pretrains from scratch, and its epochs of fine-tuning.
 SCRATCH, SCRATCH_EPOCHS = "tiny", 20
 
+# The preset of the encoder that is pretrained on the raw text alone, where the others have not seen the language.
+OWN_ENCODER = "context2vec"
+
 TRIAL_DEV_EXAMPLES = 500
 
 # A trial's name is a hash of these fields, and of any other field that is not at its default.
@@ -34,6 +37,7 @@ class Treatment:
     dropped: str | None = None  # `drop_layers`, for fine-tuning alone: MLM-tuning needs the top layers
     related: tuple[str, ...] = ()  # the names of the related data sets that it also trains on
     self_trained: bool = False
+    pretraining_steps: int = 0  # from scratch, in which case `model` is the preset
 
     def but(self, **changes: Any) -> "Treatment":
         return dataclasses.replace(self, **changes)
@@ -59,6 +63,8 @@ class Treatment:
             steps.append(f"transliteration ({self.transliteration.rpartition('/')[2]})")
         if self.added is not None:
             steps.append("new vocabulary")
+        if self.pretraining_steps:
+            steps.append(f"pretraining on the raw text ({self.pretraining_steps:,} steps)")
         if self.tuning_steps:
             steps.append(f"MLM-tuning ({self.tuning_steps:,} steps)")
         if self.dropped:
@@ -73,7 +79,7 @@ class Treatment:
 
 
 def finetuning(values: Values, treatment: Treatment, tuned: str | None = None) -> Values:
-    """The overrides of the task's preset, without the run's length. `tuned` is the folder of its MLM-tuning."""
+    """The overrides of the task's preset, without the run's length. `tuned` is the folder of its pretraining."""
     keys = {
         key: value
         for key, value in values.items()
@@ -95,6 +101,12 @@ def tuning(values: Values, treatment: Treatment, text: str, defaults: Defaults) 
     keys |= {key: value for key, value in given.items() if value is not None}
     length = {"train.steps": treatment.tuning_steps, "train.epochs": None}
     return keys | _start(values, treatment) | {"data.train": text, **length}
+
+
+def from_scratch(values: Values, text: str, steps: int) -> Values:
+    """The overrides of a preset that pretrains a new model."""
+    keys = {key: value for key, value in only_data(values).items() if not key.startswith("data.")}
+    return keys | {"data.train": text, "train.steps": steps, "train.eval_every": math.ceil(steps / 5)}
 
 
 def with_related(keys: Values, related: Sequence[str], wanted: Sequence[str]) -> Values:

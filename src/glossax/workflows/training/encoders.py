@@ -21,7 +21,7 @@ _UNREADABLE = 10
 
 # XLM-R is the better model of a language that it has seen, and multilingual BERT of one that neither has seen. XLM-R
 # is taken to have seen a language if it needs few pieces for a word, or clearly fewer than multilingual BERT.
-_FEW_PIECES, _CLEARLY_FEWER = 1.5, 0.93
+FEW_PIECES, _CLEARLY_FEWER = 1.5, 0.93
 
 
 class Reading(NamedTuple):
@@ -81,7 +81,7 @@ def best(readings: Mapping[str, Reading]) -> tuple[str, str]:
         model, other = sorted(readings, key=lambda name: readings[name].unknown)
         return model, f"{NAMES[other]} cannot read {readings[other].unknown:.0f}% of the text"
     counts = f"{xlmr.pieces_per_word:.2f} pieces a word, against {bert.pieces_per_word:.2f} for {NAMES[MBERT]}"
-    if xlmr.pieces_per_word <= max(_FEW_PIECES, _CLEARLY_FEWER * bert.pieces_per_word):
+    if xlmr.pieces_per_word <= max(FEW_PIECES, _CLEARLY_FEWER * bert.pieces_per_word):
         return XLMR, f"its vocabulary suits the text ({counts})"
     return MBERT, f"the vocabulary of {NAMES[XLMR]} suits the text no better ({counts})"
 
