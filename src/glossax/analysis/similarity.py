@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from glossax.analysis.bisection import bits, highest
 from glossax.models.arrays import Batch, Params
 from glossax.models.backbone import Backbone
 
@@ -76,14 +77,8 @@ def _gaussian(x: Array) -> Array:
     squared = jnp.maximum(lengths[:, None] + lengths - 2 * _dot(x, x.T), 0)
     pairs = jnp.triu(jnp.ones_like(squared, bool), k=1)
 
-    # Positive floats sort like their bit patterns, so bisection on the bits finds the k-th smallest distance exactly.
-    # On a CPU it is much faster than sorting.
     def kth_smallest(count: int) -> Array:
-        def narrow(bit: Array, found: Array) -> Array:
-            trial = found | (1 << (30 - bit))
-            return jnp.where(jnp.sum(pairs & (squared.view(jnp.int32) < trial)) < count, trial, found)
-
-        return jax.lax.fori_loop(0, 31, narrow, jnp.int32(0)).view(jnp.float32)
+        return highest(lambda trial: jnp.sum(pairs & (bits(squared) < trial)) < count).view(jnp.float32)
 
     total = len(x) * (len(x) - 1) // 2
     median = (kth_smallest((total + 1) // 2) + kth_smallest(total // 2 + 1)) / 2

@@ -9,6 +9,7 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 from jax.typing import ArrayLike
 
+from glossax.analysis.bisection import bits, highest
 from glossax.models.arrays import Params
 
 ByPath = Mapping[str, ArrayLike]  # by paths such as `encoder/layer_1/mlp_in/kernel`
@@ -26,15 +27,10 @@ def kernels(params: Params) -> Params:
 def largest(weights: ByPath, count: int) -> dict[str, Array]:
     """Returns masks of the `count` largest weights in all arrays together. Ties are kept, and zeros are not."""
 
-    # Positive floats sort like their bit patterns, so bisection on the bits finds the threshold with no sorting.
-    def bits(values: ArrayLike) -> Array:
-        return jnp.abs(values).astype(jnp.float32).view(jnp.int32)
+    def has_enough(least: Array) -> Array:
+        return jnp.asarray(sum(jnp.sum(bits(own) >= least) for own in weights.values()) >= count)
 
-    def narrow(bit: Array, found: Array) -> Array:
-        trial = found | (1 << (30 - bit))
-        return jnp.where(sum(jnp.sum(bits(own) >= trial) for own in weights.values()) >= count, trial, found)
-
-    threshold = jnp.maximum(jax.lax.fori_loop(0, 31, narrow, jnp.int32(0)), 1)
+    threshold = jnp.maximum(highest(has_enough), 1)
     return {path: bits(own) >= threshold for path, own in weights.items()}
 
 
