@@ -94,11 +94,17 @@ def test_a_benchmark_averages_languages_and_then_tasks(pretrained, data, wals, s
             expected, abs=1e-3
         )
 
-    assert outcome.out.startswith(f"Start from {max(means, key=means.get)}:") and "ka (pos)" in outcome.out
-    assert {row["script"]: row["languages"] for row in tables["by-script"]} == {"Georgian": "ka", "Latin": "en, fr"}
+    assert outcome.out.startswith(f"Start from {max(means, key=means.get)}:") and "Georgian (pos)" in outcome.out
+    assert {row["script"]: row["languages"] for row in tables["by-script"]} == {
+        "Georgian": "Georgian",
+        "Latin": "English, French",
+    }
     assert {row["family"] for row in tables["by-family"]} == {"Germanic", "Romance", "Kartvelian"}
+    assert tables["means"][2]["baseline"] == pytest.approx(100 / len(conllu.read(DEV)), abs=1e-3)
     page = (run / "report.html").read_text()
-    assert all(text in page for text in ("not the XTREME score", "qa in fr, ka", "The table of speakers lacks ka"))
+    assert all(
+        text in page for text in ("not the XTREME score", "no score, for French, Georgian.", "speakers lacks Georgian")
+    )
     assert "pos has no test file for wo_a" in outcome.err and "cost: about" in outcome.err
 
 

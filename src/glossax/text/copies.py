@@ -15,6 +15,6 @@ def warning(name: str, shared: int, examples: int, unit: str = "examples") -> st
     """Returns a warning that the data set `name` overlaps the training data, in `shared` of its `examples` items."""
     advice = "see also the scores on the unseen ones" if shared < examples else "it has no unseen part to score"
     return (
-        f"{name}: {shared:,} of its {examples:,} {unit} are also in the training data, "
+        f"{name}: {shared:,} of its {examples:,} {unit} {'is' if shared == 1 else 'are'} also in the training data, "
         f"which flatters its scores; {advice}"
     )

@@ -27,6 +27,11 @@ def code(text: str) -> str | None:
     return langcodes.Language.get(first).prefer_macrolanguage().language
 
 
+def in_words(language: str) -> str:
+    """Returns the English name of the language that has this code."""
+    return str(langcodes.Language.get(language).display_name())
+
+
 def named(path: Path, folder: Path) -> Named:
     """Reads the part of `path` below `folder`, as in `de_pud-ud-test.conllu`, `xquad.de.json` or `wol_Latn/dev.tsv`."""
     stem, folders = Path(files.plain_name(path)).stem, "_".join(path.relative_to(folder).parent.parts)

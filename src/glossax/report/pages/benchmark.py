@@ -12,6 +12,7 @@ from glossax.report import bootstrap
 from glossax.report.blocks import Block, Cell, Finding, Heading, Note, Number, Table
 from glossax.report.pages import outcomes
 from glossax.report.pages.outcomes import Row
+from glossax.text.languages import in_words
 
 Suite = Mapping[str, Any]  # as the study's record has it
 
@@ -65,30 +66,35 @@ def benchmark(rows: Sequence[Row], suite: Suite) -> Iterator[Block]:
     else:
         yield Finding(f"{best} is the only model: {lead}.")
     for model in order:
-        listed = ", ".join(f"{code} ({', '.join(own)})" for code, own in sorted(failed[model].items()))
-        yield Finding(f"{model} fails {listed or 'no language'}.")
+        listed = sorted(f"{in_words(code)} ({', '.join(own)})" for code, own in failed[model].items())
+        total = plural(len({one.language for one in every[model]}), "language")
+        yield Finding(f"{model} fails {len(listed)} of {total}{': ' if listed else ''}{', '.join(listed)}.")
     yield Note(
-        f"Models train on {source} alone. A model fails a language on a task if it keeps less than half of "
-        f"its gain in {source} "
-        "over a trivial baseline. On retrieval, or with no score in that language, the gain is that of the "
-        "best language."
+        f"Models train on {in_words(source)} alone. A model fails a language on a task if it keeps less than half of "
+        f"its gain in {in_words(source)} over a trivial baseline. On retrieval, or with no score in that language, "
+        "the gain is that of the best language."
     )
-    yield from _absences(by_task[best], [name for name in suite["sets"] if name not in shared])
+    yield from _limits(tasks, [name for name in suite["sets"] if name not in shared])
 
     yield Heading("Scores")
+    trivial = _by_task([dataclasses.replace(one, draws=np.array([one.baseline])) for one in every[best]])
+    baselines = {task: float(_mean_of_values(own)[0]) for task, own in trivial.items()}
     table: list[list[Cell]] = [
         [
             task,
             len(by_task[best][task]),
+            Number(baselines[task]),
             *(bootstrap.estimate(_mean_of_values(by_task[model][task])) for model in order),
         ]
         for task in tasks
     ]
-    table.append(["mean", None, *(bootstrap.estimate(means[model]) for model in order)])
+    overall = Number(float(_mean(baselines.values())))
+    table.append(["mean", None, overall, *(bootstrap.estimate(means[model]) for model in order)])
     caption = (
-        f"Each task is a mean over its languages, and questions count as the mean of F1 and exact match. {_INTERVALS}"
+        "Each task is a mean over its languages, and questions count as the mean of F1 and exact match. The baseline "
+        f"is a trivial guess, such as the most frequent label. {_INTERVALS}"
     )
-    yield Table("Means", ["task", "languages", *order], table, caption)
+    yield Table("Means", ["task", "languages", "baseline", *order], table, caption)
     table = [
         [task, *(_gap(by_task[model][task], source) for model in order)]
         for task in tasks
@@ -96,7 +102,10 @@ def benchmark(rows: Sequence[Row], suite: Suite) -> Iterator[Block]:
     ]
     if table:
         yield Table(
-            "Transfer gap", ["task", *order], table, f"The score in {source}, less the mean of the others. {_INTERVALS}"
+            "Transfer gap",
+            ["task", *order],
+            table,
+            f"The score in {in_words(source)}, less the mean of the others. {_INTERVALS}",
         )
     yield _grouped("script", lambda one: one.script, every, order)
     if suite["families"]:
@@ -104,18 +113,21 @@ def benchmark(rows: Sequence[Row], suite: Suite) -> Iterator[Block]:
     yield from _equity(by_task, order, suite)
 
     yield Heading("Each language")
+    codes = {one.language for one in every[best]}
     for task in tasks:
         table = [
             [
                 name.removeprefix(f"{task}_"),
-                one.language,
+                in_words(one.language),
                 Number(one.baseline),
                 *(bootstrap.estimate(models[model][name].draws) for model in order),
             ]
             for name in shared
             if (one := models[best][name]).task == task
         ]
-        yield Table(f"Scores on {task}", ["test set", "language", "baseline", *order], table, _INTERVALS, heat="scores")
+        missing = codes - set(by_task[best][task]) - ({source} if task == "retrieval" else set())
+        caption = _INTERVALS + (f" There is no data, and so no score, for {_names(missing)}." if missing else "")
+        yield Table(f"Scores on {task}", ["test set", "language", "baseline", *order], table, caption, heat="scores")
 
 
 def _scores(rows: Sequence[Row], suite: Suite) -> dict[str, Score]:
@@ -165,19 +177,18 @@ def _gap(by_language: Mapping[str, np.ndarray], source: str) -> Number:
     return bootstrap.estimate(by_language[source] - others, signed=True)
 
 
-def _absences(by_task: Mapping[str, Mapping[str, Any]], unscored: Sequence[str]) -> Iterator[Note]:
-    present = {task.partition("_")[0] for task in by_task}
+def _names(codes: Iterable[str]) -> str:
+    return ", ".join(sorted(set(map(in_words, codes))))
+
+
+def _limits(tasks: Sequence[str], unscored: Sequence[str]) -> Iterator[Note]:
+    present = {task.partition("_")[0] for task in tasks}
     absent = [name for task, name in _XTREME.items() if task not in present]
     lacks = f" This suite has no {' or '.join(absent)}." if absent else ""
-    yield Note(f"The mean is not the XTREME score, which has nine fixed data sets in forty languages.{lacks}")
-    codes = sorted({code for own in by_task.values() for code in own})
-    missing = [
-        f"{task} in {', '.join(own)}"
-        for task in by_task
-        if (own := [code for code in codes if code not in by_task[task]])
-    ]
-    if missing:
-        yield Note(f"There is no data, and so no score, for {'; '.join(missing)}.")
+    yield Note(
+        f"The mean is not the XTREME score, which has nine fixed data sets in forty languages.{lacks} Each task's "
+        "table, below, names the languages that have no data for it."
+    )
     if unscored:
         yield Note(
             f"Left out, since not every model has a score there that rises with quality: {', '.join(unscored)}.",
@@ -188,14 +199,15 @@ def _absences(by_task: Mapping[str, Mapping[str, Any]], unscored: Sequence[str])
 def _grouped(
     kind: str, key: Callable[[Score], str], every: Mapping[str, Sequence[Score]], order: Sequence[str]
 ) -> Table:
-    tasks = list(dict.fromkeys(one.task for one in every[order[0]]))
+    tasks, several = list(dict.fromkeys(one.task for one in every[order[0]])), len(order) > 1
     table: list[list[Cell]] = []
     for group in sorted(set(map(key, every[order[0]]))):
         for model in order:
             own = _by_task(members := [one for one in every[model] if key(one) == group])
             means = [Number(_mean_of_values(own[task])[0]) if task in own else None for task in tasks]
-            table.append([group, ", ".join(sorted({one.language for one in members})), model, *means])
-    return Table(f"By {kind}", [kind, "languages", "model", *tasks], table, "Means over languages.", heat="scores")
+            table.append([group, _names(one.language for one in members), *([model] if several else []), *means])
+    columns = [kind, "languages", *(["model"] if several else []), *tasks]
+    return Table(f"By {kind}", columns, table, "Means over the languages that have each task.", heat="scores")
 
 
 def _equity(
@@ -222,9 +234,9 @@ def _equity(
             "= 1). The last two are "
             f"over all {world['languages']:,} languages of the table, and count each unscored one as zero."
         )
-        if missing := sorted({one["language"] for one in suite["sets"].values()} - set(speakers)):
+        if missing := {one["language"] for one in suite["sets"].values()} - set(speakers):
             yield Note(
-                f"The table of speakers lacks {', '.join(missing)}, so the weighted means leave them out.",
+                f"The table of speakers lacks {_names(missing)}, so the weighted means leave them out.",
                 is_warning=True,
             )
     else:

@@ -51,6 +51,10 @@ def _of_one_source(at: dict[tuple[int, str], Row], label: str) -> Iterator[Block
     if change := gain((last, OWN), (last, RANDOM)):
         sparsity = _sparsity(at[last, OWN])
         text += f" At {sparsity:.0f}%, keeping the largest weights scores {change} against keeping random ones."
+    others = [key for key in at if key[1] not in (OWN, RANDOM, DROPPED)]
+    if changes := [change for key in others if (change := gain(key, (key[0], OWN)))]:
+        worst = min(changes, key=lambda change: sign * change.value)
+        text += f" Another source's mask scores {worst} against its own{', at worst' if len(changes) > 1 else ''}."
     yield Finding(text)
 
     yield Heading(titled("Tickets", label))
@@ -92,7 +96,7 @@ def _of_one_source(at: dict[tuple[int, str], Row], label: str) -> Iterator[Block
         )
     yield Chart(titled(f"{metric} against sparsity", label), "sparsity, %", f"{split} {metric}", series)
 
-    if not (others := [key for key in at if key[1] not in (OWN, RANDOM, DROPPED)]):
+    if not others:
         return
     table = [[key[1], value(*key), gain(key, (key[0], OWN)), gain(key, (key[0], RANDOM))] for key in others]
     caption = f"Trained and scored on this data, with the last mask of another source. {INTERVALS}"
