@@ -70,7 +70,7 @@ def chance_warnings(results: Mapping[str, Any], findings: Mapping[str, Any]) -> 
             metric = found["metric"]
             warnings.append(
                 f"this run stayed at chance on {name}: its {metric} of {found['scores'][metric]:.2f} is not clearly "
-                f"above that of {found['baseline']['name']} ({bootstrap.gain_over_baseline(found, metric)})"
+                f"better than that of {found['baseline']['name']} ({bootstrap.gain_over_baseline(found, metric)})"
             )
     if "unigram_loss" in (dev := results.get("dev", {})) and dev["loss"] > dev["unigram_loss"] - 0.05:
         warnings.append(
