@@ -49,6 +49,8 @@ def test_random_init_and_transfer(pretrained, study, tmp_path, cli):
         assert reference[f"similarity_{stage}"]["ao_x"]["cka"] == pytest.approx(cka[str(files[1])])
 
     changes = {row["kind"]: row["layers 2"] for row in tables["change-in-las"]}
+    (finding,) = results(run)["findings"]
+    assert finding.startswith(f"Starting layers 2 afresh changes las by {changes['same language']:+.2f} [")
     change = {name: redrawn["targets"][name]["las"] - scores["las"] for name, scores in reference["targets"].items()}
     assert changes == pytest.approx(
         {

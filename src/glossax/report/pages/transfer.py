@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Series, Table
+from glossax.report import bootstrap
+from glossax.report.blocks import Block, Cell, Chart, Finding, Heading, Note, Number, Series, Table
 from glossax.report.pages import outcomes
 from glossax.report.pages.grids import INTERVALS
 from glossax.report.pages.outcomes import Row, difference, draws, score, titled
@@ -61,8 +62,12 @@ def random_init(rows: Sequence[Row], languages: Languages) -> Iterator[Block]:
         if reference.where["random_init"] is not None or not others or not reference.targets:
             continue
         yield Heading(titled("RANDOM-INIT", label))
-        for metric in outcomes.metrics(one for t in reference.targets for one in reference.measured("scores", t)):
-            yield from _changes(reference, others, metric, languages, label)
+        found = [one for target in reference.targets for one in reference.measured("scores", target)]
+        for metric in outcomes.metrics(found):
+            by_kind, by_target = _changes(reference, others, metric, languages, label)
+            if metric == found[0]["metric"] and by_kind.rows:
+                yield _costliest(by_kind, found[0], label)
+            yield from (by_kind, by_target)
         yield from _similarity_changes([reference, *others], languages, label)
     yield from transfer([row for row in rows if row.where["random_init"] is None], languages)
 
@@ -233,6 +238,16 @@ def _changes(reference: Row, others: Sequence[Row], metric: str, languages: Lang
     caption = f"The change in {metric} when these layers start afresh, with paired 95% bootstrap intervals."
     yield Table(titled(f"Change in {metric}", label), columns, summary, caption, heat="changes")
     yield Table(titled(f"Change in {metric} by target", label), columns, each, caption, heat="changes", is_detail=True)
+
+
+def _costliest(by_kind: Table, found: Mapping[str, Any], label: str) -> Finding:
+    """Names the group of layers that the table's last and furthest kind of target needs most."""
+    changes = {column: cell.value for column, cell in enumerate(by_kind.rows[-1]) if isinstance(cell, Number)}
+    column = min(changes, key=lambda column: bootstrap.direction(found) * changes[column])
+    listed = ", ".join(f"{row[column]} ({row[0]})" for row in by_kind.rows)
+    start = f"For {label}, starting" if label else "Starting"
+    rest = f" Of the {len(changes)} groups of layers, that one matters most." if len(changes) > 1 else ""
+    return Finding(f"{start} {by_kind.columns[column]} afresh changes {found['metric']} by {listed}.{rest}")
 
 
 def _similarity_changes(rows: Sequence[Row], languages: Languages, label: str) -> Iterator[Block]:
