@@ -53,6 +53,8 @@ def test_each_round_rewinds_what_the_last_left_largest(pretrained, study, tmp_pa
     scores = [results(runs[number, "own"])["dev"]["upos"] for number in range(3)]
     assert [row["ticket"] for row in tables["scores-by-sparsity-sample"]] == pytest.approx(scores, abs=1e-4)
     assert out.startswith("For sample, pruning")
+    change = results(runs[2, "from other"])["dev"]["upos"] - scores[2]
+    assert f"Another source's mask scores {change:+.2f} [" in out
 
 
 def test_a_sparse_run_trains_what_moved_most_resumes_and_gives_a_difference(pretrained, finetuned, tmp_path, cli):
