@@ -9,7 +9,6 @@ from glossax.cli import main
 from glossax.configs import common
 from glossax.studies.adapt import budget, diagnosis, estimate, planning, search, verdicts
 from glossax.studies.adapt.treatments import Treatment
-from glossax.tasks.registry import TASKS
 from glossax.text import conllu
 from glossax.train import speed
 from glossax.train.folder.run_folder import RunFolder
@@ -256,23 +255,19 @@ def test_related_data_does_not_repeat_the_mlm_tuning():
     assert search._pretraining_name(tuned.but(related=("b",))) == search._pretraining_name(tuned)
 
 
-def test_self_training_ends_no_lower_than_its_teacher_and_leaves_out_annotated_text(
-    pretrained, data, cli, tmp_path, monkeypatch
-):
+def test_self_training_ends_no_lower_than_its_teacher(pretrained, data, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
     task, files = "ner", data["ner"]
     keys = {"task": task, "model": pretrained, "data.train": files["train"], "data.max_examples": 30}
     keys |= {"data.dev": files["dev"], "data.test": files["dev"], "data.raw": SAMPLE / "raw.txt", "train.epochs": 8}
     keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "pretrain.train.steps": 2}
     cli(*command("adapt", "adapt", tmp_path, keys))
+    assert "already finished" in cli(*command("adapt", "adapt", tmp_path, keys)).err
 
     teacher, student = outcome(tmp_path)["rounds"][-1]["entries"]
     assert student["dev"] >= teacher["dev"]
     assert (teacher["test"], student["test"]) == (None, student["dev"])
     assert ("self-training" in results(tmp_path)["treatment"]) == (results(tmp_path)["best_step"] > 0)
-    (annotated,) = tmp_path.glob("adapt/annotated.*")
-    texts = [{TASKS[task].text(one) for one in TASKS[task].read(path)} for path in (annotated, *files.values())]
-    assert (len(texts[0]) > 100, texts[0] & (texts[1] | texts[2])) == (True, set())
     assert not list(tmp_path.glob("adapt/teacher/**/*.safetensors"))
 
 
@@ -306,3 +301,22 @@ def test_with_more_related_sets_than_time_the_nearest_are_tried(pretrained, tmp_
     assert (ample.related[0], ample.untried) == ("near", [])
     short = plan(ample.seconds / 3600 / 2)
     assert 0 < len(short.untried) < 13 and short.untried == short.related[-len(short.untried) :]
+
+
+def test_a_budget_for_little_more_than_finetune_goes_to_the_winner_and_not_to_short_trials(
+    pretrained, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e9, 1))
+    shutil.copytree(pretrained / "model", tmp_path / "other")
+    config = glossax.config("adapt")
+    config.data.train, config.data.dev = str(SAMPLE / "train.conllu"), str(SAMPLE / "dev.conllu")
+
+    def plan(models, hours):
+        config.model, config.hours = ",".join(map(str, models)), hours
+        inputs, _ = search._open(settings.checked_values(config, "adapt"), None, RunFolder(tmp_path / "run"))
+        return planning.make_plan(inputs, tmp_path / "text.txt")
+
+    alone = plan([pretrained], 1e4).seconds / 3600
+    tight, ample = (plan([pretrained, tmp_path / "other"], times * alone).lengths for times in (1.01, 2))
+    assert (tight.trial_epochs, ample.trial_epochs >= 25) == (0, True)
+    assert tight.final_is_usual and ample.final_is_usual

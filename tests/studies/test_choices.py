@@ -74,8 +74,13 @@ OPTIONS = [Option(100, COST, COST, COST)] * 2
 MOST = Lengths(trial_epochs=2, final_epochs=20, tuning_steps=5000, short_tuning_steps=5000)
 
 
+def fit(hours, most, fixed):
+    time = budget.Budget(hours, OPTIONS)
+    return (lengths := time.shortened(most, fixed)), time.seconds(lengths)
+
+
 def test_with_time_to_spare_the_budget_is_not_filled():
-    lengths, seconds = budget.fit(100, MOST, [], OPTIONS, None)
+    lengths, seconds = fit(100, MOST, [])
     assert lengths == Lengths(trial_epochs=2, final_epochs=20, tuning_steps=5000, short_tuning_steps=1000)
     assert seconds == 5 * 200 + 2 * 1000 + 5000 + 2000
 
@@ -83,12 +88,27 @@ def test_with_time_to_spare_the_budget_is_not_filled():
 @pytest.mark.parametrize("hours", [0.3, 1, 2])
 def test_the_budget_is_a_ceiling_and_the_users_lengths_are_kept(hours):
     most = Lengths(trial_epochs=2, final_epochs=5, tuning_steps=5000, short_tuning_steps=5000)
-    lengths, seconds = budget.fit(hours, most, ["final_epochs"], OPTIONS, None)
+    lengths, seconds = fit(hours, most, ["final_epochs"])
     assert 0.7 * hours < seconds / 3600 <= hours
     assert lengths.final_epochs == 5
 
 
 def test_a_budget_that_nothing_fits_is_refused_with_one_that_does():
     with pytest.raises(UserError, match=r"needs hours=0\.68"):
-        budget.fit(0.1, MOST, ["final_epochs"], OPTIONS, None)
-    assert budget.fit(0.68, MOST, ["final_epochs"], OPTIONS, None)[1] == 2080
+        fit(0.1, MOST, ["final_epochs"])
+    assert fit(0.68, MOST, ["final_epochs"])[1] == 2080
+
+
+@pytest.mark.parametrize(
+    ("seconds", "trial", "own", "self_training"),
+    [(2100, 0, 0, 0), (2300, 0, 0, 2), (4100, 10, 0, 0), (4300, 10, 0, 2), (5700, 10, 400, 2), (10**5, 20, 800, 8)],
+)
+def test_stages_join_a_plan_in_their_order_and_only_at_a_useful_length(seconds, trial, own, self_training):
+    """The winner takes 2,000 s, and an epoch of anything else 100 s. An own encoder needs a third trial."""
+    options = [Option(100, COST, COST, COST, 5, Cost(100.0, 0.0, 0.0), COST)] * 2
+    stages = [("trial_epochs", 10, 20), ("own_encoder_steps", 400, 800), ("self_training_epochs", 2, 8)]
+    time = budget.Budget(seconds / 3600 / 0.85, options)
+    found = time.with_stages(Lengths(trial_epochs=0, final_epochs=20), [budget.Stage(*one) for one in stages])
+    lengths = (found.trial_epochs, found.own_encoder_steps, found.self_training_epochs)
+    assert lengths == pytest.approx((trial, own, self_training), rel=0.5)
+    assert (found.final_epochs, time.seconds(found) <= seconds) == (20, True)

@@ -10,8 +10,10 @@ import pytest
 import glossax
 from glossax.models import huggingface
 from glossax.models.editing import pruning
+from glossax.tasks.features.joined import Joined
 from glossax.tasks.registry import TASKS
 from glossax.text import conllu
+from glossax.text.splitter import Splitter
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.inference.predict import default_runner
@@ -56,6 +58,32 @@ def test_a_parser_learns_from_its_teacher_and_resumes_exactly(trained, data, tmp
     assert_same_run(broken, whole)
     assert "already finished" in cli(*again).err
     assert "temperature: was 2.0, now 1.0" in cli(*again, "--config.temperature=1", status=2).err
+
+
+def test_a_teacher_that_is_its_own_student_starts_as_it_was_and_reads_the_text_once(
+    trained, data, tmp_path, cli, monkeypatch
+):
+    teacher, read, vectors = trained("ud_frozen"), [], Joined.vectors
+    monkeypatch.setattr(Joined, "vectors", lambda *given: read.extend(given[2]) or vectors(*given))
+    (raw := tmp_path / "raw.txt").write_text("The zebra sleeps .\n\nA zebra leaves .")
+    cli(*distill_command(teacher, data["ud"], raw, run := tmp_path / "run", {"model": teacher, "train.steps": 2}))
+
+    assert read.count(("The", "zebra", "sleeps", ".")) == 1
+    before, start = glossax.load(teacher), glossax.load(f"{run}@0")
+    sentences = [one.words for one in conllu.read(data["ud"]["dev"])[:5]]
+    assert start.predict(sentences) == before.predict(sentences)
+    assert results(run)["dev"]["las"] >= results(teacher)["dev"]["las"]
+    (head,) = huggingface.read_heads(run / "model").values()
+    assert "zebra" in head.labels["words"]
+
+
+def test_of_a_large_corpus_only_a_sample_is_split_into_sentences(trained, data, tmp_path, cli, monkeypatch):
+    split, sentences = [], Splitter.sentences
+    monkeypatch.setattr(Splitter, "sentences", lambda self, texts: split.extend(texts) or sentences(self, texts))
+    (raw := tmp_path / "raw.txt").write_text("\n\n".join(f"Boat {number} leaves ." for number in range(2000)))
+    keys = {"data.max_raw_words": 40, "head.width": 16, "train.steps": 1}
+    said = cli(*distill_command(trained("ud_frozen"), data["ud"], raw, tmp_path / "run", keys)).err
+    assert ("taking 10 examples with 40 words" in said, len(split) < 100) == (True, True)
 
 
 def test_entities_are_learned_from_a_teacher_with_a_crf(trained, data, tmp_path, cli):

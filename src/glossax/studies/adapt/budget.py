@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glossax.messages import UserError
 from glossax.models.backbone import Backbone
@@ -17,7 +17,6 @@ _SHORT_TUNING = 0.2
 _STEPS_TO_TRY_VOCABULARY = 1000
 
 _FEWEST_STEPS = 20
-_FEWEST_SELF_TRAINING_EPOCHS = 5
 
 # The seconds that it takes to build one row on the host, and to save one weight.
 _ROW_SECONDS = 0.002
@@ -65,7 +64,7 @@ class Option(NamedTuple):
     final: Cost
     tuning: Cost
     most_evaluations: float = math.inf  # of its final run
-    self_training: Cost | None = None  # its start includes annotating the text
+    self_training: Cost | None = None  # its step is an epoch, and its start includes scoring the text
     own_encoder: Cost | None = None  # of pretraining the one that may replace it
 
 
@@ -73,13 +72,14 @@ class Option(NamedTuple):
 class Lengths:
     """Fine-tuning counts epochs, so that every treatment sees the same sentences however it splits them."""
 
-    trial_epochs: float
+    trial_epochs: float  # 0 for no trials
     final_epochs: float
     tuning_steps: int = 0
     short_tuning_steps: int = 0
     scratch_steps: int = 0  # of pretraining a small model, for the full comparison
     own_encoder_steps: int = 0
     self_training_epochs: float = 0
+    self_training_words: int = 0  # the most of the raw text that it takes
     final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
 
 
@@ -91,44 +91,72 @@ class Comparison(NamedTuple):
     scratch: Cost
 
 
-def fit(
-    hours: float,
-    most: Lengths,
-    fixed: Sequence[str],
-    options: Sequence[Option],
-    comparison: Comparison | None,
-    related: int = 0,
-) -> tuple[Lengths, float]:
-    """The longest runs that fit, up to `most`, and their seconds. The fields named in `fixed` are the user's.
+class Stage(NamedTuple):
+    """A field of `Lengths` that a plan can do without."""
 
-    `related` is the number of related data sets, each of which gets a trial.
-    """
+    name: str
+    fewest: float  # below this, it is not worth its time or would mislead
+    most: float
 
-    def longest(lengths_at: Callable[[float], Lengths]) -> Lengths:
+
+class Budget(NamedTuple):
+    hours: float
+    options: Sequence[Option]
+    comparison: Comparison | None = None
+    related: int = 0  # the number of related data sets, each of which gets a trial
+
+    def seconds(self, lengths: Lengths) -> float:
+        return _seconds(lengths, self.options, self.comparison, self.related)
+
+    def covers(self, lengths: Lengths) -> bool:
+        return self.seconds(lengths) <= _PLANNED_SHARE * 3600 * self.hours
+
+    def shortened(self, most: Lengths, fixed: Sequence[str]) -> Lengths:
+        """Every run of `most`, each as long as fits. The fields named in `fixed` are the user's."""
+        fewest = _FEWEST_STEPS / min(option.steps_per_epoch for option in self.options)
+        lengths = self._longest(lambda share: _scaled(most, share, fixed, fewest))
+        if lengths.tuning_steps < _STEPS_TO_TRY_VOCABULARY:
+            most = dataclasses.replace(most, short_tuning_steps=0)
+            lengths = self._longest(lambda share: _scaled(most, share, fixed, fewest))
+        if (needed := self.seconds(lengths)) > 3600 * self.hours:
+            given = " with the lengths that you gave" if fixed else ""
+            raise UserError(
+                f"hours={self.hours:g} is too short on this machine: even the shortest plan{given} needs "
+                f"hours={math.ceil(needed / 36 / _PLANNED_SHARE) / 100:g}"
+            )
+        return lengths
+
+    def with_stages(self, lengths: Lengths, stages: Sequence[Stage]) -> Lengths:
+        """Adds, in order, each stage whose fewest length fits. Those then grow together towards their most."""
+
+        def at(share: float, taken: Sequence[Stage]) -> Lengths:
+            grown: dict[str, Any] = {}
+            for name, fewest, most in taken:
+                length = fewest + share * (most - fewest)
+                grown[name] = math.ceil(length) if name.endswith("steps") else round(length, 2)
+            return dataclasses.replace(lengths, **grown)
+
+        taken: list[Stage] = []
+        for stage in stages:
+            longer = at(0, [*taken, stage])
+            if self.covers(longer) and (longer.trial_epochs or not (longer.tuning_steps or longer.own_encoder_steps)):
+                taken.append(stage)
+        return self._longest(lambda share: at(share, taken))
+
+    def _longest(self, lengths_at: Callable[[float], Lengths]) -> Lengths:
         shares = (0.97**power for power in range(400))
-        fitting = (
-            one
-            for one in map(lengths_at, shares)
-            if seconds(one, options, comparison, related) <= _PLANNED_SHARE * 3600 * hours
-        )
-        return next(fitting, lengths_at(0))
-
-    fewest = _FEWEST_STEPS / min(option.steps_per_epoch for option in options)
-    lengths = longest(lambda share: _scaled(most, share, fixed, fewest))
-    if lengths.tuning_steps < _STEPS_TO_TRY_VOCABULARY:
-        lengths = longest(lambda share: dataclasses.replace(_scaled(most, share, fixed, fewest), short_tuning_steps=0))
-    if (needed := seconds(lengths, options, comparison, related)) > 3600 * hours:
-        given = " with the lengths that you gave" if fixed else ""
-        raise UserError(
-            f"hours={hours:g} is too short on this machine: even the shortest plan{given} needs "
-            f"hours={math.ceil(needed / 36 / _PLANNED_SHARE) / 100:g}"
-        )
-    return lengths, needed
+        return next(filter(self.covers, map(lengths_at, shares)), lengths_at(0))
 
 
-def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None, related: int = 0) -> float:
+def short_tuning(steps: int) -> int:
+    return round(_SHORT_TUNING * steps)
+
+
+def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None, related: int) -> float:
     """The seconds that the whole plan takes if the slowest treatment wins."""
-    trials = [one.trial.run(lengths.trial_epochs * one.steps_per_epoch, 1) for one in options]
+    trials = [
+        one.trial.run(lengths.trial_epochs * one.steps_per_epoch, 1) if lengths.trial_epochs else 0 for one in options
+    ]
     final = max(_final_seconds(lengths.final_epochs, one) for one in options)
 
     def tuned_trial(steps: int) -> float:
@@ -139,10 +167,8 @@ def seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison 
     total += 2 * short + tuning + related * max(trials) + final
     if steps := lengths.own_encoder_steps:
         total += max(trials) + max(one.own_encoder.run(steps, 6) for one in options if one.own_encoder)
-    if lengths.self_training_epochs:
-        # Half of each epoch is the annotated text.
-        both = 2 * lengths.self_training_epochs * max(one.steps_per_epoch for one in options)
-        total += max(one.self_training.run(both, 1 + one.most_evaluations) for one in options if one.self_training)
+    if epochs := lengths.self_training_epochs:
+        total += max(one.self_training.run(epochs, 1 + one.most_evaluations) for one in options if one.self_training)
     if comparison:
         total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
         total += comparison.scratch.run(lengths.scratch_steps, 6)
@@ -169,19 +195,14 @@ def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: fl
             return limit
         return math.floor(scaled) if scaled > 4 else round(scaled, 3)
 
-    def steps(name: str, share: float = share) -> int:
+    def steps(name: str) -> int:
         limit = getattr(most, name)
         return limit if name in fixed else min(max(round(limit * share), _FEWEST_STEPS), limit)
 
-    self_training = epochs("self_training_epochs")
     return Lengths(
         trial_epochs=epochs("trial_epochs"),
         final_epochs=epochs("final_epochs"),
         tuning_steps=steps("tuning_steps"),
-        short_tuning_steps=round(_SHORT_TUNING * steps("tuning_steps")) if most.short_tuning_steps else 0,
+        short_tuning_steps=short_tuning(steps("tuning_steps")) if most.short_tuning_steps else 0,
         scratch_steps=steps("scratch_steps"),
-        own_encoder_steps=steps("own_encoder_steps", share**0.5),
-        self_training_epochs=self_training
-        if self_training >= min(_FEWEST_SELF_TRAINING_EPOCHS, most.final_epochs)
-        else 0,
     )

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,8 @@ from glossax.devices import sharding
 from glossax.messages import UserError
 from glossax.models.backbone import Backbone
 from glossax.models.model import new_config
-from glossax.studies.adapt import budget, self_training
-from glossax.studies.adapt.budget import Comparison, Cost, Lengths, Option
+from glossax.studies.adapt import budget
+from glossax.studies.adapt.budget import Budget, Comparison, Cost, Lengths, Option, Stage
 from glossax.studies.adapt.diagnosis import WORTH_NEW_PIECES, Reading, calls_for_own_encoder
 from glossax.studies.adapt.treatments import OWN_ENCODER, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
@@ -22,21 +23,28 @@ from glossax.train import speed
 from glossax.train.speed import Speed
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values
-from glossax.workflows.training import automatic, segmenters
+from glossax.workflows.shrinking import distill, teaching
+from glossax.workflows.training import automatic, recipes, segmenters
 from glossax.workflows.training.datasets import Dataset, joined
 
 _TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
-_FROZEN_TRIAL_EPOCHS = 25
-_SELF_TRAINING_EPOCHS = 30
-_OWN_ENCODER_EPOCHS, _MOST_OWN_ENCODER_STEPS = 10, 5_000
 
+# Under the frozen recipe: the fewest epochs that are worth their time, and the most.
+_FROZEN_TRIAL_EPOCHS = 15, 25
+_OWN_ENCODER_EPOCHS = 3, 10
+_SELF_TRAINING_EPOCHS = 2, 20
+_MOST_OWN_ENCODER_STEPS = 5_000
+# Judging MLM-tuning takes two more passes of the encoder over the data, which fewer steps are not worth.
+_FROZEN_STEPS_TO_TUNE = 500
 # Beside the features `letters` and `words`, new pieces for a text that the encoder can read need long tuning to pay.
 _FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
-# Judging MLM-tuning takes two more passes of the encoder over the data, which fewer steps are not worth.
-_FROZEN_STEPS_TO_TUNE = 200
+
 _SEGMENTER_FLOPS = 2e13  # as the encoder operations that take the same time
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
 _OWN_ENCODER_FLOPS = 2e7  # the same, for pretraining an encoder on the raw text
+_LEAST_RAW_SHARE = 0.5  # of the annotated words, for self-training
+_POSITIONS_A_WORD = 1.2  # with punctuation, and the boundaries of sentences
+_SCORING_EPOCHS = 0.6  # the time that splitting and scoring the raw text take
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
 
 # Costs depend on the size of the vocabulary, which is given apart, and not on its pieces.
@@ -54,69 +62,136 @@ class Estimate:
     raw_words: int
     may_self_train: bool
 
-    def fit(self, configs: Mapping[str, Backbone], related: int) -> tuple[Lengths, float, int]:
+    def fit(self, configs: Mapping[str, Backbone], related: Sequence[str]) -> tuple[Lengths, float, int]:
         """The lengths of runs that fit the budget, the estimated seconds, and how many related sets get a trial.
 
-        `configs` has each model's config. Further related sets get none where that would halve the trials' length.
+        `configs` has each model's config, and `related` the names of those sets, nearest first.
         """
         speeds = {model: self._measure(config) for model, config in configs.items()}
-        with_one = self._fit(configs, speeds, min(related, 1))
-        for count in range(related, 1, -1):
-            with contextlib.suppress(UserError):
-                lengths, seconds = self._fit(configs, speeds, count)
-                if lengths.trial_epochs > with_one[0].trial_epochs / 2:
-                    return lengths, seconds, count
-        return *with_one, min(related, 1)
-
-    def _fit(self, configs: Mapping[str, Backbone], speeds: Mapping[str, Speed], related: int) -> tuple[Lengths, float]:
-        options = []
-        for one in self.readings:
-            own, whole = speeds[one.treatment.model], configs[one.treatment.model]
-            kept = dataclasses.replace(whole, layers=whole.layers // 2) if one.treatment.dropped else whole
-            student = None
-            if self._is_frozen:
-                # The teacher and then the student each compute the vectors of the raw text.
-                words = 2 * min(self.raw_words, self_training.MOST_WORDS)
-                student = self._frozen_cost(own, whole, one, self.task.members, more_words=words)
-                trial = self._frozen_cost(own, whole, one, 1, TRIAL_DEV_EXAMPLES)
-                final = self._frozen_cost(own, whole, one, self.task.members)
-            else:
-                trial = self._finetuning_cost(own, kept, one.steps_per_epoch, TRIAL_DEV_EXAMPLES)
-                final = self._finetuning_cost(own, kept, one.steps_per_epoch)
-            if self.finetuning.values.get(segmenters.KEY):
-                final = final._replace(start=final.start + self._segmenter_seconds(own))
-            tuning = self._pretraining_cost(own, whole, self.tuning)
-            evaluations = automatic.EVALUATIONS if self._is_frozen else math.inf
-            scratch_cost = self._own_encoder_cost(own)
-            options.append(Option(one.steps_per_epoch, trial, final, tuning, evaluations, student, scratch_cost))
-
-        (most, fixed), comparison = self._wanted(), None
+        words = self._self_training_words(configs)
+        options = [
+            self._option(one, configs[one.treatment.model], speeds[one.treatment.model], words) for one in self.readings
+        ]
+        (most, fixed), time = self._wanted(), Budget(self.values["hours"], options)
         if self.values["compare"]:
             scratch = Defaults().resolve(SCRATCH, {"data.train": "text"})
             steps = math.ceil(_SCRATCH_PRETRAINING_EPOCHS * self._raw_steps(scratch))
             most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
-            comparison = self._comparison(scratch, speeds[self.readings[0].treatment.model])
-        hours = self.values["hours"]
+            time = time._replace(comparison=self._comparison(scratch, speeds[self.readings[0].treatment.model]))
 
-        def fit_within(most: Lengths) -> tuple[Lengths, float]:
-            if self._is_frozen and "final_epochs" not in fixed:
-                # If there is time for it, the winner trains as `finetune` would, and the search gets the rest.
-                with contextlib.suppress(UserError):
-                    lengths, seconds = budget.fit(hours, most, [*fixed, "final_epochs"], options, comparison, related)
-                    return dataclasses.replace(lengths, final_is_usual=True), seconds
-            return budget.fit(hours, most, fixed, options, comparison, related)
+        if self._is_frozen:
+            lengths, count = self._by_priority(
+                time, dataclasses.replace(most, self_training_words=words), fixed, related
+            )
+        else:
+            lengths, count = self._all_shortened(time, most, fixed, len(related))
+        return lengths, time._replace(related=count).seconds(lengths), count
 
-        if self._is_frozen and most.tuning_steps and "tuning_steps" not in fixed and not comparison:
-            tuning_steps = 0
+    @staticmethod
+    def _all_shortened(time: Budget, most: Lengths, fixed: Sequence[str], related: int) -> tuple[Lengths, int]:
+        """Further related sets get no trial where that would halve the trials' length."""
+        with_one = time._replace(related=min(related, 1)).shortened(most, fixed)
+        for count in range(related, 1, -1):
             with contextlib.suppress(UserError):
-                tuning_steps = fit_within(dataclasses.replace(most, short_tuning_steps=0))[0].tuning_steps
-            if tuning_steps < min(_FROZEN_STEPS_TO_TUNE, most.tuning_steps):
-                return fit_within(dataclasses.replace(most, tuning_steps=0, short_tuning_steps=0))
-        if self._is_frozen and all(one.unknown_rate < WORTH_NEW_PIECES for one in self.readings):
-            without_vocabulary = fit_within(dataclasses.replace(most, short_tuning_steps=0))
-            if without_vocabulary[0].tuning_steps < _FROZEN_STEPS_TO_TRY_VOCABULARY:
-                return without_vocabulary
-        return fit_within(most)
+                lengths = time._replace(related=count).shortened(most, fixed)
+                if lengths.trial_epochs > with_one.trial_epochs / 2:
+                    return lengths, count
+        return with_one, min(related, 1)
+
+    def _by_priority(
+        self, time: Budget, most: Lengths, fixed: Sequence[str], related: Sequence[str]
+    ) -> tuple[Lengths, int]:
+        """The winner trains as `finetune` would. The time that is left goes first to what gains most for its cost."""
+        is_tuning_given = "tuning_steps" in fixed
+        needed = dataclasses.replace(most, short_tuning_steps=0, final_is_usual="final_epochs" not in fixed)
+        if not is_tuning_given:
+            needed = dataclasses.replace(needed, trial_epochs=0, tuning_steps=0)
+        if not time.covers(needed):
+            with contextlib.suppress(UserError):
+                lengths = time.shortened(needed, [*fixed, "final_epochs"])
+                return dataclasses.replace(lengths, final_is_usual=needed.final_is_usual), 0
+            return time.shortened(needed, fixed), 0
+
+        def plan(count: int) -> Lengths:
+            return time._replace(related=count).with_stages(needed, self._stages(most, related[count:]))
+
+        def granted(lengths: Lengths) -> tuple[bool, ...]:
+            return tuple(map(bool, (lengths.trial_epochs, lengths.own_encoder_steps, lengths.self_training_epochs)))
+
+        count, lengths = 0, plan(0)
+        while lengths.trial_epochs and count < len(related):
+            longer = plan(count + 1)
+            if granted(longer) != granted(lengths) or not time._replace(related=count + 1).covers(longer):
+                break
+            count, lengths = count + 1, longer
+
+        time = time._replace(related=count)
+        if most.tuning_steps and not is_tuning_given:
+            tuning = Stage("tuning_steps", min(_FROZEN_STEPS_TO_TUNE, most.tuning_steps), most.tuning_steps)
+            lengths = time.with_stages(lengths, [tuning])
+        lacks_pieces = any(one.unknown_rate >= WORTH_NEW_PIECES for one in self.readings)
+        if most.short_tuning_steps and lengths.tuning_steps >= (
+            _FROZEN_STEPS_TO_TUNE if lacks_pieces else _FROZEN_STEPS_TO_TRY_VOCABULARY
+        ):
+            steps = budget.short_tuning(lengths.tuning_steps)
+            lengths = time.with_stages(lengths, [Stage("short_tuning_steps", steps, steps)])
+        return lengths, count
+
+    def _stages(self, most: Lengths, untried: Sequence[str]) -> list[Stage]:
+        """The trials, an encoder of its own and self-training. An epoch counts the `untried` sets, which go unread."""
+        words = {data.declared.name: data.declared.weight * self._words(data) for data in self.sets}
+        trial = most.trial_epochs * (1 - sum(words[name] for name in untried) / sum(words.values()))
+        stages = [Stage("trial_epochs", trial * operator.truediv(*_FROZEN_TRIAL_EPOCHS), trial)]
+        if not self.values["model"] and calls_for_own_encoder(self.readings, self.raw_words):
+            epoch = self.raw_words / _own_encoder_step_words()
+            steps = min(_OWN_ENCODER_EPOCHS[1] * epoch, _MOST_OWN_ENCODER_STEPS)
+            stages.append(Stage("own_encoder_steps", steps * operator.truediv(*_OWN_ENCODER_EPOCHS), steps))
+        if most.self_training_words:
+            # It reads at most as many words as the winner's own run.
+            epochs = most.final_epochs * sum(words.values()) / self._self_training_epoch(most.self_training_words)
+            fewest, longest = _SELF_TRAINING_EPOCHS
+            stages.append(Stage("self_training_epochs", fewest, min(max(epochs, fewest), longest)))
+        return stages
+
+    def _option(self, reading: Reading, whole: Backbone, own: Speed, self_training_words: int) -> Option:
+        if self._is_frozen:
+            trial = self._frozen_cost(own, whole, reading, 1, TRIAL_DEV_EXAMPLES)
+            final = self._frozen_cost(own, whole, reading, self.task.members)
+        else:
+            kept = dataclasses.replace(whole, layers=whole.layers // 2) if reading.treatment.dropped else whole
+            trial = self._finetuning_cost(own, kept, reading.steps_per_epoch, TRIAL_DEV_EXAMPLES)
+            final = self._finetuning_cost(own, kept, reading.steps_per_epoch)
+        if self.finetuning.values.get(segmenters.KEY):
+            final = final._replace(start=final.start + self._segmenter_seconds(own))
+        option = Option(reading.steps_per_epoch, trial, final, self._pretraining_cost(own, whole, self.tuning))
+        if not self._is_frozen:
+            return option
+
+        student = self._frozen_cost(own, whole, reading, self.task.members, more_words=self_training_words)
+        step_words = self.finetuning.train.batch_size * self.finetuning.row_length
+        epoch = student.step * _POSITIONS_A_WORD * self._self_training_epoch(self_training_words) / step_words
+        return option._replace(
+            most_evaluations=automatic.EVALUATIONS,
+            self_training=student._replace(step=epoch, start=student.start + _SCORING_EPOCHS * epoch),
+            own_encoder=self._own_encoder_cost(own),
+        )
+
+    def _self_training_words(self, configs: Mapping[str, Backbone]) -> int:
+        """As much of the raw text as `distill` takes, if its vectors fit in memory with each encoder."""
+        if not (self._is_frozen and self.may_self_train):
+            return 0
+        own, dev = self._words(self.sets[0]), teaching.count_words(self.task, joined(self.sets[0].dev))
+        room = min(map(recipes.most_frozen_words, configs.values())) - own - dev
+        words = min(self.raw_words - own, Defaults().of("distill")["data.max_raw_words"], room)
+        return words if words >= own * _LEAST_RAW_SHARE else 0
+
+    def _self_training_epoch(self, raw_words: int) -> int:
+        own = self._words(self.sets[0])
+        return raw_words + own * distill.gold_repeats(own, raw_words)
+
+    @staticmethod
+    def _words(data: Dataset) -> int:
+        return teaching.count_words(data.declared.reader, data.train)
 
     def _wanted(self) -> tuple[Lengths, list[str]]:
         """The lengths to use if time allows, and the names of those that the user has fixed."""
@@ -127,7 +202,7 @@ class Estimate:
         # A small data set needs more epochs than the preset has.
         final = given or max(usual, min(2500 // per_epoch, 20))
         if self._is_frozen:
-            trial = min(max(_FROZEN_TRIAL_EPOCHS, 200 / per_epoch), final)
+            trial = min(max(_FROZEN_TRIAL_EPOCHS[1], 200 / per_epoch), final)
         else:
             trial = min(max(2, 150 / per_epoch), 400 / per_epoch, final)
         most = Lengths(trial_epochs=trial, final_epochs=final)
@@ -135,11 +210,6 @@ class Estimate:
         if not self.raw_words:
             return most, fixed
 
-        if self._is_frozen and self.may_self_train:
-            most = dataclasses.replace(most, self_training_epochs=min(_SELF_TRAINING_EPOCHS, final))
-        if self._is_frozen and not values["model"] and calls_for_own_encoder(self.readings, self.raw_words):
-            wanted = math.ceil(_OWN_ENCODER_EPOCHS * self.raw_words / _own_encoder_step_words())
-            most = dataclasses.replace(most, own_encoder_steps=min(wanted, _MOST_OWN_ENCODER_STEPS))
         steps, epochs = values["pretrain.train.steps"], values["pretrain.train.epochs"]
         if steps or epochs:
             fixed.append("tuning_steps")
@@ -152,7 +222,7 @@ class Estimate:
         small = dataclasses.replace(small, vocab_size=scratch.vocab.size)
         own = self._measure(small)
         cost = self._finetuning_cost(own, small, self._steps_per_epoch)
-        words = sum(len(self.task.text(example).split()) for example in self.sets[0].train)
+        words = self._words(self.sets[0])
         recurrent = Defaults().of(baselines()[self.values["task"]])
         baseline = (recurrent["train.epochs"] or recurrent["auto.epochs"]) * words * _LSTM_FLOPS / first.flops
         return Comparison(

@@ -185,11 +185,12 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     if isinstance(task, WordTask):  # the size of its head depends on its words
         task = task.fit(sets[0].train, loading.load(folders[models[0]]))
         task = task.but(tables=task.tables | finetune.given_tables(run, inputs.paths))
-    # Self-training is kept only if it gains, so the winner's own run needs dev data.
+    # Self-training is kept only if it gains, so the winner's own run needs dev data. It reads no `joint` set.
+    may_self_train = not dev_keys and len(sets) == 1 + len(related) and raw.words > 0
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
-    estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train=not dev_keys)
+    estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train)
     try:
-        lengths, seconds, tried = estimate.fit(configs, len(related))
+        lengths, seconds, tried = estimate.fit(configs, related)
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -261,10 +262,12 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         most = max(max(round(epochs * one.steps_per_epoch), 1) for one in plan.readings)
         return f"{epochs:.3g} epochs (up to {most:,} steps)"
 
-    stages = []
-    if len(plan.readings) > 1:
+    stages, tried = [], [name for name in plan.related if name not in plan.untried]
+    if not lengths.trial_epochs:
+        stages.append("skip the trials: in this time, they would be too short to tell what is best in the end")
+    elif len(plan.readings) > 1:
         stages.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
-    elif lengths.tuning_steps or lengths.own_encoder_steps or plan.related:
+    elif lengths.tuning_steps or lengths.own_encoder_steps or tried:
         stages.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
         stages.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
@@ -272,10 +275,10 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         stages.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
     if lengths.own_encoder_steps:
         stages.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
-    if plan.related:
-        tried = [name for name in plan.related if name not in plan.untried]
-        untried = f"; there is no time for {', '.join(plan.untried)}, which are less alike" if plan.untried else ""
-        stages.append(f"try the best with the data of {', '.join(tried)}, and keep what helps{untried}")
+    if tried:
+        stages.append(f"try the best with the data of {', '.join(tried)}, and keep what helps")
+    if plan.untried:
+        stages.append(f"leave out the data of {', '.join(plan.untried)}, which there is no time to try")
     if values["compare"]:
         stages.append(
             "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"
@@ -285,7 +288,8 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
     stages.append(f"train the winner {length}{on_all}")
     if lengths.self_training_epochs:
         stages.append(
-            f"annotate raw text with it, and train on for {lengths.self_training_epochs:.3g} epochs with that"
+            f"let it score up to {lengths.self_training_words:,} words of the raw text, "
+            f"and train on for {lengths.self_training_epochs:.3g} epochs with those scores"
         )
     yield f"plan, estimated at {budget.describe(plan.seconds)} of at most {budget.describe(3600 * values['hours'])}:"
     yield from (f"  {number}. {stage}" for number, stage in enumerate(stages, start=1))

@@ -18,13 +18,13 @@ from ml_collections import ConfigDict
 from glossax.configs import PRESETS, baselines
 from glossax.configs.keys.words import FROZEN
 from glossax.devices import allocator, hosts
-from glossax.messages import UserError, each_warning_once, note, silenced, warn
+from glossax.messages import UserError, each_warning_once, note, warn
 from glossax.report.pages import adapt_page, run_page
 from glossax.report.render import page
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
 from glossax.storage.versions import FORMAT_VERSION, read_versioned
-from glossax.studies.adapt import diagnosis, planning, projecting, recipe, self_training, treatments, verdicts
+from glossax.studies.adapt import diagnosis, planning, projecting, recipe, treatments, verdicts
 from glossax.studies.adapt.planning import Inputs, Plan
 from glossax.studies.adapt.treatments import OWN_ENCODER, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
@@ -33,7 +33,8 @@ from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values
-from glossax.workflows.training import datasets, resuming, segmenters
+from glossax.workflows.shrinking import distill
+from glossax.workflows.training import resuming, segmenters
 from glossax.workflows.training.finetune import finetune
 from glossax.workflows.training.pretrain import pretrain
 
@@ -155,33 +156,23 @@ class _Search:
         return results
 
     def _self_trained(self, winner: Treatment, keys: Values) -> dict[str, Any]:
-        """Train the winner as a teacher, and then train it on with the text that it annotates.
+        """Train the winner as a teacher, and then distil it into itself on the raw text.
 
         A run that trains on keeps its initial model unless it improves on dev, so it never ends below the teacher.
         """
-        task, teacher = self._values["task"], self._trial_folder(_TEACHER)
+        teacher = self._trial_folder(_TEACHER)
         if not teacher.has_finished:
             note(f"\n== the winner: {winner}")
-            self._train(task, keys | self._without_test(), teacher.path)
-        teacher.remove_checkpoints()
-
-        with silenced():
-            data = datasets.load(self._inputs.declared[0], self._inputs.paths, self._inputs.finetuning)
-        annotated = self._folder / data.declared.reader.output_name(f"annotated{data.declared.reader.suffixes[0]}")
-        if not annotated.exists():
-            share = self_training.MOST_WORDS / self._plan.raw.words
-            self_training.annotate(teacher.path, self._folder / _TEXT, share, data, annotated)
+            self._train(self._values["task"], keys | self._without_test(), teacher.path)
+            teacher.remove_checkpoints()
 
         note("\n== self-training")
-        own = treatments.finetuning(self._values, winner, str(teacher.path)) | {"head.recipe": self._plan.recipe}
-        own = treatments.with_related(own, self._plan.related, ())
-        if segmenters.KEY in self._defaults.of(task):
-            own[segmenters.KEY] = False  # it keeps the teacher's
-        if annotated.stat().st_size:
-            own |= self_training.keys(annotated, data)
-        results = self._train(
-            task, own | {"train.epochs": float(self._plan.lengths.self_training_epochs)}, self._run.path
-        )
+        student_keys, lengths = settings.preset_values("distill"), self._plan.lengths
+        own = treatments.finetuning(self._values, winner, str(teacher.path))
+        student_keys |= {key: value for key, value in own.items() if key in student_keys}
+        student_keys |= {"teacher": str(teacher.path), "train.epochs": float(lengths.self_training_epochs)}
+        student_keys |= {"data.raw": str(self._folder / _TEXT), "data.max_raw_words": lengths.self_training_words}
+        results = distill.train_student(student_keys, self._run.path, with_linear=True)
         teacher.remove_model()
 
         student = winner.but(self_trained=True)
@@ -207,7 +198,7 @@ class _Search:
             ),
         )
         options = [reading.treatment for reading in ordered]
-        if len(options) == 1 and not lengths.tuning_steps:
+        if not lengths.trial_epochs:
             return options[0]
         reference = plan.readings[0].treatment
         best = self._round(adapt_page.SCRIPT, options, reference) if len(options) > 1 else options[0]

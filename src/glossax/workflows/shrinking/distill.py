@@ -9,10 +9,11 @@ from typing import Any, cast
 from ml_collections import ConfigDict
 
 from glossax.configs import PRESETS
+from glossax.configs.keys.words import FROZEN
 from glossax.messages import UserError, each_warning_once
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER
-from glossax.tasks import calibration
+from glossax.tasks import calibration, growing
 from glossax.tasks.classify.classifier import Classification
 from glossax.tasks.features import static
 from glossax.tasks.features.inventories import LETTERS, WORDS
@@ -52,7 +53,10 @@ _FEWEST_EPOCHS = 3
 
 @each_warning_once()
 def distill(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
-    given = read_config(config)
+    return train_student(read_config(config), workdir)
+
+
+def train_student(given: Values, workdir: str | os.PathLike[str], with_linear: bool = False) -> Results:
     with access.opened(workdir) as folder:
         if record := folder.read_record():
             values, chosen = _as_begun(given, record, str(folder))
@@ -72,7 +76,7 @@ def distill(config: ConfigDict, workdir: str | os.PathLike[str]) -> Results:
         assert teacher
         if record is None:
             checked.choose(chosen)
-        return _train(checked, teacher, datasets.load(declared, paths, settings), paths)
+        return _train(checked, teacher, datasets.load(declared, paths, settings), paths, with_linear)
 
 
 def read_config(config: ConfigDict) -> Values:
@@ -107,7 +111,9 @@ def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
         raise UserError(f"the task {task.name} has no key {foreign[0]}")
     if isinstance(task, Classification) and (given["model"] == NO_ENCODER or (task.is_linear and not given["model"])):
         raise UserError("a student that classifies needs an encoder; name one as model")
-    if isinstance(task, WordTask):
+    if _is_own_student(given, task):
+        usual |= {key: task.options[key.removeprefix("head.")] for key in (recipes.KEY, *recipes.NETWORK)}
+    elif isinstance(task, WordTask):
         usual |= _WORD_STUDENT if given["model"] in (None, NO_ENCODER) else {"head.members": 1}
         if given["data.vectors"] and usual["head.features"]:
             usual["head.features"] += f"+{static.NAME}"
@@ -123,6 +129,15 @@ def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
     return usual | {key: value for key, value in given.items() if value is not None} | {"task": task.name}, chosen
 
 
+def _is_own_student(values: Values, task: Task[Any]) -> bool:
+    """Whether the teacher itself trains on. Under dropout, it then learns to agree with what it says without."""
+    has_same_network = isinstance(task, WordTask) and task.options.get("recipe") == FROZEN
+    has_same_network = has_same_network and all(
+        values[key] in (None, task.options[key.removeprefix("head.")]) for key in (recipes.KEY, *recipes.NETWORK)
+    )
+    return has_same_network and values["model"] == values["teacher"] and values["grow_head"] is not False
+
+
 def _as_begun(given: Values, record: dict[str, Any], folder: str) -> tuple[Values, Values]:
     stored = resuming.stored_values(record)
     if stored["preset"] != given["preset"]:
@@ -132,10 +147,16 @@ def _as_begun(given: Values, record: dict[str, Any], folder: str) -> tuple[Value
     return {key: given.get(key) for key in keys} | chosen | {"task": stored["task"]}, chosen
 
 
-def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, paths: dict[str, list[Path]]) -> Results:
+def gold_repeats(gold_words: int, raw_words: int) -> int:
+    return min(max(round(_GOLD_SHARE * raw_words / gold_words), 1), _MOST_REPEATS)
+
+
+def _train(
+    checked: CheckedRun, teacher: Teacher, gold: Dataset, paths: dict[str, list[Path]], with_linear: bool
+) -> Results:
     raw = teaching.read_raw(teacher, paths["data.raw"], gold, checked.settings.values["data.max_raw_words"])
     gold_words, raw_words = (teaching.count_words(teacher.task, own) for own in (gold.train, raw))
-    repeats = min(max(round(_GOLD_SHARE * raw_words / gold_words), 1), _MOST_REPEATS)
+    repeats = gold_repeats(gold_words, raw_words)
     if checked.record is None and isinstance(teacher.task, WordTask):
         checked.choose(_recipe(checked.settings.values, gold, raw, repeats * gold_words + raw_words))
     (declared,) = datasets.declare(checked.settings)
@@ -145,22 +166,28 @@ def _train(checked: CheckedRun, teacher: Teacher, gold: Dataset, paths: dict[str
     gold = dataclasses.replace(gold, declared=declared)
 
     run = Run(checked, TokenizerText(map(teacher.task.text, [*gold.train, *raw])))
+    trains_on = _is_own_student(run.settings.values, teacher.task)
     if run.is_resuming:
         stored = run.source_heads()[declared.head]
         task = declared.reader.but(labels=stored.labels, tables=stored.tables)
     else:
         task = _student(declared.reader, teacher.task, gold, raw, run, finetune.given_tables(run.settings, paths))
+        if trains_on:
+            labels = growing.joined_labels(teacher.task.labels, task.labels, task.label_key)
+            task = task.but(labels=labels, tables=teacher.task.tables | task.tables)
         run.segmenter = teacher.source.segmenter()
     finetune.review([gold], {declared.head: task})
-    scores = teaching.scores(teacher, raw)
 
     task = task.but(temperature=run.settings.values["temperature"])
     task = task.precompute(lambda: run.runner(run.source_model()), [*gold.train, *joined(gold.dev), *raw])
-    taught = task.encode_taught(raw, scores, run.tokenizer, run.settings.row_length)
+    if trains_on and isinstance(task, WordTask):  # the two have one encoder, which need not read the text again
+        teacher = teacher._replace(task=teacher.task.but(vectors=task.vectors))
+    taught = task.encode_taught(raw, teaching.scores(teacher, raw), run.tokenizer, run.settings.row_length)
     of_gold = finetune.feeds_of(gold, task, run)
     tasks = {declared.head: task.with_segments(cast(list[Arrays], of_gold[0].data))}
     feeds = [*(feed._replace(weight=repeats / len(of_gold)) for feed in of_gold), Feed(declared.head, taught)]
-    return finetune.train_and_score(run, [gold], tasks, Heads(tasks), feeds)
+    heads = Heads(tasks, grown_from={declared.head: teacher.head} if trains_on else {}, trains_on=trains_on)
+    return finetune.train_and_score(run, [gold], tasks, heads, feeds, with_linear)
 
 
 def _recipe(values: Values, gold: Dataset, raw: list[Any], words: int) -> Values:

@@ -3,9 +3,9 @@
 import heapq
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from glossax.workflows.model_sources import Source
 from glossax.workflows.training.datasets import Dataset, joined
 
 _LONGEST_SENTENCE = 200  # words; a longer one is a list or a table, and costs quadratic time to parse
+_LETTERS_A_WORD = 12  # more than a language has on average, with its spaces
+
+T = TypeVar("T")
 
 
 class Teacher(NamedTuple):
@@ -35,36 +38,42 @@ def count_words(task: Task[Any], examples: Iterable[Any]) -> int:
 
 
 def read_raw(teacher: Teacher, paths: Sequence[Path], gold: Dataset, most_words: int) -> list[Any]:
-    """Returns a sample of the distinct examples in the files, without any that the gold data has.
-
-    Those with the lowest hashes are kept, so memory does not grow with the files.
-    """
+    """Returns a sample of the distinct examples in the files, without any that the gold data has."""
     task, left_out = teacher.task, Counter[str]()
     scored = [*joined(gold.dev), *joined(gold.test)]
     held_out = HeldOut(text for example in scored for text in task.spellings(example))
     known = {copies.fingerprint(task.text(example)) for example in gold.train}
-    heap: list[tuple[int, Any]] = []
-    words = 0
-    for example in _examples(teacher, paths, held_out, left_out):
-        if (fingerprint := copies.fingerprint(task.text(example))) in known:
-            continue
-        known.add(fingerprint)
-        heapq.heappush(heap, (-fingerprint, example))
-        words += count_words(task, [example])
-        while words > most_words:
-            dropped, example = heapq.heappop(heap)
-            known.remove(-dropped)
-            words -= count_words(task, [example])
+    found = _examples(teacher, paths, held_out, left_out, most_words)
+    new = (example for example in found if copies.fingerprint(task.text(example)) not in known)
+    examples = _sample(new, task.text, lambda text: len(text.split()), most_words)
     if left_out:
         counts = " and ".join(plural(count, what) for what, count in left_out.items())
         note(f"data.raw: leaving out {counts} with text of the dev or test data")
-    if not heap:
+    if not examples:
         raise UserError("data.raw has no text for the teacher to score, besides what is in the gold data")
-    note(f"data.raw: taking {plural(len(heap), 'example')} with {plural(words, 'word')}")
-    return [example for _, example in sorted(heap, key=lambda entry: entry[0])]
+    note(f"data.raw: taking {plural(len(examples), 'example')} with {plural(count_words(task, examples), 'word')}")
+    return examples
 
 
-def _examples(teacher: Teacher, paths: Sequence[Path], held_out: HeldOut, left_out: Counter[str]) -> Iterator[Any]:
+def _sample(items: Iterable[T], text_of: Callable[[T], str], size_of: Callable[[str], int], most: int) -> list[T]:
+    """Returns the distinct items with the lowest hashes, up to a size of `most`. Memory does not grow with `items`."""
+    heap: list[tuple[int, T]] = []
+    size, taken = 0, set()
+    for item in items:
+        if (fingerprint := copies.fingerprint(text_of(item))) not in taken:
+            taken.add(fingerprint)
+            heapq.heappush(heap, (-fingerprint, item))
+            size += size_of(text_of(item))
+        while size - size_of(text_of(heap[0][1])) >= most:
+            dropped, item = heapq.heappop(heap)
+            taken.remove(-dropped)
+            size -= size_of(text_of(item))
+    return [item for _, item in sorted(heap, key=lambda entry: entry[0])]
+
+
+def _examples(
+    teacher: Teacher, paths: Sequence[Path], held_out: HeldOut, left_out: Counter[str], most_words: int
+) -> Iterator[Any]:
     task = teacher.task.but(columns=())
 
     def is_safe(text: str, unit: str) -> bool:
@@ -78,13 +87,15 @@ def _examples(teacher: Teacher, paths: Sequence[Path], held_out: HeldOut, left_o
         return
     splitter = task.splitting_rules(Request(raw=True, splitter=splitters.find(teacher.source, task.tables)))
     assert splitter
-    for path in paths:
-        # Whole paragraphs are compared, since the splitter may cut a held-out sentence in two.
-        safe = (one for one in plain.read_paragraphs(path, splitter.lines) if is_safe(one.text, "paragraph"))
-        for chunk in predict.chunks(safe, lambda paragraph: len(paragraph.text), None):
-            for paragraph, split in zip(chunk, splitter.sentences([one.text for one in chunk]), strict=True):
-                short = (tokens for tokens in split if len(tokens) <= _LONGEST_SENTENCE)
-                yield from map(task.from_sentence, paragraph.sentences(short, str(path)))
+    # Whole paragraphs are compared, since the splitter may cut a held-out sentence in two.
+    paragraphs = ((one, path) for path in paths for one in plain.read_paragraphs(path, splitter.lines))
+    safe = (pair for pair in paragraphs if is_safe(pair[0].text, "paragraph"))
+    # Splitting is slow, so it gets no more of a large corpus than is needed.
+    sampled = _sample(safe, lambda pair: pair[0].text, len, _LETTERS_A_WORD * most_words)
+    for chunk in predict.chunks(sampled, lambda pair: len(pair[0].text), None):
+        for (paragraph, path), split in zip(chunk, splitter.sentences([one.text for one, _ in chunk]), strict=True):
+            short = (tokens for tokens in split if len(tokens) <= _LONGEST_SENTENCE)
+            yield from map(task.from_sentence, paragraph.sentences(short, str(path)))
 
 
 def weight_files(teacher: Teacher) -> list[Path]:

@@ -9,6 +9,7 @@ from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN, UNFROZEN
 from glossax.devices import hardware
 from glossax.messages import UserError, note, plural
 from glossax.models import huggingface
+from glossax.models.backbone import Backbone
 from glossax.models.model import NO_ENCODER, SIZES, HeadInfo
 from glossax.tasks.features import given_tags, layers, static
 from glossax.tasks.features.joined import feature_names
@@ -90,7 +91,7 @@ class Facts(NamedTuple):
         if model not in (*SIZES, NO_ENCODER):
             source = changes.find_source(values)
             config = huggingface.load_config(source.folder)
-            word_bytes = 2 * len(layers.groups(config.layers)) * config.width if config.layers else 0
+            word_bytes = _word_bytes(config) if config.layers else 0
             if values["grow_head"]:
                 earlier = next((head for head in source.heads.values() if head.task == task.name), None)
 
@@ -105,6 +106,15 @@ class Facts(NamedTuple):
             earlier=earlier,
             is_known=earlier is not None and task.is_known_to(earlier, sets[0].train),
         )
+
+
+def most_frozen_words(encoder: Backbone) -> int:
+    """How many words a run can hold the vectors of."""
+    return int(_MOST_VECTOR_BYTES / _word_bytes(encoder))
+
+
+def _word_bytes(encoder: Backbone) -> int:
+    return 2 * len(layers.groups(encoder.layers)) * encoder.width
 
 
 def needs_no_encoder(values: Values) -> bool:
