@@ -14,6 +14,7 @@ BY_RECIPE = (
     "data.max_length",
     "train.head_dropout",
     "train.head_learning_rate",
+    "train.weight_decay",
 )
 
 WORDS = (

@@ -17,6 +17,7 @@ _PLAIN: Values = {
     "auto.batch_size": 4,
     "train.head_dropout": 0.2,
     "train.head_learning_rate": 1.5e-3,
+    "train.weight_decay": 0.01,
 }
 
 # Release 0.1.0 stored no defaults. These are the ones that have changed since, for all presets of a command and then

@@ -1,6 +1,5 @@
 """Chooses the recipe of a word task, and the keys that follow from it, by the config, the data and the device."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ VALUES: dict[str, Values] = {
         "auto.batch_size": 4,
         "train.head_dropout": 0.2,
         "train.head_learning_rate": 1.5e-3,
+        "train.weight_decay": 0.01,
     },
     FROZEN: {
         "auto.epochs": 100.0,
@@ -34,7 +34,8 @@ VALUES: dict[str, Values] = {
         "data.max_length": 64,
         "auto.batch_size": 8,
         "train.head_dropout": 0.36,
-        "train.head_learning_rate": 3e-3,
+        "train.head_learning_rate": 8e-3,
+        "train.weight_decay": 0.3,
         "train.learning_rate": 0.0,
     },
     UNFROZEN: {
@@ -44,6 +45,7 @@ VALUES: dict[str, Values] = {
         "auto.batch_size": 4,
         "train.head_dropout": 0.33,
         "train.head_learning_rate": 2e-3,
+        "train.weight_decay": 0.01,
     },
 }
 
@@ -56,13 +58,18 @@ NETWORK: Values = {
 }
 
 # The words that all members of an ensemble read in training, by the precision that a CPU computes in.
-_CPU_WORDS = {"float32": 2_500_000, "bfloat16": 5_000_000}
+_CPU_WORDS = {"float32": 3_700_000, "bfloat16": 7_400_000}
 _ACCELERATOR_WORDS = 100_000_000
 _MOST_MEMBERS = 5
 _FEWEST_EPOCHS = 20
+_MEMBER_EPOCHS = 60  # a further member gains more than epochs beyond these
 
-# A model that trains on gets this share of the usual epochs, and at least so many.
+# With more words in an epoch, the weight decay is lower, so that the weights last as many epochs.
+_WORDS_AT_FULL_DECAY = 25_000
+
+# A model that trains on gets this share of the usual epochs, and at least so many. It is to keep what it knows.
 _SHARE_TO_TRAIN_ON, _FEWEST_TO_TRAIN_ON = 0.3, 10
+_TO_TRAIN_ON: Values = {"train.head_learning_rate": 3e-3, "train.weight_decay": 0.01}
 
 # A run holds the frozen encoder's vectors twice, beside the model, and has to fit in 8 GB.
 _MOST_VECTOR_BYTES = 1.5e9
@@ -140,9 +147,9 @@ def choose(values: Values, facts: Facts, fewest_epochs: int = _FEWEST_EPOCHS) ->
         names = feature_names(values["head.features"] or usual)
         _check_features(values, recipe, names, facts)
         if recipe == FROZEN:
-            chosen |= _ensemble(values["head.width"] or chosen["head.width"], facts, fewest_epochs) | _earlier_network(
-                facts
-            )
+            chosen |= _ensemble(values, chosen, facts, fewest_epochs)
+            decay = chosen["train.weight_decay"] * min(_WORDS_AT_FULL_DECAY / facts.words, 1)
+            chosen |= _TO_TRAIN_ON if facts.is_known else {"train.weight_decay": float(f"{decay:.2g}")}
         if facts.is_known and _earlier_network(facts):
             chosen["auto.epochs"] = float(max(round(_SHARE_TO_TRAIN_ON * chosen["auto.epochs"]), _FEWEST_TO_TRAIN_ON))
         chosen["head.features"] = usual
@@ -219,9 +226,12 @@ def _earlier_network(facts: Facts) -> Values:
     return {key: options[key.removeprefix("head.")] for key in NETWORK}
 
 
-def _ensemble(width: int, facts: Facts, fewest_epochs: int) -> Values:
-    """Spends the device's budget on the usual epochs first, and what is left on more members."""
+def _ensemble(values: Values, chosen: Values, facts: Facts, fewest_epochs: int) -> Values:
+    """Divides the device's budget between members and epochs."""
+    width = values["head.width"] or chosen["head.width"]
     budget = _ACCELERATOR_WORDS if hardware.is_accelerator() else _CPU_WORDS[hardware.training_dtype(width)]
-    epochs = min(VALUES[FROZEN]["auto.epochs"], max(math.floor(budget / facts.words), fewest_epochs))
-    members = min(max(round(budget / (epochs * facts.words)), 1), _MOST_MEMBERS)
-    return {"auto.epochs": float(epochs), "head.members": members if facts.has_decoder else 1}
+    passes = budget // facts.words
+    members = min(max(passes // _MEMBER_EPOCHS, 1), _MOST_MEMBERS) if facts.has_decoder else 1
+    members = _earlier_network(facts).get("head.members", members)
+    epochs = min(max(passes // (values["head.members"] or members), fewest_epochs), chosen["auto.epochs"])
+    return {"auto.epochs": float(epochs), "head.members": members}
