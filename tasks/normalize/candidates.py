@@ -1,5 +1,6 @@
 """Proposes candidate normal forms for a word, each with features for a ranker (after Jin 2015, and MoNoise)."""
 
+import bisect
 import difflib
 import functools
 import itertools
@@ -15,10 +16,11 @@ from glossax.tasks.normalize.normalization import Seen
 from glossax.text.subwords.tokenizer import Tokenizer
 
 COUNT = 8  # candidates for each word, of which the first is the word itself
-FEATURES = 32
+FEATURES, FURTHER_FEATURES = 32, 3
 
 _LONGEST_WORD = 40  # a longer word gets no candidates from its spelling
 _COMMON_WORDS = 15_000  # similar spellings are searched for among this many of the vocabulary's words
+_COMPLETIONS, _WHOLE_WORDS = 2, 5000  # none of the commonest words is taken for the start of another
 _RUN = re.compile(r"(.)\1+")  # a repeated letter
 # The ways in which a candidate can be found.
 _WAYS = ("seen", "rule", "shortened", "near", "split", "skeleton")
@@ -42,6 +44,14 @@ class Vocabulary:
             if surface.startswith(" ") and len(surface) > 2 and surface[1:].isalpha():
                 self.ranks.setdefault(surface[1:], len(self.ranks))
         self.neighbours = _Neighbours(list(self.ranks)[:_COMMON_WORDS])
+        self._in_order = sorted(list(self.ranks)[:_COMMON_WORDS])
+
+    def completions(self, word: str) -> list[str]:
+        """Returns the commonest words that begin with this one."""
+        if len(word) < 3 or self.ranks.get(word, math.inf) < _WHOLE_WORDS:
+            return []
+        start, end = (bisect.bisect_right(self._in_order, word + after) for after in ("", "\U0010ffff"))
+        return sorted(self._in_order[start:end], key=self.ranks.__getitem__)[:_COMPLETIONS]
 
     def commonness(self, word: str) -> float:
         """Returns a score from 0 to 1 that falls with the log of the word's rank. An unlisted word scores 0."""
@@ -79,9 +89,17 @@ class _Neighbours:
 
 class Proposer:
     def __init__(
-        self, seen: Seen, vocabulary: Vocabulary, alike: Callable[[str], Iterable[str]] = lambda word: ()
+        self,
+        seen: Seen,
+        vocabulary: Vocabulary,
+        alike: Callable[[str], Iterable[str]] = lambda word: (),
+        looks_further: bool = True,
     ) -> None:
-        """`alike` gives the words that are used like a word."""
+        """`alike` gives the words that are used like a word.
+
+        One that `looks_further` also proposes completions and the normal forms of similar noisy words.
+        """
+        self._looks_further = looks_further
         self._seen, self._vocabulary, self._alike = seen, vocabulary, alike
         self._as_normal = Counter[str]()  # how often each form was a normal form
         self._as_correction = Counter[str]()  # how often it was the normal form of a different word
@@ -96,6 +114,7 @@ class Proposer:
                     for old, new in _rules(source, target):
                         self._rules[old][new] += 1
         self._neighbours = _Neighbours([word for word in self._as_normal if word and word[0].isalpha()])
+        self._noisy = _Neighbours([word for word in seen if self.usual_form(word) != word])
         self._words_with_part = Counter(
             old for source in seen for old in {part for _, part in _parts(source) if part in self._rules}
         )
@@ -110,6 +129,7 @@ class Proposer:
         seen = self._seen.get(word) or {}
         ways: dict[str, set[str]] = defaultdict(set)
         rules: dict[str, tuple[float, int]] = {}
+        borrowed, completions = Counter[str](), []
         for form in [word, *seen, *self._seen.get(word.lower(), ()), *self._seen.get(_RUN.sub(r"\1", word), ())]:
             ways[form].add("seen")
         if len(word) <= _LONGEST_WORD and any(map(str.isalpha, word)):
@@ -118,7 +138,10 @@ class Proposer:
                     ways[form].add(way)
             for form in (_RUN.sub(r"\1\1", word), *self._splits(word)):
                 ways[form].add("split" if " " in form else "shortened")
-            for form in filter(self._is_known, self._alike(word)):
+            if self._looks_further:
+                borrowed.update(self.usual_form(other) for other, _ in self._noisy.of(word) if other != word)
+                completions = self._vocabulary.completions(word)
+            for form in filter(self._is_known, [*self._alike(word), *borrowed, *completions]):
                 ways[form].add("alike")
             for form, strength in self._rewritings(word):
                 ways[form].add("rule")
@@ -134,6 +157,10 @@ class Proposer:
 
         forms = [word, *sorted(ways.keys() - {word}, key=lambda form: (-priority(form), form))[: COUNT - 1]]
         features = [self._features(word, form, ways[form], rules.get(form, (0, 0))) for form in forms]
+        if self._looks_further:
+            features[0] += [0] * FURTHER_FEATURES
+            for form, own in zip(forms[1:], features[1:], strict=True):
+                own += [math.log1p(borrowed[form]), form in completions, form.startswith(word)]
         return Candidates(forms, np.array(features, np.float32))
 
     def _features(self, word: str, form: str, ways: set[str], rule: tuple[float, int]) -> list[float]:

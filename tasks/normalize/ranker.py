@@ -30,10 +30,10 @@ with epy.lazy_imports():
     from glossax.tasks.normalize import ranker_network
 
 _PIECES = 3  # a candidate is represented by the mean embedding of its first pieces, up to this many
-_FEATURES = candidates.FEATURES + 5
-_BIGRAM_FEATURES = 4
+_WORD_FEATURES, _BIGRAM_FEATURES = 5, 4
 
-# The table of `bigrams.count`. A model from release 0.1.0 has none, and always takes the likeliest candidate.
+# The table of `bigrams.count`. A model from release 0.1.0 has none. It also has fewer ways to find
+# candidates, and always takes the likeliest.
 _BIGRAMS = "bigrams"
 
 # F1 gains from any change whose probability is above half of the F1 that can be reached (Lipton et al. 2014).
@@ -79,7 +79,7 @@ class Ranker(Normalization):
         earlier = self._seen_before(examples)
         for fold in range(min(_FOLDS, len(examples))):
             others = count_replacements(post for index, post in enumerate(examples) if index % _FOLDS != fold)
-            proposer = Proposer(growing.added_counts(earlier, others), _vocabulary(tokenizer), self._alike)
+            proposer = self._proposer(growing.added_counts(earlier, others), tokenizer)
             posts = examples[fold::_FOLDS]
             pair_counts = Counter[str](self.tables.get(_BIGRAMS)) - _count_bigrams(posts)
             described = self._describe(posts, proposer, pair_counts, tokenizer)
@@ -99,7 +99,7 @@ class Ranker(Normalization):
     def predict(self, runner: Runner, examples: Sequence[Post], request: Request) -> list[Post]:
         model = runner.model
         if not self._proposers:
-            self._proposers["all"] = Proposer(self.seen, _vocabulary(model.tokenizer), self._alike)
+            self._proposers["all"] = self._proposer(self.seen, model.tokenizer)
         described = self._describe(examples, self._proposers["all"], self.tables.get(_BIGRAMS, {}), model.tokenizer)
         nodes = [
             arrays | {"states": node["states"][1:]}
@@ -118,6 +118,13 @@ class Ranker(Normalization):
             confidences = probabilities[np.arange(len(chosen)), chosen]
             predicted[index] = self.answered(examples[index], changes, confidences, request)
         return predicted
+
+    def _proposer(self, seen: Seen, tokenizer: Inputs) -> Proposer:
+        return Proposer(seen, _vocabulary(tokenizer), self._alike, looks_further=_BIGRAMS in self.tables)
+
+    @property
+    def _features_before_bigrams(self) -> int:
+        return candidates.FEATURES + _WORD_FEATURES + (candidates.FURTHER_FEATURES if _BIGRAMS in self.tables else 0)
 
     def _seen_before(self, examples: Sequence[Post]) -> Seen:
         """Returns the counts of normal forms that came from an earlier model, if this one is being trained further.
@@ -139,7 +146,7 @@ class Ranker(Normalization):
         forms = list({form for found in proposed.values() for form in found.forms})
         pieces = dict(zip(forms, tokenizer.encode_text([f" {form}" for form in forms]), strict=True))
 
-        described = []
+        described, first = [], self._features_before_bigrams
         for post in posts:
             arrays = self._blank(len(post.words))
             options = []
@@ -157,11 +164,11 @@ class Ranker(Normalization):
                     arrays["piece_shares"][index, number, : len(ids)] = 1 / len(ids)
                     sizes = (min(len(pieces[text].ids), 4) / 2 for text in (key, form))
                     casing = (word.istitle() and index > 0, word.isupper() and not is_in_capitals, index == 0)
-                    arrays["features"][index, number, :_FEATURES] = [*features, *sizes, *casing]
+                    arrays["features"][index, number, :first] = [*features, *sizes, *casing]
                 if _BIGRAMS in self.tables:
                     before, after = usual[index], usual[index + 2]
                     fits = np.array([bigrams.fit_between(pair_counts, before, form, after) for form in options[-1]])
-                    of_bigrams = slice(_FEATURES, _FEATURES + _BIGRAM_FEATURES)
+                    of_bigrams = slice(first, first + _BIGRAM_FEATURES)
                     arrays["features"][index, : len(fits), of_bigrams] = np.hstack([fits, fits - fits[0]]) / 2
                 if vectors := static.of(self.tables):
                     arrays["features"][index, : len(options[-1]), -usage.FEATURES :] = usage.features(
@@ -175,7 +182,7 @@ class Ranker(Normalization):
         return usage.alike(vectors, word) if vectors else ()
 
     def _blank(self, words: int) -> Arrays:
-        features = _FEATURES + (_BIGRAM_FEATURES if _BIGRAMS in self.tables else 0)
+        features = self._features_before_bigrams + (_BIGRAM_FEATURES if _BIGRAMS in self.tables else 0)
         features += usage.FEATURES if static.TABLE in self.tables else 0
         return {
             "features": np.zeros((words, candidates.COUNT, features), np.float32),

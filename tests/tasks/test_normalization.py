@@ -126,6 +126,18 @@ def test_a_normal_form_is_among_the_candidates(word, normal):
     assert normal in forms
 
 
+def test_a_new_spelling_borrows_the_normal_form_of_a_similar_one():
+    seen, vocabulary = {"gna": {"going to": 2}, "to": {"to": 1}}, Vocabulary(TOKENIZER)
+    found = [Proposer(seen, vocabulary, looks_further=does).candidates("gnaz").forms for does in (True, False)]
+    assert ["going to" in forms for forms in found] == [True, False]
+
+
+def test_a_clipped_word_is_completed():
+    vocabulary = Vocabulary(Tokenizer.from_pieces(["annual", "anniversary", "any"]))
+    assert vocabulary.completions("ann") == ["annual", "anniversary"]
+    assert "anniversary" in Proposer({}, vocabulary).candidates("anniv").forms
+
+
 def test_a_bigram_of_the_training_posts_fits_better_than_its_words_alone():
     counts = bigrams.count(["you are late", "your boat", "you are here", "ann@sea.org"])
     (_, seen), (_, unseen) = (bigrams.fit_between(counts, bigrams.EDGE, form, "boat") for form in ("your", "you are"))
