@@ -7,7 +7,7 @@ import pytest
 import glossax
 from glossax.cli import main
 from glossax.configs import common
-from glossax.studies.adapt import budget, diagnosis, estimate, planning, search, verdicts
+from glossax.studies.adapt import budget, diagnosis, planning, search, stages, verdicts
 from glossax.studies.adapt.treatments import Treatment
 from glossax.text import conllu
 from glossax.train import speed
@@ -150,7 +150,7 @@ def test_the_full_comparison_names_a_category(keys, cli, tmp_path, monkeypatch):
         return config
 
     monkeypatch.setattr(common, "recurrent", shorter)
-    monkeypatch.setattr(estimate, "_SCRATCH_PRETRAINING_EPOCHS", 1)
+    monkeypatch.setattr(stages, "_SCRATCH_PRETRAINING_EPOCHS", 1)
     monkeypatch.setattr(search, "SCRATCH_EPOCHS", 1)
     own = keys | {"compare": True, "transliteration": "none", "data.train": SAMPLE / "train.conllu"}
     cli(*command("adapt", "adapt", tmp_path, own | {"data.dev": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt"}))
@@ -226,8 +226,8 @@ def test_an_encoder_from_the_raw_text_can_win_and_is_pretrained_once(pretrained,
     shutil.copytree(pretrained / "model", next(iter(encoders.NAMES)))
     monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
     monkeypatch.setattr(verdicts, "choose", lambda entries, _: (len(entries) - 1, "it is the last"))
-    monkeypatch.setattr(estimate, "calls_for_own_encoder", lambda *_: True)
-    monkeypatch.setattr(estimate, "_MOST_OWN_ENCODER_STEPS", 2)
+    monkeypatch.setattr(stages, "calls_for_own_encoder", lambda *_: True)
+    monkeypatch.setattr(stages, "_MOST_OWN_ENCODER_STEPS", 2)
     keys = {"task": "pos", "data.train": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt", "train.epochs": 1}
     keys |= {"joint.other.train": SAMPLE / "train.conllu", "joint.other.max_examples": 5, "pretrain.train.steps": 2}
     keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "segmenter.train": False}

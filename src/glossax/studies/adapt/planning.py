@@ -18,7 +18,7 @@ from glossax.models.config import EncoderConfig
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
-from glossax.studies.adapt import budget, diagnosis, treatments
+from glossax.studies.adapt import budget, diagnosis, stages, treatments
 from glossax.studies.adapt.budget import Lengths
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.estimate import Estimate
@@ -190,7 +190,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train)
     try:
-        lengths, seconds, tried = estimate.fit(configs, related)
+        lengths, seconds, tried = stages.fit(estimate, configs, related)
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -262,37 +262,35 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         most = max(max(round(epochs * one.steps_per_epoch), 1) for one in plan.readings)
         return f"{epochs:.3g} epochs (up to {most:,} steps)"
 
-    stages, tried = [], [name for name in plan.related if name not in plan.untried]
+    parts, tried = [], [name for name in plan.related if name not in plan.untried]
     if not lengths.trial_epochs:
-        stages.append("skip the trials: in this time, they would be too short to tell what is best in the end")
+        parts.append("skip the trials: in this time, they would be too short to tell what is best in the end")
     elif len(plan.readings) > 1:
-        stages.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
+        parts.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
     elif lengths.tuning_steps or lengths.own_encoder_steps or tried:
-        stages.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
+        parts.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
-        stages.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
+        parts.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
     if lengths.tuning_steps:
-        stages.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
+        parts.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
     if lengths.own_encoder_steps:
-        stages.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
+        parts.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
     if tried:
-        stages.append(f"try the best with the data of {', '.join(tried)}, and keep what helps")
+        parts.append(f"try the best with the data of {', '.join(tried)}, and keep what helps")
     if plan.untried:
-        stages.append(f"leave out the data of {', '.join(plan.untried)}, which there is no time to try")
+        parts.append(f"leave out the data of {', '.join(plan.untried)}, which there is no time to try")
     if values["compare"]:
-        stages.append(
-            "train the baseline, a model from scratch, and the plain, tuned and transliterated models in full"
-        )
+        parts.append("train the baseline, a model from scratch, and the plain, tuned and transliterated models in full")
     on_all = ", on all of data.train" if plan.dev_keys and not values["compare"] else ""
     length = "as `finetune` would" if lengths.final_is_usual else f"for {steps(lengths.final_epochs)}"
-    stages.append(f"train the winner {length}{on_all}")
+    parts.append(f"train the winner {length}{on_all}")
     if lengths.self_training_epochs:
-        stages.append(
+        parts.append(
             f"let it score up to {lengths.self_training_words:,} words of the raw text, "
             f"and train on for {lengths.self_training_epochs:.3g} epochs with those scores"
         )
     yield f"plan, estimated at {budget.describe(plan.seconds)} of at most {budget.describe(3600 * values['hours'])}:"
-    yield from (f"  {number}. {stage}" for number, stage in enumerate(stages, start=1))
+    yield from (f"  {number}. {part}" for number, part in enumerate(parts, start=1))
 
 
 def _write_text(paths: Sequence[Path], sets: Sequence[Dataset], target: Path) -> Raw:

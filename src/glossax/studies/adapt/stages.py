@@ -1,0 +1,154 @@
+"""Which stages `adapt` has time for, and how long each trains."""
+
+import contextlib
+import dataclasses
+import math
+import operator
+from collections.abc import Mapping, Sequence
+
+from glossax.messages import UserError
+from glossax.models.backbone import Backbone
+from glossax.studies.adapt import budget
+from glossax.studies.adapt.budget import Budget, Lengths, Stage
+from glossax.studies.adapt.diagnosis import WORTH_NEW_PIECES, calls_for_own_encoder
+from glossax.studies.adapt.estimate import Estimate, own_encoder_step_words, scratch_settings
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.shrinking import teaching
+from glossax.workflows.training import recipes
+from glossax.workflows.training.datasets import joined
+
+_TUNING_EPOCHS, _SCRATCH_PRETRAINING_EPOCHS = 10, 100
+
+# Under the frozen recipe: the fewest epochs that are worth their time, and the most.
+_FROZEN_TRIAL_EPOCHS = 15, 25
+_OWN_ENCODER_EPOCHS = 3, 10
+_SELF_TRAINING_EPOCHS = 2, 20
+_MOST_OWN_ENCODER_STEPS = 5_000
+# Judging MLM-tuning takes two more passes of the encoder over the data, which fewer steps are not worth.
+_FROZEN_STEPS_TO_TUNE = 500
+# Beside the features `letters` and `words`, new pieces for a text that the encoder can read need long tuning to pay.
+_FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
+
+_LEAST_RAW_SHARE = 0.5  # of the annotated words, for self-training
+
+
+def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[str]) -> tuple[Lengths, float, int]:
+    """The lengths of runs that fit the budget, the estimated seconds, and how many related sets get a trial.
+
+    `configs` has each model's config, and `related` the names of those sets, nearest first.
+    """
+    words = _self_training_words(work, configs)
+    time = work.budget(configs, words)
+    most, fixed = _wanted(work)
+    if work.is_frozen:
+        lengths, count = _by_priority(work, time, dataclasses.replace(most, self_training_words=words), fixed, related)
+    else:
+        lengths, count = _all_shortened(time, most, fixed, len(related))
+    return lengths, time._replace(related=count).seconds(lengths), count
+
+
+def _wanted(work: Estimate) -> tuple[Lengths, list[str]]:
+    """The lengths to use if time allows, and the names of those that the user has fixed."""
+    values, per_epoch = work.values, work.steps_per_epoch
+    given = values["train.epochs"] or (values["train.steps"] or 0) / per_epoch
+    run = work.finetuning.values
+    usual = run["train.epochs"] or max(run["auto.epochs"], math.ceil(run["auto.min_steps"] / per_epoch))
+    # A small data set needs more epochs than the preset has.
+    final = given or max(usual, min(2500 // per_epoch, 20))
+    if work.is_frozen:
+        trial = min(max(_FROZEN_TRIAL_EPOCHS[1], 200 / per_epoch), final)
+    else:
+        trial = min(max(2, 150 / per_epoch), 400 / per_epoch, final)
+    most = Lengths(trial_epochs=trial, final_epochs=final)
+    fixed = ["final_epochs"] if given else []
+    if not work.raw_words:
+        return most, fixed
+
+    if values["compare"]:
+        scratch = scratch_settings()
+        steps = math.ceil(_SCRATCH_PRETRAINING_EPOCHS * work.raw_steps(scratch))
+        most = dataclasses.replace(most, scratch_steps=min(scratch.train.steps or steps, steps))
+    steps, epochs = values["pretrain.train.steps"], values["pretrain.train.epochs"]
+    if steps or epochs:
+        fixed.append("tuning_steps")
+    steps = steps or math.ceil((epochs or _TUNING_EPOCHS) * work.raw_steps(work.tuning))
+    short = steps if values["vocab.add"] is None else 0
+    return dataclasses.replace(most, tuning_steps=steps, short_tuning_steps=short), fixed
+
+
+def _self_training_words(work: Estimate, configs: Mapping[str, Backbone]) -> int:
+    """As much of the raw text as `distill` takes, if its vectors fit in memory with each encoder."""
+    if not (work.is_frozen and work.may_self_train):
+        return 0
+    own, dev = work.words(work.sets[0]), teaching.count_words(work.task, joined(work.sets[0].dev))
+    room = min(map(recipes.most_frozen_words, configs.values())) - own - dev
+    words = min(work.raw_words - own, Defaults().of("distill")["data.max_raw_words"], room)
+    return words if words >= own * _LEAST_RAW_SHARE else 0
+
+
+def _all_shortened(time: Budget, most: Lengths, fixed: Sequence[str], related: int) -> tuple[Lengths, int]:
+    """Further related sets get no trial where that would halve the trials' length."""
+    with_one = time._replace(related=min(related, 1)).shortened(most, fixed)
+    for count in range(related, 1, -1):
+        with contextlib.suppress(UserError):
+            lengths = time._replace(related=count).shortened(most, fixed)
+            if lengths.trial_epochs > with_one.trial_epochs / 2:
+                return lengths, count
+    return with_one, min(related, 1)
+
+
+def _by_priority(
+    work: Estimate, time: Budget, most: Lengths, fixed: Sequence[str], related: Sequence[str]
+) -> tuple[Lengths, int]:
+    """The winner trains as `finetune` would. The time that is left goes first to what gains most for its cost."""
+    is_tuning_given = "tuning_steps" in fixed
+    needed = dataclasses.replace(most, short_tuning_steps=0, final_is_usual="final_epochs" not in fixed)
+    if not is_tuning_given:
+        needed = dataclasses.replace(needed, trial_epochs=0, tuning_steps=0)
+    if not time.covers(needed):
+        with contextlib.suppress(UserError):
+            lengths = time.shortened(needed, [*fixed, "final_epochs"])
+            return dataclasses.replace(lengths, final_is_usual=needed.final_is_usual), 0
+        return time.shortened(needed, fixed), 0
+
+    def plan(count: int) -> Lengths:
+        return time._replace(related=count).with_stages(needed, _optional(work, most, related[count:]))
+
+    def granted(lengths: Lengths) -> tuple[bool, ...]:
+        return tuple(map(bool, (lengths.trial_epochs, lengths.own_encoder_steps, lengths.self_training_epochs)))
+
+    count, lengths = 0, plan(0)
+    while lengths.trial_epochs and count < len(related):
+        longer = plan(count + 1)
+        if granted(longer) != granted(lengths) or not time._replace(related=count + 1).covers(longer):
+            break
+        count, lengths = count + 1, longer
+
+    time = time._replace(related=count)
+    if most.tuning_steps and not is_tuning_given:
+        tuning = Stage("tuning_steps", min(_FROZEN_STEPS_TO_TUNE, most.tuning_steps), most.tuning_steps)
+        lengths = time.with_stages(lengths, [tuning])
+    lacks_pieces = any(one.unknown_rate >= WORTH_NEW_PIECES for one in work.readings)
+    if most.short_tuning_steps and lengths.tuning_steps >= (
+        _FROZEN_STEPS_TO_TUNE if lacks_pieces else _FROZEN_STEPS_TO_TRY_VOCABULARY
+    ):
+        steps = budget.short_tuning(lengths.tuning_steps)
+        lengths = time.with_stages(lengths, [Stage("short_tuning_steps", steps, steps)])
+    return lengths, count
+
+
+def _optional(work: Estimate, most: Lengths, untried: Sequence[str]) -> list[Stage]:
+    """The trials, an encoder of its own and self-training. An epoch counts the `untried` sets, which go unread."""
+    words = {data.declared.name: data.declared.weight * work.words(data) for data in work.sets}
+    trial = most.trial_epochs * (1 - sum(words[name] for name in untried) / sum(words.values()))
+    stages = [Stage("trial_epochs", trial * operator.truediv(*_FROZEN_TRIAL_EPOCHS), trial)]
+    if not work.values["model"] and calls_for_own_encoder(work.readings, work.raw_words):
+        epoch = work.raw_words / own_encoder_step_words()
+        steps = min(_OWN_ENCODER_EPOCHS[1] * epoch, _MOST_OWN_ENCODER_STEPS)
+        stages.append(Stage("own_encoder_steps", steps * operator.truediv(*_OWN_ENCODER_EPOCHS), steps))
+    if most.self_training_words:
+        # It reads at most as many words as the winner's own run.
+        epochs = most.final_epochs * sum(words.values()) / work.self_training_epoch(most.self_training_words)
+        fewest, longest = _SELF_TRAINING_EPOCHS
+        stages.append(Stage("self_training_epochs", fewest, min(max(epochs, fewest), longest)))
+    return stages
