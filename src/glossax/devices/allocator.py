@@ -13,6 +13,9 @@ _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _WATCH_SECONDS = 0.05
 
+# A peak creeps up for hundreds of steps. Each release has the next step fault all its scratch memory in again.
+_NEW_PEAK_KILOBYTES = 32_000
+
 
 def keep_freed_memory() -> None:
     """Stops glibc from returning each step's buffers to the kernel, which would zero them again for the next step.
@@ -54,10 +57,10 @@ def watching() -> Iterator[None]:
     is_over = threading.Event()
 
     def watch() -> None:
-        peak = 0
+        at_release = 0
         while not is_over.wait(_WATCH_SECONDS):
-            earlier, peak = peak, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            if peak > earlier:
+            if (peak := resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) > at_release + _NEW_PEAK_KILOBYTES:
+                at_release = peak
                 release()
 
     threading.Thread(target=watch, daemon=True).start()
