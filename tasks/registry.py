@@ -13,6 +13,7 @@ import glossax.tasks
 from glossax import plugins
 from glossax.messages import UserError
 from glossax.tasks.task import Task
+from glossax.text.formats.tables.columns import named_columns
 
 
 def _built_in() -> dict[str, Task[Any]]:
@@ -43,7 +44,7 @@ def find_task(name: str, columns: str | None = None) -> Task[Any]:
         return task
     if not task.has_columns:
         raise UserError(f"the files of {name} have no columns to name")
-    return task.but(columns=[column.strip() for column in columns.split(",")])
+    return task.but(columns=named_columns(columns))
 
 
 def _from_another_package(name: str) -> Task[Any] | None:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from glossax import messages
 from glossax.documents.document import Document, Sentence, Span, Word
 from glossax.messages import UserError
+from glossax.workflows.flags import from_keywords
 
 if TYPE_CHECKING:
     import numpy as np
@@ -156,7 +157,7 @@ def predict(model: Source, input: Data, output: Source | None = None, **flags: A
     from glossax.workflows.inference import annotating, predict
 
     with as_source(input, "input") as source:
-        options = predict.Options.of(flags)
+        options = from_keywords(predict.Options, flags)
         if output is not None:
             predict.predict(os.fspath(model), source, os.fspath(output), options)
             return []
@@ -171,7 +172,7 @@ def select(
     from glossax.workflows.inference import annotating, predict, select
 
     with _sources(input=input, exclude=exclude) as data:
-        options = predict.Options.of(flags)
+        options = from_keywords(predict.Options, flags)
         task, chosen = select.select(
             os.fspath(model), data["input"], count, _path(output), options, data.get("exclude"), prints=False
         )
@@ -187,7 +188,7 @@ def generate(model: Source, input: Data, output: Source | None = None, **flags: 
 
     with _sources(input=input) as data:
         return generate.generate(
-            os.fspath(model), data["input"], _path(output), generate.Options(**flags), prints=False
+            os.fspath(model), data["input"], _path(output), from_keywords(generate.Options, flags), prints=False
         )
 
 
@@ -196,7 +197,9 @@ def evaluate(model: Source, input: Data, **flags: Any) -> dict[str, dict[str, fl
     from glossax.workflows.inference import evaluate, predict
 
     with _sources(input=input) as data:
-        return _by_name(evaluate.evaluate(os.fspath(model), data["input"], predict.Options.of(flags)), input, "input")
+        return _by_name(
+            evaluate.evaluate(os.fspath(model), data["input"], from_keywords(predict.Options, flags)), input, "input"
+        )
 
 
 def score(task: str, gold: Data, system: Data, *, columns: str | None = None) -> dict[str, float]:
@@ -291,7 +294,7 @@ def vectors(
     words = (neighbours,) if isinstance(neighbours, str) else tuple(neighbours)
     questions = vectors.Questions(neighbours=words, similarity=_path(similarity), analogies=_path(analogies))
     with _sources(input=input) as data:
-        return vectors.vectors(data["input"], _path(output), learning.Learner(**flags), questions)
+        return vectors.vectors(data["input"], _path(output), from_keywords(learning.Learner, flags), questions)
 
 
 def map_vectors(
@@ -314,7 +317,7 @@ def align(source: Data, target: Data, **flags: Any) -> list[list[tuple[int, int]
     from glossax.workflows.translations import align, aligners
 
     with _sources(source=source, target=target) as data:
-        found = align.align(data["source"], data["target"], None, aligners.Aligner.of(flags), prints=False)
+        found = align.align(data["source"], data["target"], None, from_keywords(aligners.Aligner, flags), prints=False)
     return list(map(sorted, found))
 
 
@@ -334,7 +337,9 @@ def project(
 
     options = project.Options(links=_path(links), task=task, columns=columns, segmenter=_path(segmenter))
     with _sources(source=source, target=target) as data:
-        project.project(data["source"], data["target"], os.fspath(output), aligners.Aligner.of(flags), options)
+        project.project(
+            data["source"], data["target"], os.fspath(output), from_keywords(aligners.Aligner, flags), options
+        )
 
 
 # Analysis and data

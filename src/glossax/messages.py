@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
@@ -77,6 +78,20 @@ def silenced(below: int = logging.ERROR) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def hiding(path: str) -> Iterator[None]:
+    """Hides the messages that name a temporary file or folder, which would mean nothing to the user."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return path not in record.getMessage()
+
+    LOGGER.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(is_shown)
+
+
+@contextlib.contextmanager
 def each_warning_once() -> Iterator[None]:
     """Drops repeats of a warning, for work that reads the same data several times."""
     token = _warned.set(set())
@@ -88,6 +103,11 @@ def each_warning_once() -> Iterator[None]:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def duration(seconds: float) -> str:
+    minutes = math.ceil(seconds / 60)
+    return f"{minutes / 60:,.1f} hours" if minutes >= 120 else plural(minutes, "minute")
 
 
 def format_scores(scores: Mapping[str, float]) -> str:

@@ -15,21 +15,41 @@ _SENTENCES = "a CoNLL-U file, or text with one sentence on each line and spaces 
 _COLUMNS = "the text and label columns, by name or number: A,B"
 
 
+# The commands, by what a user wants to do.
+_GROUPS = {
+    "try it": ("demo",),
+    "prepare data": ("inspect", "clean", "transliterate", "align", "project", "vectors", "map", "tokenize"),
+    "train a model": ("finetune", "adapt", "pretrain", "tpu", "report"),
+    "use a model": ("predict", "select", "evaluate", "score", "embed", "generate"),
+    "ship a model": ("distill", "export", "serve"),
+    "see why it works": ("study", "similarity", "bias"),
+}
+
+
 def parser() -> Parser:
     top = Parser(
-        prog="glossax", description="Pretrain, adapt and fine-tune text encoders for any language.", allow_abbrev=False
+        prog="glossax",
+        description="Pretrain, adapt and fine-tune text encoders for any language.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     top.add_argument("--version", action="version", version=f"glossax {installation.version()}")
-    group = top.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
+    described = "one of those below; `glossax COMMAND --help` lists its flags"
+    group = top.add_subparsers(metavar="COMMAND", dest="command", required=True, help=described)
     for add in (_training, _prediction, _corpora, _vectors, _translations, _serve, _analysis, _tpu):
         add(group)
+    top.epilog = "\n\n".join(
+        "\n".join([f"{title}:", *(f"  {name:<15}{group.choices[name].description}" for name in names)])
+        for title, names in _GROUPS.items()
+    )
     return top
 
 
 def _command(
     group: Any, name: str, run: Callable[[argparse.Namespace], None], summary: str, /, **required: str
 ) -> Parser:
-    sub: Parser = group.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    listed = {"help": summary} if group.dest == "action" else {}  # the commands are listed by `_GROUPS`
+    sub: Parser = group.add_parser(name, description=summary, allow_abbrev=False, **listed)
     sub.set_defaults(run=run)
     for flag, description in required.items():
         sub.add_argument(f"--{flag}", required=True, type=_not_empty, help=description)
@@ -63,13 +83,14 @@ def _training(group: Any) -> None:
             type=_not_empty,
             help="the folder to write to; run the same command again to resume",
         )
+        _switches(sub, json="print the results as JSON")
         sub.epilog = (
             "Set any key with --config.KEY=VALUE. The usual ones: model, seed, data.train, data.dev, data.test, "
             f"data.max_length, train.batch_size, train.steps or train.epochs, train.learning_rate. {more_keys}"
         )
         return sub
 
-    sub = _command(group, "demo", commands.demo, "train a small tagger and parser from scratch, offline, in minutes")
+    sub = _command(group, "demo", commands.demo, "train a small tagger and parser, offline, in minutes")
     _options(sub, workdir="keep the runs in this folder")
 
     for sub in (
@@ -80,14 +101,14 @@ def _training(group: Any) -> None:
         machines = "cpu, t4, a100, h100, 8xh100 or a TPU slice such as v6e-16"
         _options(sub, device=f"with --dry_run, print the memory and hours that the run needs on {machines}")
 
-    summary = "find and train the best model for a new language: script, vocabulary and MLM-tuning"
+    summary = "find the best model for a language, with raw text and related data"
     more_keys = "adapt also has the keys task, data.raw, hours and compare, and model may list several models."
     _switches(training("adapt", commands.adapt, summary, more_keys), dry_run="print the plan, and train nothing")
 
-    summary = "train a small, fast student of a fine-tuned model, on its data and on raw text"
+    summary = "train a small, fast student of a fine-tuned model"
     training("distill", commands.distill, summary, "distill also has the keys teacher, data.raw and temperature.")
 
-    summary = "compare many runs or models: grids, benchmarks, transfer, tickets, probes and typology"
+    summary = "compare runs or models: transfer, probes, benchmarks and more"
     sub = training("study", commands.study, summary, "A study also has task, seeds, vary.KEY=A,B and tune.KEY=A,B.")
     _switches(sub, dry_run="check the config, and list the runs and their cost")
     sub.add_argument(
@@ -101,14 +122,14 @@ def _training(group: Any) -> None:
     sub.add_argument("--workers", type=int, help="the tasks of Slurm's array, each of which runs a shard (default: 8)")
     _options(sub, sbatch="Slurm's options, such as partition=gpu,gpus=1,time=8:00:00")
 
-    summary = "tokenise a large corpus into the cache, ahead of pretraining and on any machine"
+    summary = "tokenise a large corpus ahead of pretraining, on any machine"
     sub = _command(
         group, "tokenize", commands.tokenize, summary, config="the preset or config file that pretraining will use"
     )
     sub.epilog = "Give it the --config.KEY=VALUE flags of `glossax pretrain`. --config.data.cache says where to write."
 
     workdir = "the folder of a run or a study, finished or not"
-    _command(group, "report", commands.report, "write report.html again", workdir=workdir)
+    _command(group, "report", commands.report, "write a run's report.html again, finished or not", workdir=workdir)
 
 
 def _prediction(group: Any) -> None:
@@ -139,7 +160,7 @@ def _prediction(group: Any) -> None:
     _options(sub, task=task, columns=_COLUMNS, adapter=adapter, vectors=vectors)
     _precision(sub)
 
-    summary = "continue each text with a decoder, or answer it with an encoder-decoder"
+    summary = "continue or answer each text with a model that writes"
     sub = _command(group, "generate", commands.generate, summary, model=_MODEL, input="a text on each line, or a table")
     _options(
         sub, output="a JSON Lines file (default: standard output)", columns="the column of text, by name or number"
@@ -154,7 +175,7 @@ def _prediction(group: Any) -> None:
         sub.add_argument(f"--{flag}", type=kind, help=description)
     _precision(sub)
 
-    summary = "choose and annotate the sentences that are most worth correcting"
+    summary = "choose and annotate the sentences most worth correcting"
     sub = _command(group, "select", commands.select, summary, model=_MODEL, input=read)
     sub.add_argument("--count", type=int, required=True, help="how many to choose")
     _options(
@@ -195,7 +216,7 @@ def _prediction(group: Any) -> None:
     )
     _precision(sub)
 
-    summary = "write a model in Hugging Face format or as ONNX, with a model card"
+    summary = "write a model for Hugging Face or as ONNX, with a model card"
     sub = _command(group, "export", commands.export, summary, model=_MODEL, output="the folder to write")
     _options(sub, adapter=adapter, segmenter="store the segmenter of this other model in the export")
     _options(
@@ -231,6 +252,7 @@ def _corpora(group: Any) -> None:
     sub.add_argument("--executor", choices=("local", "ray", "slurm"), default="local", help=described)
     sub.add_argument("--workers", type=int, help="how many tasks run at once (default: as many as can)")
     _options(sub, sbatch="Slurm's options, such as partition=cpu,time=2:00:00")
+    _switches(sub, json="print what was kept and dropped as JSON")
 
 
 def _vectors(group: Any) -> None:
@@ -255,12 +277,13 @@ def _vectors(group: Any) -> None:
         similarity="score on a file with two words and their similarity in each row",
         analogies="score on a file with four words in each row, such as: man woman king queen",
     )
+    _switches(sub, json="print JSON")
 
     sub = _command(
         group,
         "map",
         commands.map_vectors,
-        "put two languages' word vectors in one space, and draft a dictionary",
+        "map word vectors between languages, and draft a dictionary",
         source="a file of word vectors",
         target="those of another language",
         output="the folder for source.vec, target.vec and dictionary.tsv",
@@ -268,6 +291,7 @@ def _vectors(group: Any) -> None:
     _options(sub, dictionary="a word and its translation in each row (default: the words that are spelled alike)")
     methods = ("auto", "procrustes", "self_learning", "least_squares")
     sub.add_argument("--method", choices=methods, default="auto", help="auto takes the best on held-out words")
+    _switches(sub, json="print the method and its scores as JSON")
 
 
 def _translations(group: Any) -> None:
@@ -305,7 +329,7 @@ def _translations(group: Any) -> None:
 
 
 def _serve(group: Any) -> None:
-    summary = "serve models over HTTP: a page, a JSON API and UDPipe's protocol"
+    summary = "serve models: a page, a JSON API and UDPipe's protocol"
     sub = _command(group, "serve", commands.serve, summary)
     described = f"{_MODEL}; NAME=MODEL names it. Give several with commas, or by repeating the flag"
     sub.add_argument("--model", required=True, action="append", type=_not_empty, help=described)
@@ -371,7 +395,7 @@ def _analysis(group: Any) -> None:
 
 
 def _tpu(group: Any) -> None:
-    summary = "train on a Cloud TPU slice, resume after preemptions, and delete the slice at the end"
+    summary = "train on a Cloud TPU slice, and resume after preemptions"
     tpu = _command(group, "tpu", commands.tpu, summary)
     actions = tpu.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
 

@@ -1,14 +1,16 @@
 """Each command calls a workflow and prints its result. Imports are inside the functions, so that --help is fast."""
 
 import argparse
-import dataclasses
 import json
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import glossax
+from glossax.cli import endings
 from glossax.messages import UserError, format_scores
+from glossax.workflows.flags import from_arguments
 
 
 def demo(args: argparse.Namespace) -> None:
@@ -33,13 +35,13 @@ def train(args: argparse.Namespace) -> None:
         print(json.dumps(checked_settings(config, args.command).values, indent=2))
     else:
         run = glossax.pretrain if args.command == "pretrain" else glossax.finetune
-        _print_scores(run(config, args.workdir))
+        _finish_run(args, run(config, args.workdir))
 
 
 def distill(args: argparse.Namespace) -> None:
     from glossax.cli.config_flags import parse_config
 
-    _print_scores(glossax.distill(parse_config(args.config, args.overrides), args.workdir))
+    _finish_run(args, glossax.distill(parse_config(args.config, args.overrides), args.workdir))
 
 
 def tokenize(args: argparse.Namespace) -> None:
@@ -53,19 +55,21 @@ def predict(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.predict import predict
 
     predict(args.model, args.input, args.output, _options(args))
+    endings.say(args, "predictions", args.output)
 
 
 def generate(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.generate import Options, generate
 
-    given = {one.name: value for one in dataclasses.fields(Options) if (value := getattr(args, one.name)) is not None}
-    generate(args.model, args.input, args.output, Options(**given))
+    generate(args.model, args.input, args.output, from_arguments(Options, args))
+    endings.say(args, "texts", args.output)
 
 
 def select(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.select import select
 
     select(args.model, args.input, args.count, args.output, _options(args), args.exclude)
+    endings.say(args, "to correct", args.output)
 
 
 def evaluate(args: argparse.Namespace) -> None:
@@ -94,52 +98,59 @@ def embed(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.embed import embed
 
     embed(args.model, args.input, args.output, args.layers, args.pooling, args.unit, args.precision)
+    endings.say(args, "vectors", args.output)
 
 
 def export(args: argparse.Namespace) -> None:
     from glossax.workflows.inference.export import Options, export
 
-    export(
-        args.model, args.output, Options(**{one.name: getattr(args, one.name) for one in dataclasses.fields(Options)})
-    )
+    export(args.model, args.output, from_arguments(Options, args))
+    endings.say(args, "difference" if args.format == "difference" else "model", args.output)
 
 
 def clean(args: argparse.Namespace) -> None:
     from glossax.workflows.cleaning.clean import Executor, Filters, clean
 
-    filters = Filters(min_length=args.min_length, best=args.best, identifier=args.identifier, columns=args.columns)
     executor = Executor(name=args.executor, workers=args.workers, sbatch=args.sbatch)
-    clean(args.input, args.sample, args.output, filters, executor)
+    if results := clean(args.input, args.sample, args.output, from_arguments(Filters, args), executor):
+        if args.json:
+            print(json.dumps(results))
+        endings.say(args, "corpus", args.output)
 
 
 def vectors(args: argparse.Namespace) -> None:
     from glossax.workflows.embeddings.learning import Learner
     from glossax.workflows.embeddings.vectors import Questions, describe, vectors
 
-    given = {one.name: value for one in dataclasses.fields(Learner) if (value := getattr(args, one.name)) is not None}
     words = tuple(filter(None, map(str.strip, (args.neighbours or "").split(","))))
     questions = Questions(neighbours=words, similarity=args.similarity, analogies=args.analogies)
-    for line in describe(vectors(args.input, args.output, Learner(**given), questions)):
+    results = vectors(args.input, args.output, from_arguments(Learner, args), questions)
+    for line in [json.dumps(results)] if args.json else describe(results):
         print(line)
+    endings.say(args, "vectors", args.output)
 
 
 def map_vectors(args: argparse.Namespace) -> None:
     from glossax.workflows.embeddings.mapping import map_vectors
 
-    map_vectors(args.source, args.target, args.output, args.dictionary, args.method)
+    results = map_vectors(args.source, args.target, args.output, args.dictionary, args.method)
+    if args.json:
+        print(json.dumps(results))
+    endings.say(args, "vectors and a draft dictionary", args.output)
 
 
 def align(args: argparse.Namespace) -> None:
     from glossax.workflows.translations.align import align
 
     align(args.source, args.target, args.output, _aligner(args), args.gold, args.lexicon)
+    endings.say(args, "links", args.output)
 
 
 def project(args: argparse.Namespace) -> None:
     from glossax.workflows.translations.project import Options, project
 
-    options = Options(links=args.links, task=args.task, columns=args.columns, segmenter=args.segmenter)
-    project(args.source, args.target, args.output, _aligner(args), options)
+    project(args.source, args.target, args.output, _aligner(args), from_arguments(Options, args))
+    endings.say(args, "projected annotation", args.output)
 
 
 def serve(args: argparse.Namespace) -> None:
@@ -162,7 +173,7 @@ def adapt(args: argparse.Namespace) -> None:
     if args.dry_run:
         print(search.describe_plan(config, args.workdir))
     else:
-        _print_scores(search.adapt(config, args.workdir))
+        _finish_run(args, search.adapt(config, args.workdir))
 
 
 def study(args: argparse.Namespace) -> None:
@@ -174,7 +185,7 @@ def study(args: argparse.Namespace) -> None:
     if args.executor == "local":
         if args.sbatch or args.workers is not None:
             raise UserError("--sbatch and --workers are for --executor=slurm")
-        running.run_command(config, args.workdir, args.shard, args.dry_run)
+        running.run_command(config, args.workdir, args.shard, args.dry_run, args.json)
         return
     if args.shard != (0, 1) or (workers := 8 if args.workers is None else args.workers) < 1:
         raise UserError("--executor=slurm takes no --shard, and needs --workers of 1 or more")
@@ -212,6 +223,7 @@ def transliterate(args: argparse.Namespace) -> None:
     from glossax.workflows.data.transliterate import transliterate
 
     transliterate(args.scheme, args.input, args.output, args.task, args.columns)
+    endings.say(args, "transliterated", args.output)
 
 
 def report(args: argparse.Namespace) -> None:
@@ -241,7 +253,7 @@ def tpu(args: argparse.Namespace) -> None:
 def _options(args: argparse.Namespace) -> Any:
     from glossax.workflows.inference.predict import Options
 
-    return Options.of({one.name: getattr(args, one.name) for one in dataclasses.fields(Options) if one.name in args})
+    return from_arguments(Options, args)
 
 
 def _aligner(args: argparse.Namespace) -> Any:
@@ -249,7 +261,16 @@ def _aligner(args: argparse.Namespace) -> Any:
     from glossax.workflows.translations.aligners import Aligner
 
     discovery.allocate_on_demand()
-    return Aligner(model=args.model, method=args.method, layer=args.layer, join=args.join)
+    return from_arguments(Aligner, args)
+
+
+def _finish_run(args: argparse.Namespace, results: Mapping[str, Any]) -> None:
+    if args.json:
+        print(json.dumps(results))
+    else:
+        _print_scores(results)
+    sys.stdout.flush()
+    endings.say_of_run(args)
 
 
 def _print_scores(by_name: Mapping[str, Any]) -> None:

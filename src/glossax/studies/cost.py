@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from glossax.devices import catalogue
+from glossax.messages import duration
 from glossax.models.backbone import Backbone
 from glossax.models.config import EncoderConfig
 from glossax.tasks.registry import find_task
@@ -42,8 +43,8 @@ def of_reading(config: Backbone, text_bytes: float) -> float:
 def describe(flops: float) -> str:
     chip = catalogue.find("a100").chip
     assert chip
-    here = planning.duration(flops / (_SHARE_OF_PRODUCT_RATE * _product_rate()))
-    there = planning.duration(flops / (planning.UTILISATION * chip.teraflops * 1e12))
+    here = duration(flops / (_SHARE_OF_PRODUCT_RATE * _product_rate()))
+    there = duration(flops / (planning.UTILISATION * chip.teraflops * 1e12))
     return (
         f"cost: about {flops / 1e12:,.1f} TFLOP, or {here} on this machine's CPU and {there} on an A100, "
         "besides starting and scoring"

@@ -1,6 +1,7 @@
 """`glossax study`: advances a study of any kind, and then writes its report."""
 
 import contextlib
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ def study(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]
     return report(advance(config, workdir, (0, 1), dry_run=False))[1]
 
 
-def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_run: bool) -> None:
+def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_run: bool, as_json: bool) -> None:
     """Runs `glossax study`, and prints the result tables.
 
     `shard` is (I, N) from `--shard`: this process runs every Nth fine-tuning cell, starting with number I.
@@ -33,7 +34,9 @@ def run_command(config: ConfigDict, workdir: str, shard: tuple[int, int], dry_ru
     if dry_run:
         return
     drawn, results = report(folder)
-    for block in drawn.blocks:
+    if as_json:
+        print(json.dumps(results))
+    for block in () if as_json else drawn.blocks:
         if isinstance(block, Finding):
             print(block.text, end="\n\n")
         elif isinstance(block, Table) and not block.is_detail:

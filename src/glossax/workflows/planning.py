@@ -21,7 +21,7 @@ from glossax.configs.keys.runs import XLMR
 from glossax.configs.keys.words import PLAIN
 from glossax.devices import catalogue, hardware, sharding
 from glossax.devices.catalogue import Machine
-from glossax.messages import UserError, note, plural
+from glossax.messages import UserError, duration, note, plural
 from glossax.models.arrays import Batch, Params
 from glossax.models.backbone import Backbone, word_table
 from glossax.models.config import RECOMPUTED, EncoderConfig
@@ -219,7 +219,3 @@ def _remedies(settings: Settings, machine: Machine) -> str:
     if values["mesh.fsdp"] * values["mesh.tensor"] < machine.devices:
         remedies.append(f"mesh.fsdp={machine.devices // values['mesh.tensor']}")
     return f"Try {'; or '.join([*remedies, 'a smaller model or data.max_length'])}"
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else plural(math.ceil(seconds / 60), "minute")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from glossax.report.blocks import Block, Cell, Chart, Heading, Note, Number, Series, Table
+from glossax.report.blocks import Block, Cell, Chart, Finding, Heading, Note, Number, Series, Table
 from glossax.report.pages import outcomes
 from glossax.report.pages.outcomes import Row, difference, draws, score, titled
 from glossax.storage import files
@@ -20,6 +20,7 @@ def grid(rows: Sequence[Row]) -> Iterator[Block]:
     for label, same_data in outcomes.grouped(
         rows, [k for row in rows for k in row.where if k not in ("task", "source")]
     ).items():
+        yield from _best(same_data, label)
         yield Heading(titled("Scores", label))
         yield _comparison(same_data, label)
         for axis in outcomes.varying([row.where for row in same_data]):
@@ -54,6 +55,13 @@ def probes(rows: Sequence[Row]) -> Iterator[Block]:
             gains = (draws(control, "upos"), draws(real, "upos", baseline=True))
             differences = [difference(draws(real, "upos"), other) for other in gains]
             table.append([layer, score(real, "upos"), score(control, "upos"), *differences])
+        if real_rows := [row for row in group if not row.where["head.control"]]:
+            layer, accuracy, _, selectivity, _ = table[layers.index(outcomes.choose(real_rows).where["head.layer"])]
+            beyond = f", which is {selectivity} against its control" if selectivity else ""
+            yield Finding(
+                f"{_start(label)} probe that is best on dev data reads hidden state {layer}. "
+                f"Its {split} UPOS is {accuracy}{beyond}."
+            )
         columns = ["hidden state", "probe", "control", "selectivity", "above the majority tag"]
         caption = f"UPOS on {split}. Selectivity is the probe less its control. {INTERVALS}"
         tables.append(Table(titled("Probes", label), columns, table, caption))
@@ -65,6 +73,30 @@ def probes(rows: Sequence[Row]) -> Iterator[Block]:
     yield from tables
 
 
+def _start(label: str) -> str:
+    return f"For {label}, the" if label else "The"
+
+
+def _best(rows: Sequence[Row], label: str) -> Iterator[Finding]:
+    """Names the best row by dev data alone, and compares it with the second best."""
+    rows, split = [row for row in rows if row.findings("dev")], _split(rows)
+    if len(rows) < 2:
+        return
+    best = outcomes.choose(rows)
+    second = outcomes.choose([row for row in rows if row is not best])
+    axes, own, other = outcomes.varying([row.where for row in rows]), best.findings(split), second.findings(split)
+    names = [titled(*(outcomes.named(key, row.where.get(key)) for key in axes)) for row in (best, second)]
+    metric = own[0]["metric"]
+    text = f"{_start(label)} best on dev data is {names[0]}. Its {split} {metric} is {score(own, metric)}"
+    if _is_paired(own, other) and (gain := difference(draws(own, metric), draws(other, metric))):
+        text += f", which is {gain} against {names[1]}"
+    yield Finding(f"{text}.")
+
+
+def _is_paired(first: Sequence[dict[str, Any]], second: Sequence[dict[str, Any]]) -> bool:
+    return bool(first and second and first[0]["text_checksum"] == second[0]["text_checksum"])
+
+
 def _comparison(rows: Sequence[Row], label: str) -> Table:
     axes = outcomes.varying([row.where for row in rows]) or ["model"]
     tuned, split = list(rows[0].tuned), _split(rows)
@@ -74,7 +106,7 @@ def _comparison(rows: Sequence[Row], label: str) -> Table:
     table: list[list[Cell]] = []
     for row in rows:
         own, first = row.findings(split), rows[0].findings(split)
-        is_paired = own and first and row is not rows[0] and own[0]["text_checksum"] == first[0]["text_checksum"]
+        is_paired = row is not rows[0] and _is_paired(own, first)
         table.append(
             [
                 *(outcomes.shown(row.where.get(key)) for key in axes),

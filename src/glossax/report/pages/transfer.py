@@ -54,6 +54,7 @@ def transfer(rows: Sequence[Row], languages: Languages) -> Iterator[Block]:
         for column, row in compared.items():
             yield Heading(titled(f"From {column}", label))
             yield from _gaps(row, languages, titled(f"from {column}", label))
+            yield from _range(row, languages, titled(f"From {column}", label))
 
 
 def random_init(rows: Sequence[Row], languages: Languages) -> Iterator[Block]:
@@ -69,7 +70,8 @@ def random_init(rows: Sequence[Row], languages: Languages) -> Iterator[Block]:
                 yield _costliest(by_kind, found[0], label)
             yield from (by_kind, by_target)
         yield from _similarity_changes([reference, *others], languages, label)
-    yield from transfer([row for row in rows if row.where["random_init"] is None], languages)
+    usual = transfer([row for row in rows if row.where["random_init"] is None], languages)
+    yield from (block for block in usual if not isinstance(block, Finding))
 
 
 def _matrix(compared: Mapping[str, Row], targets: Sequence[str], metric: str, label: str) -> Table:
@@ -143,6 +145,18 @@ def _gaps(row: Row, languages: Languages, label: str) -> Iterator[Block]:
         yield from _correlations(row, gaps, metric, label)
     elif gaps:
         yield Note("A correlation with CKA needs three or more target languages that have parallel text.")
+
+
+def _range(row: Row, languages: Languages, label: str) -> Iterator[Finding]:
+    others = {t: row.measured("scores", t) for t in row.targets if relation(row, t, languages) == LANGUAGE}
+    if not others:
+        return
+    metric = next(iter(others.values()))[0]["metric"]
+    scores = sorted((own.value, target) for target, found in others.items() if (own := score(found, metric)))
+    span = " to ".join(f"{value:.2f} on {target}" for value, target in dict.fromkeys(scores[:1] + scores[-1:]))
+    own = score(_own_findings(row), metric)
+    within = f"{own.main} within the language, and " if own else ""
+    yield Finding(f"{label}, {metric} is {within}{'from ' if len(scores) > 1 else ''}{span}.")
 
 
 def _correlations(row: Row, gaps: Mapping[str, float], metric: str, label: str) -> Iterator[Block]:

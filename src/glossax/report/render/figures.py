@@ -27,6 +27,7 @@ _COLOURS = (
     "#777777",
 )
 _MARKERS = "osD^v"
+_LABEL_PLACES = [(x, y) for y in (0, 8, -8, 16, -16) for x in (5, -5)]  # in points, from what is named
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#ee8866", "#ffffff", "#6aaed6"]).with_extremes(bad="#ffffff")
 
 
@@ -66,9 +67,7 @@ def _chart(chart: Chart) -> Figure:
     axes = figure.add_subplot(xlabel=_short(chart.x_label), ylabel=_short(chart.y_label))
     axes.grid(color="#eeeeee")
     if chart.is_scatter:
-        for point in chart.series:
-            axes.plot(point.x, point.y, "o", color=_COLOURS[0])
-            axes.annotate(_short(point.name), (point.x[0], point.y[0]), (4, 4), textcoords="offset points", fontsize=8)
+        _scatter(axes, chart)
         return figure
 
     lines = []
@@ -88,6 +87,20 @@ def _chart(chart: Chart) -> Figure:
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(name)  # set afterwards, because `legend` omits names that start with `_`
     return figure
+
+
+def _scatter(axes: Axes, chart: Chart) -> None:
+    """Puts each point's name at the first of `_LABEL_PLACES` where it covers no point and no other name."""
+    taken = [axes.plot(point.x, point.y, "o", color=_COLOURS[0])[0] for point in chart.series]
+    axes.autoscale_view()
+    boxes = [mark.get_window_extent() for mark in taken]
+    for point in chart.series:
+        label = axes.annotate(_short(point.name), (point.x[0], point.y[0]), (0, 0), textcoords="offset points", size=8)
+        for x, y in (*_LABEL_PLACES, _LABEL_PLACES[0]):
+            label.set(position=(x, y), horizontalalignment="left" if x > 0 else "right", verticalalignment="center")
+            if not label.get_window_extent().count_overlaps(boxes):
+                break
+        boxes.append(label.get_window_extent())
 
 
 def _scale(axes: Axes, chart: Chart) -> None:

@@ -180,11 +180,6 @@ def _final_seconds(epochs: float, option: Option) -> float:
     return option.final.run(steps, evaluations=1 + min(epochs, steps / 10, option.most_evaluations))
 
 
-def describe(seconds: float) -> str:
-    minutes = math.ceil(seconds / 60)
-    return f"{minutes // 60} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min"
-
-
 def _scaled(most: Lengths, share: float, fixed: Sequence[str], fewest_epochs: float) -> Lengths:
     """Shorten the runs to `share` of their most. What gains more for its time shrinks only by the square root."""
 

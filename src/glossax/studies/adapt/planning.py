@@ -11,14 +11,14 @@ from glossax.analysis.relatedness import Profile
 from glossax.configs import baselines
 from glossax.configs.keys.runs import MBERT
 from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN
-from glossax.messages import UserError
+from glossax.messages import UserError, duration
 from glossax.models import huggingface
 from glossax.models.backbone import Backbone
 from glossax.models.config import EncoderConfig
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
-from glossax.studies.adapt import budget, diagnosis, stages, treatments
+from glossax.studies.adapt import diagnosis, stages, treatments
 from glossax.studies.adapt.budget import Lengths
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.estimate import Estimate
@@ -289,7 +289,7 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
             f"let it score up to {lengths.self_training_words:,} words of the raw text, "
             f"and train on for {lengths.self_training_epochs:.3g} epochs with those scores"
         )
-    yield f"plan, estimated at {budget.describe(plan.seconds)} of at most {budget.describe(3600 * values['hours'])}:"
+    yield f"plan, estimated at {duration(plan.seconds)} of at most {duration(3600 * values['hours'])}:"
     yield from (f"  {number}. {part}" for number, part in enumerate(parts, start=1))
 
 

@@ -14,6 +14,7 @@ from glossax.storage.buckets import Store
 from glossax.storage.files import File
 from glossax.text.formats import raw_text
 from glossax.text.formats.blemishes import Blemishes
+from glossax.text.formats.tables.columns import named_columns
 from glossax.text.sources import locate
 
 # Text larger than this is streamed from a bucket instead of downloaded, and `check_text` reads only its start.
@@ -76,7 +77,7 @@ def read_paragraphs(paths: Sequence[File], field: str | None = None) -> Iterator
 
     In a table a document is a row, whose text is in the column `field`. In plain text it ends at a blank line.
     """
-    return _paragraphs((raw_text.open_text(path, _columns(field)) for path in paths), Blemishes())
+    return _paragraphs((raw_text.open_text(path, named_columns(field)) for path in paths), Blemishes())
 
 
 def read_reporting(paths: Sequence[File], field: str | None = None) -> Iterator[Paragraph]:
@@ -84,7 +85,7 @@ def read_reporting(paths: Sequence[File], field: str | None = None) -> Iterator[
     readings, blemishes, count = Counter[str](), Blemishes(), 0
 
     def opened(path: File) -> raw_text.RawText:
-        text = raw_text.open_text(path, _columns(field))
+        text = raw_text.open_text(path, named_columns(field))
         readings[text.description] += 1
         return text
 
@@ -103,7 +104,7 @@ def check_text(paths: Sequence[File], field: str | None = None) -> None:
     if next(paragraphs, None) is None:
         raise no_text(paths)
     if is_large(paths):
-        note_once(f"{paths[0]}: read as {raw_text.open_text(paths[0], _columns(field)).description}")
+        note_once(f"{paths[0]}: read as {raw_text.open_text(paths[0], named_columns(field)).description}")
     else:
         for _ in paragraphs:
             pass
@@ -137,10 +138,6 @@ def sample_paragraphs(
         raise UserError(f"data.max_bytes is {max_bytes:,}, but the smallest part of the text has {min(sizes):,} bytes")
     parts = _parts(read_paragraphs(paths, field), max_bytes // 10)
     yield from (Paragraph(part, text) for part, _, text in parts if chosen[part % _MAX_SAMPLING_GROUPS])
-
-
-def _columns(field: str | None) -> list[str]:
-    return [name.strip() for name in field.split(",")] if field else []
 
 
 def _paragraphs(texts: Iterable[raw_text.RawText], blemishes: Blemishes) -> Iterator[Paragraph]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from glossax.storage import files
 from glossax.text.formats.tables import json_records
+from glossax.text.formats.tables.columns import named_columns
 from glossax.text.scrapes import reading
 from glossax.text.scrapes.records import Skipped
 from glossax.workflows.cleaning.job import Job
@@ -42,7 +43,7 @@ class _Extraction:
         self._highest = 2**32  # no paragraph with a higher hash will be drawn
 
     def read(self, path: Path, columns: str | None) -> Iterator[str]:
-        for record in reading.read(path, [name.strip() for name in columns.split(",")] if columns else ()):
+        for record in reading.read(path, named_columns(columns)):
             source = f"{path.name}:{record.place}" if record.place else path.name
             if isinstance(record, Skipped):
                 self.skipped[record.kind] += 1

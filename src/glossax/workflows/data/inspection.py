@@ -11,6 +11,7 @@ from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
 from glossax.text.corpus import documents, statistics
 from glossax.text.formats import catalogue
+from glossax.text.formats.tables.columns import named_columns
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
 
@@ -80,7 +81,7 @@ def describe(found: dict[str, Any]) -> Iterator[str]:
 
 def recognize(path: Path, columns: str | None = None) -> str:
     """Returns the name of the task whose format the file is in, or `text` if it is in no task's format."""
-    return catalogue.identify(path, [name.strip() for name in columns.split(",")] if columns else ()) or TEXT
+    return catalogue.identify(path, named_columns(columns)) or TEXT
 
 
 def texts(source: str) -> Iterator[str]:

@@ -10,6 +10,7 @@ from glossax.tasks import registry
 from glossax.text.formats import catalogue, raw_text
 from glossax.text.formats.layout import Use
 from glossax.text.formats.tables import opening
+from glossax.text.formats.tables.columns import named_columns
 from glossax.text.formats.tables.table import Row, Table
 from glossax.text.scripts import transliteration
 from glossax.text.scripts.transliteration import Transliteration
@@ -64,7 +65,7 @@ def _changes_anything(path: Path, kind: str, columns: str | None, script: Transl
 def _rows(path: Path, kind: str, columns: str | None, script: Transliteration) -> tuple[Table, Iterator[Row]] | None:
     """Returns the converted rows, unless the task converts its files in its own way."""
     if kind == inspection.TEXT:
-        text = raw_text.open_text(path, columns.split(",") if columns else ())
+        text = raw_text.open_text(path, named_columns(columns))
         return text.table, text.converted(script.convert)
     task = registry.find_task(kind, columns)
     return task.kind and catalogue.converted(task.kind, path, task.wanted(Use.INPUT), script.convert)

@@ -100,7 +100,7 @@ def _export_difference(name: str, output: str) -> Path:
     tensors = differences.between(run.model_at(0), source.load())
     with files.replacing(target) as draft:
         huggingface.write_tensors(tensors, draft)
-    note(f"wrote {target}, of {target.stat().st_size / 1e6:,.1f} MB; `glossax export --add` adds it to a model")
+    note(f"the difference has {target.stat().st_size / 1e6:,.1f} MB; `glossax export --add` adds it to a model")
     return target
 
 

@@ -15,6 +15,7 @@ from glossax.tasks.task import Request
 from glossax.tasks.writing import conditional, text2text
 from glossax.tasks.writing.text2text import TextToText
 from glossax.text.formats.tables import json_records
+from glossax.text.formats.tables.columns import named_columns
 from glossax.text.formats.texts.labelled import Labelled
 from glossax.text.sources import locate
 from glossax.text.subwords.tokenizer import subwords
@@ -54,7 +55,7 @@ def generate(model: str, input: str, output: str | None, options: Options, print
         if not conditional.writes(config):
             raise UserError(f"{model} is {config.noun}, and generate needs {conditional.WRITER}")
 
-    reader = TextToText(name=text2text.NAME, columns=options.columns.split(",") if options.columns else ())
+    reader = TextToText(name=text2text.NAME, columns=named_columns(options.columns))
     with locate.input_file(input) as path:
         target = None if output is None else outputs.output_file(output, input, path)
         count = sum(1 for _ in reader.read_input(path, Request()))

@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,13 +55,6 @@ class Options:
     complete: bool = False
     confidence: bool = False
     precision: str = "auto"
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> "Options":
-        names = [field.name for field in dataclasses.fields(cls)]
-        if unknown := flags.keys() - set(names):
-            raise UserError(f"{min(unknown)} is no flag; they are {', '.join(names)}")
-        return cls(**{name: os.fspath(own) if isinstance(own, os.PathLike) else own for name, own in flags.items()})
 
     @property
     def is_raw(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from glossax.analysis import similarity as analysis
-from glossax.messages import UserError
+from glossax.messages import UserError, note
 from glossax.models import huggingface
 from glossax.models.arrays import Batch
 from glossax.models.inference import Runner
@@ -52,7 +52,8 @@ def similarity(
             str(side.path): compare(vectors, sentence_vectors(runner, side.sentences), kernel) for side in sides
         }
     if folder:
-        page.write(similarity_page.build(results, source, kernel, len(origin.sentences)), folder)
+        drawn = similarity_page.build(results, source, kernel, len(origin.sentences))
+        note(f"report: {page.write(drawn, folder)}")
     return results
 
 

@@ -53,8 +53,6 @@ from glossax.workflows.training import automatic, changes, fast, history, resumi
 Results = dict[str, Any]
 SPLITS = ("train", "dev", "test")
 
-_BYTES_WORTH_DELETING = 50e6
-
 
 class Feed(NamedTuple):
     """One data set of a run, with the head that it trains."""
@@ -285,18 +283,10 @@ class Run:
         files.write_json(self.folder.results, results)
         self.folder.publish()
         hosts.wait()
-        self._tidy()
-        return results
-
-    def _tidy(self) -> None:
-        """Deletes what only resuming needs. A run with `train.keep_every` has asked for whole checkpoints."""
-        if self.folder.mirror or not self.folder.initial.exists():
-            return
-        if not self.settings.train.keep_every:
+        # Only resuming needs whole checkpoints, unless `train.keep_every` has asked for them.
+        if self.folder.initial.exists() and not (self.folder.mirror or self.settings.train.keep_every):
             self.folder.compact()
-        size = sum(path.stat().st_size for path in self.folder.checkpoints.rglob("*") if path.is_file())
-        if size >= _BYTES_WORTH_DELETING:
-            note(f"{self.folder.checkpoints} has {size / 1e6:,.0f} MB; delete it unless you want {self.folder}@STEP")
+        return results
 
     def _start(self, heads: Heads, steps_per_epoch: int, pieces: np.ndarray | None) -> None:
         model = self.source_model()

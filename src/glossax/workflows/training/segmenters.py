@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from glossax.messages import format_scores, note
+from glossax.messages import format_scores, hiding, note
 from glossax.models.model import Attached
 from glossax.storage import run_layout
 from glossax.tasks.registry import find_task
@@ -76,7 +76,7 @@ def _trained(
     if steps := values["segmenter.steps"]:
         keys["train.steps"] = steps
     # The files hold exactly the sentences that the run has kept. A resumed run knows them by their contents.
-    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch, hiding(scratch):
         for split, sentences in (("train", train), ("dev", dev)):
             if sentences:
                 keys[f"data.{split}"] = str(path := Path(scratch) / f"{split}.conllu")

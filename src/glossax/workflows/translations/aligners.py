@@ -1,9 +1,8 @@
 """Chooses between the neural and the statistical aligner, and runs it."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -34,14 +33,6 @@ class Aligner:
     method: str = AUTO
     layer: int | None = None
     join: str | None = None
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> "Aligner":
-        names = [field.name for field in dataclasses.fields(cls)]
-        if unknown := flags.keys() - set(names):
-            raise UserError(f"{min(unknown)} is no flag of an aligner; they are {', '.join(names)}")
-        given: dict[str, Any] = {name: str(own) if isinstance(own, Path) else own for name, own in flags.items()}
-        return cls(**given)
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

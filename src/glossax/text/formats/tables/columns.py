@@ -14,6 +14,11 @@ from glossax.text.formats.tables.table import Column, Row, Table
 _TITLE_ROWS = 10
 
 
+def named_columns(given: str | None) -> list[str]:
+    """Returns the names or numbers in a value of `--columns` or `data.columns`."""
+    return [name.strip() for name in given.split(",")] if given else []
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Columns:
     table: Table
