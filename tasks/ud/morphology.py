@@ -25,6 +25,9 @@ Lexicon = dict[str, Counts]  # by column
 # _UNSEEN_COUNT`.
 _UNSEEN_COUNT = 0.1
 
+# Added to the logit of a script that makes a lemma which the training data has, under the same UPOS.
+_KNOWN_LEMMA = 3.0
+
 
 def annotation(sentences: Sequence[Sentence], column: str) -> list[list[str | None]]:
     """Returns each sentence's values of a column, with None where a word is not annotated.
@@ -123,7 +126,9 @@ def public_scripts(labels: Sequence[str], counts: Counts) -> list[int]:
 
 
 class Decoder:
-    def __init__(self, column: str, labels: Sequence[str], counts: Counts) -> None:
+    def __init__(self, column: str, labels: Sequence[str], counts: Counts, favours_lemmas: bool = False) -> None:
+        """With `favours_lemmas`, a word is more likely to get a lemma that the lexicon has for any word."""
+        self._favours_lemmas = favours_lemmas
         self._column, self._labels, self._stored = column, labels, counts
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         for key, seen in counts.items():
@@ -145,12 +150,31 @@ class Decoder:
             for label, count in self._counts.get(_key(form, upos), {}).items():
                 if label in self._indices:
                     row[self._indices[label]] += math.log1p(count / _UNSEEN_COUNT)
-            if self._column == "lemma" and not (only_best and self._scripts.scripts[row.argmax()].fits(composed(form))):
-                row[~self._scripts.fitting(form)] = -np.inf
+            if self._column == "lemma" and not (only_best and self._stays_best(int(row.argmax()), form, upos)):
+                fits = self._scripts.fitting(form)
+                row[~fits] = -np.inf
+                for index in np.flatnonzero(fits).tolist() if self._favours_lemmas else ():
+                    row[index] += _KNOWN_LEMMA * self._is_known(index, form, upos)
         return scores
 
     def value(self, index: int, form: str) -> str:
         return self._scripts.apply(index, form) if self._column == "lemma" else self._labels[index]
+
+    def _stays_best(self, index: int, form: str, upos: str) -> bool:
+        fits = self._scripts.scripts[index].fits(composed(form))
+        return fits and (not self._favours_lemmas or self._is_known(index, form, upos))
+
+    def _is_known(self, index: int, form: str, upos: str) -> bool:
+        return _key(self._scripts.apply(index, form), upos) in self._lemmas
+
+    @functools.cached_property
+    def _lemmas(self) -> set[str]:
+        """The key of each lemma in the lexicon. Its words are in lower case, so the scripts must be too."""
+        keys = set[str]()
+        for key, seen in self._counts.items():
+            word, _, upos = key.partition("\t")
+            keys.update(_key(lemmas.parse(label.lower()).apply(word), upos) for label in seen)
+        return keys
 
     @functools.cached_property
     def _scripts(self) -> lemmas.Scripts:

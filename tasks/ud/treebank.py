@@ -356,7 +356,7 @@ class Treebank(WordTask[Sentence]):
         if self.joins_features:  # its word embeddings know better than the lexicon which tags a word takes
             lexicon = {"lemma": lexicon.get("lemma", {})}
         return {
-            column: morphology.Decoder(column, self.labels[column], lexicon.get(column, {}))
+            column: morphology.Decoder(column, self.labels[column], lexicon.get(column, {}), self.joins_features)
             for column in morphology.COLUMNS
             if column in self.labels
         }

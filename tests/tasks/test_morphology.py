@@ -32,6 +32,15 @@ def test_the_best_script_that_fits_makes_the_lemma(only_best):
     assert list(map(decoder.value, scores.argmax(-1), forms)) == ["ferry", "boat"]
 
 
+@pytest.mark.parametrize("only_best", [False, True])
+def test_a_new_word_takes_a_lemma_that_training_had_under_its_tag(only_best):
+    labels = [str(lemmas.COPY), *(str(lemmas.script_for(*pair)) for pair in (("rows", "row"), ("Rowed", "Row")))]
+    decoder = morphology.Decoder("lemma", labels, {"rowed\tVERB": {labels[2]: 1}}, favours_lemmas=True)
+    forms, tags = ["rows", "rows", "news"], ["VERB", "NOUN", "VERB"]
+    scores = decoder.scores(np.array([[2.0, 1.0, 0.0]] * 3), forms, tags, only_best)
+    assert list(map(decoder.value, scores.argmax(-1), forms)) == ["row", "rows", "news"]
+
+
 def test_no_features_is_a_value_only_on_a_tagged_word():
     words = conllu.Sentence.from_words(["a", "b", "c", "d"], path="", line_number=1)
     gold = words.with_columns({"upos": ["X", "X", "X", "_"], "feats": ["Case=Nom|Local=1", "_", "_", "_"]})
