@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 import glossax
 from glossax.text import conllu
 from glossax.workflows.settings import preset_values
-from glossax.workflows.training import changes
+from glossax.workflows.training.start import checks
 from tests import made_up
 from tests.samples import SAMPLE, finetune_command, losses, metrics, pretrain_command, results
 
@@ -133,6 +133,6 @@ def test_keys_that_cannot_work_are_refused(changes, message, cli, tmp_path):
 
 
 def test_a_key_named_layer_does_not_mean_that_the_encoder_is_frozen():
-    changes.check_keys(preset_values("pos") | {"head.layer": 1, "lora.rank": 4})
+    checks.check_keys(preset_values("pos") | {"head.layer": 1, "lora.rank": 4})
     with pytest.raises(glossax.UserError, match="all of it is frozen"):
-        changes.check_keys(preset_values("pos_probe") | {"lora.rank": 4})
+        checks.check_keys(preset_values("pos_probe") | {"lora.rank": 4})

@@ -14,7 +14,7 @@ from glossax.tasks.registry import find_task
 from glossax.tasks.task import TrainingScope
 from glossax.workflows import planning
 from glossax.workflows.settings import Settings, section_of
-from glossax.workflows.training import changes
+from glossax.workflows.training.start import parts
 
 BYTES_A_PIECE = 3.5  # multilingual vocabularies have about 2.5 to 4.5
 
@@ -26,7 +26,7 @@ def of_training(run: Settings, config: Backbone, text_bytes: float) -> float:
     run, epoch = planning.filled(run), text_bytes / BYTES_A_PIECE
     values, step = run.values, run.train.batch_size * run.row_length
     if isinstance(config, EncoderConfig):
-        config = dataclasses.replace(config, layers=config.layers - len(changes.dropped_layers(values, config.layers)))
+        config = dataclasses.replace(config, layers=config.layers - len(parts.dropped_layers(values, config.layers)))
     if run.command == "finetune":
         task = find_task(values["task"]).but(options=section_of(values, "head"))
         if task.trains == TrainingScope.HEAD:

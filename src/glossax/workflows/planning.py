@@ -40,7 +40,8 @@ from glossax.train import passes, speed
 from glossax.train.step import Losses, Stepper
 from glossax.workflows import model_sources
 from glossax.workflows.settings import Settings
-from glossax.workflows.training import automatic, changes, recipes
+from glossax.workflows.training import automatic, recipes
+from glossax.workflows.training.start import changes, checks, finding, weights
 
 UTILISATION = 0.4  # the share of an accelerator's peak FLOP/s that the hours assume
 
@@ -63,7 +64,7 @@ class Plan(NamedTuple):
 
 def describe(config: ConfigDict, command: str, device: str) -> str:
     """Returns the plan as text. Raises UserError if the run cannot fit."""
-    settings, machine = filled(changes.checked_settings(config, command)), catalogue.find(device)
+    settings, machine = filled(checks.checked_settings(config, command)), catalogue.find(device)
     if settings.model == NO_ENCODER:
         return f"model={NO_ENCODER} trains only a BiLSTM, which any device can hold"
     if reason := _unplanned(settings):
@@ -98,7 +99,7 @@ def make(settings: Settings, machine: Machine, name: str) -> Plan:
     used = None if is_whole else np.arange(min(_USED_PIECES, model.config.vocab_size))
     config = _computing(model.config, settings, machine)
     losses, head, row, head_flops = _objective(settings, model.config, config, used)
-    trained = changes.choose_trainable(settings.values, model, False, used)
+    trained = weights.choose_trainable(settings.values, model, False, used)
     params, rest = trained.split(model.params | {"head": head})
     stepper = Stepper(
         losses, params, options, steps=1, passes=1, mesh=mesh, frozen=trained.frozen_part(rest), dtype=config.dtype
@@ -130,8 +131,8 @@ def make(settings: Settings, machine: Machine, name: str) -> Plan:
 
 def _unplanned(settings: Settings) -> str | None:
     """Checks that the model suits the run. Returns why there is no plan, if the step cannot be built without data."""
-    config = changes.blank_config(settings) if settings.model in SIZES else model_sources.find_config(settings.model)
-    changes.check_backbone(settings.values, config)
+    config = finding.blank_config(settings) if settings.model in SIZES else model_sources.find_config(settings.model)
+    checks.check_backbone(settings.values, config)
     if config.has_word_table and not (
         settings.command == "finetune" and isinstance(find_task(settings.values["task"]), Conditional)
     ):
@@ -165,11 +166,11 @@ def _blank_model(settings: Settings) -> Model:
     """Returns the model that the run would start from, with zeros for weights. Unread zeros take no memory."""
     if settings.model in SIZES:
         size = model_sources.find_tokenizer(settings.tokenizer).size if settings.tokenizer else settings.vocab.size
-        config = dataclasses.replace(changes.blank_config(settings), vocab_size=size)
+        config = dataclasses.replace(finding.blank_config(settings), vocab_size=size)
     else:
         config = model_sources.find_config(settings.model)
-        changes.check_keys(settings.values, config.layers)
-        changes.check_row_length(settings.row_length, config)
+        checks.check_keys(settings.values, config.layers)
+        checks.check_row_length(settings.row_length, config)
     config = dataclasses.replace(config, vocab_size=config.vocab_size + (settings.values["vocab.add"] or 0))
     params = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), config.shapes())
     model = Model(config=config, tokenizer=_NO_PIECES, params={"encoder": params}, hf_config={})

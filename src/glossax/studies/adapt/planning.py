@@ -37,9 +37,10 @@ from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Values, check_one_length, declines_dev, section_of
-from glossax.workflows.training import changes, datasets, encoders, finetune, pretrain, recipes, splits
+from glossax.workflows.training import datasets, encoders, finetune, pretrain, recipes, splits
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
+from glossax.workflows.training.start import checks
 
 # Of all related data sets together. More would leave no memory for a frozen encoder's vectors.
 _MOST_RELATED_WORDS = 100_000
@@ -147,7 +148,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     models = inputs.models or ([MBERT] if values["compare"] else _both_encoders(sets[0]))
 
     def check(model: str, config: Backbone) -> None:
-        changes.check_backbone(run.values | {"model": model}, config)
+        checks.check_backbone(run.values | {"model": model}, config)
         if inputs.paths["data.raw"] and not MaskedLanguageModel.suits(config):
             raise UserError(
                 f"{model} is {config.noun}, which adapt cannot MLM-tune on data.raw; tune it with `pretrain` first"
@@ -166,7 +167,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     recipe = run.values.get(recipes.KEY)
     configs = {model: huggingface.load_config(folder) for model, folder in folders.items()}
     for model, config in configs.items():
-        changes.check_keys(run.values | {"model": model}, config.layers)
+        checks.check_keys(run.values | {"model": model}, config.layers)
         if run.row_length > config.max_length:
             raise UserError(f"data.max_length is {run.row_length}, but {model} has only {config.max_length} positions")
     readings: list[Reading] = []

@@ -30,8 +30,9 @@ from glossax.text.sources import locate
 from glossax.workflows import model_sources, planning, settings
 from glossax.workflows.defaults import Defaults, belongs_to
 from glossax.workflows.settings import Values, data_source, section_of
-from glossax.workflows.training import changes, datasets, resuming
+from glossax.workflows.training import datasets, resuming
 from glossax.workflows.training.run import SPLITS, other_files
+from glossax.workflows.training.start import checks, finding
 
 _MOST_CELLS = 10_000
 
@@ -151,7 +152,7 @@ class Planner:
             at = f"@{own[axes.STEP]}" if axes.STEP in own else ""
             model = str(self._folder.absolute() / CELLS / pretraining.name) if pretraining else start
             run = self._resolved(task, given | own | {"model": model + at})
-            changes.check_keys(run, self._layer_count(start))
+            checks.check_keys(run, self._layer_count(start))
             identity = self._identity(run, pretraining.name + at if pretraining else None)
             where = {"task": task, "source": source.name}
             if "model" not in tuned:
@@ -179,14 +180,14 @@ class Planner:
         if self._values["study"] == "checkpoints" and run["train.steps"]:
             run["train.keep_every"] = run["train.keep_every"] or max(run["train.steps"] // 4, 1)
             run["train.eval_every"] = own.get("train.eval_every") or run["train.keep_every"]
-        changes.check_keys(run, self._layer_count(run["model"]))
+        checks.check_keys(run, self._layer_count(run["model"]))
         where = {"task": own["preset"], "model": run["model"]} | {k: v for k, v in place.items() if "pretrain." in k}
         return Cell(values=run, identity=self._identity(run), where=where, tuned={}, flops=self._flops(run, run))
 
     def _flops(self, run: Values, first: Values) -> float:
         """`first` is the run that its encoder comes from: the cell's own, or its pretraining."""
         if first["model"] in (*SIZES, NO_ENCODER):
-            config = changes.blank_config(planning.filled(settings.from_values(first)))
+            config = finding.blank_config(planning.filled(settings.from_values(first)))
         else:
             config = self._config(first["model"])
         data = self._checked(settings.from_values(run))

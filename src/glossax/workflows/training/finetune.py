@@ -25,10 +25,10 @@ from glossax.train.folder import access
 from glossax.workflows.settings import Settings
 from glossax.workflows.shrinking import ranking
 from glossax.workflows.training import datasets, encoders, recipes, resuming, scoring, segmenters
-from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
 from glossax.workflows.training.scoring import Predictions, Tasks
+from glossax.workflows.training.start.changes import TokenizerText
 
 
 def finetune(settings: Settings, workdir: str | os.PathLike[str], with_linear: bool = False) -> Results:

@@ -31,8 +31,9 @@ from glossax.text.packing import Arrays
 from glossax.train.folder import access
 from glossax.train.trainable import rows_in
 from glossax.workflows.settings import Settings, Values
-from glossax.workflows.training import changes, resuming
+from glossax.workflows.training import resuming
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, other_files
+from glossax.workflows.training.start import finding
 from glossax.workflows.training.texts import Loaded, Texts, check_pretraining
 
 _ALIGNMENT, _WORD_ALIGNMENT = "alignment", "word_alignment"
@@ -160,7 +161,7 @@ def _scored_texts(loaded: Loaded, holds_out: bool) -> dict[str, Corpus]:
 def _languages(texts: Texts, settings: Settings) -> list[str]:
     """The languages of a new modular model that has a corpus for each of several."""
     values = settings.values
-    if not (settings.model in SIZES and is_modular(changes.blank_config(settings))):
+    if not (settings.model in SIZES and is_modular(finding.blank_config(settings))):
         return []
     languages = texts.languages()
     if len(set(languages)) < len(languages):

@@ -14,8 +14,8 @@ from glossax.tasks.features import given_tags, layers, static
 from glossax.tasks.features.joined import feature_names
 from glossax.tasks.words import WordTask
 from glossax.workflows.settings import Values, preset_values
-from glossax.workflows.training import changes
 from glossax.workflows.training.datasets import Dataset, joined
+from glossax.workflows.training.start import finding
 
 KEY = "head.recipe"
 
@@ -96,7 +96,7 @@ class Facts(NamedTuple):
         assert isinstance(task, WordTask)
         word_bytes, earlier = 0, None
         if model not in (*SIZES, NO_ENCODER):
-            source = changes.find_source(values)
+            source = finding.find_source(values)
             config = huggingface.load_config(source.folder)
             word_bytes = _word_bytes(config) if config.layers else 0
             if values["grow_head"]:

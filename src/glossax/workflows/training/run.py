@@ -48,7 +48,8 @@ from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import Settings, Values, data_source
 from glossax.workflows.shrinking import masks
-from glossax.workflows.training import automatic, changes, fast, history, resuming
+from glossax.workflows.training import automatic, fast, history, resuming
+from glossax.workflows.training.start import changes, checks, finding, weights
 
 Results = dict[str, Any]
 SPLITS = ("train", "dev", "test")
@@ -75,7 +76,7 @@ class CheckedRun:
         self.settings = settings
         self.folder = folder
         self.checksums = resuming.checksums_of(paths)
-        changes.check_keys(settings.values)
+        checks.check_keys(settings.values)
 
         self.record = folder.read_record()  # None for a new run
         self.chosen: list[str] = list((self.record or {}).get("chosen", ()))
@@ -124,19 +125,19 @@ class Run:
         # When a run resumes, the changes have already been applied to its stored initial model.
         self._changes = None if self.folder.initial.exists() else changes.Changes(settings, languages=languages)
         if self._changes:
-            self._source, tokenizer = changes.find_start(settings)
+            self._source, tokenizer = finding.find_start(settings)
         else:
             self._source, tokenizer = model_sources.Source(self.folder.initial), loading.load(self.folder.initial)
         # The backbone before any changes, and for a new one without its vocabulary.
-        self.config = huggingface.load_config(self._source.folder) if self._source else changes.blank_config(settings)
-        changes.check_row_length(settings.row_length, self.config)
+        self.config = huggingface.load_config(self._source.folder) if self._source else finding.blank_config(settings)
+        checks.check_row_length(settings.row_length, self.config)
         layers, width = self.config.layers, self.config.width
 
         for key in ("ticket.model", "sparse.model"):
             if self._changes and settings.values[key]:
                 model_sources.find_model(settings.values[key])
         self.has_pretrained_encoder = bool(self._source and layers)
-        changes.check_keys(settings.values, layers if self._changes else None)
+        checks.check_keys(settings.values, layers if self._changes else None)
         if settings.values.get("head.recipe") == FROZEN:
             width = settings.values["head.width"]
         self.dtype = hardware.training_dtype(width) if settings.train.precision == "auto" else settings.train.precision
@@ -300,9 +301,9 @@ class Run:
         if chosen := {key: self.settings.values[key] for key in self._chosen[self._announced :]}:
             note(f"chosen for this model and data: {resuming.listed(chosen)}")
         model = self._with_heads(model, heads)
-        trained = changes.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)
+        trained = weights.choose_trainable(self.settings.values, model, heads.trains == TrainingScope.HEAD, pieces)
         if heads.only_trains:
-            trained = changes.only(model, lambda path: path in heads.only_trains)
+            trained = weights.only(model, lambda path: path in heads.only_trains)
         self.folder.start(self._new_record(), *masks.masked(self.settings.values, model, trained))
 
     def _stretch(self, steps_per_epoch: int) -> float:

@@ -23,7 +23,8 @@ from glossax.text.corpus.tokenized import Corpus
 from glossax.text.corpus.tokenizing import Text, Tokenizing
 from glossax.text.inputs.inputs import Inputs
 from glossax.workflows.settings import Settings, data_source, declines_dev, preset_values, read_settings
-from glossax.workflows.training import automatic, changes
+from glossax.workflows.training import automatic
+from glossax.workflows.training.start import changes, checks, finding
 
 _TRAIN = "data.train"
 
@@ -200,11 +201,11 @@ def _leader_first(work: Callable[[], Result]) -> Result:
 def tokenize(config: ConfigDict) -> None:
     settings = read_settings(config, "pretrain")
     check_pretraining(settings)
-    changes.check_keys(settings.values)
+    checks.check_keys(settings.values)
     settings = settings.but(automatic.architecture(settings.values))
     texts = Texts(settings)
     texts.check()
-    tokenizer = changes.Changes(settings).tokenizer(changes.find_start(settings).tokenizer, texts.tokenizer_text())
+    tokenizer = changes.Changes(settings).tokenizer(finding.find_start(settings).tokenizer, texts.tokenizer_text())
     loaded = texts.load(tokenizer)
     held_out = {f"held out of {name}": corpus for name, corpus in loaded.held_out.items()}
     given = {f"data.{split}": corpus for split, corpus in loaded.given.items()}
