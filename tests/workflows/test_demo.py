@@ -2,20 +2,21 @@ import re
 
 import pytest
 
-from glossax.text import conllu
-from glossax.workflows.demo import NEW_SENTENCE
+from glossax.workflows.demo import NEW_TEXT
 from tests.samples import SAMPLE
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_demo_parses_a_new_sentence_and_names_the_next_command(cli, tmp_path):
-    assert NEW_SENTENCE.split() not in [sentence.words for sentence in conllu.read(SAMPLE / "train.conllu")]
-    assert NEW_SENTENCE.removesuffix(" .") not in (SAMPLE / "raw.txt").read_text()
+def test_the_demo_annotates_new_running_text_and_names_the_next_command(cli, tmp_path):
+    sentences = re.findall(r"\w[^.]+", NEW_TEXT)
+    seen = (SAMPLE / "raw.txt").read_text() + (SAMPLE / "train.conllu").read_text()
+    assert [sentence in seen for sentence in sentences] == [False, False]
     _, out, err = cli("demo", f"--workdir={tmp_path}")
     assert "warning" not in err
     loss, guessing = map(float, re.search(r"Held-out loss: ([\d.]+), against ([\d.]+)", out).groups())
     assert loss < guessing - 0.5
+    assert all(f"\n{sentence}.\n" in out for sentence in sentences)
     assert re.search(r"3 +baker +NOUN +nsubj +4 carries", out)
     assert re.search(r"4 +carries +VERB +root +0 ROOT", out)
     assert f"{tmp_path.as_uri()}/finetune/report.html" in out

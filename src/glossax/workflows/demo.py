@@ -1,8 +1,10 @@
 """The whole pipeline on the sample that ships with the package."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from glossax.documents.document import Sentence
 from glossax.messages import format_scores, note
 from glossax.storage import files
 from glossax.storage.run_layout import REPORT
@@ -12,11 +14,11 @@ from glossax.workflows.training.finetune import finetune
 from glossax.workflows.training.pretrain import pretrain
 
 SAMPLE = Path(__file__).parent / "sample"
-NEW_SENTENCE = "The young baker carries a heavy basket to the harbour ."
+NEW_TEXT = "The young baker carries a heavy basket to the harbour. Her brother sees the old boat."
 
 _NEXT_STEP = """\
-The sample is tiny and model-labelled. To fine-tune multilingual BERT on a real treebank, such as one from
-https://universaldependencies.org, run:
+The sample is tiny and model-labelled. With a real treebank, such as one from https://universaldependencies.org, this
+chooses a pretrained encoder and trains the same recipe at full size:
 
 glossax finetune --config=ud --workdir=runs/ud \\
     --config.data.train=train.conllu --config.data.dev=dev.conllu --config.data.test=test.conllu"""
@@ -35,25 +37,30 @@ def demo(workdir: str | None) -> None:
     scores = pretrain(read_settings(config, "pretrain"), folder / "pretrain")["dev"]
     print(f"Held-out loss: {scores['loss']:.2f}, against {scores['unigram_loss']:.2f} for guessing by frequency")
 
-    note("\n== 2/3: fine-tune it into a tagger and parser")
-    config = preset("ud_plain")
+    note("\n== 2/3: train a segmenter, and the default tagger and parser over that encoder")
+    config = preset("ud")
     config.model = str(folder / "pretrain")
     config.data.train = str(SAMPLE / "train.conllu")
     config.data.dev = str(SAMPLE / "dev.conllu")
     config.data.max_length = 32
-    config.train.batch_size = 8
-    config.train.steps = 300
-    config.train.eval_every = 100
-    config.train.learning_rate = 1e-3
+    config.head.width = 64
+    config.head.members = 1
+    config.train.steps = 200
+    config.segmenter.steps = 100
     scores = finetune(read_settings(config, "finetune"), folder / "finetune")["dev"]
     print(f"Dev scores: {format_scores(scores)}")
 
-    note("\n== 3/3: parse a sentence that it has never seen")
-    (words,) = LoadedModel(folder / "finetune").predict([NEW_SENTENCE])
-    forms = ["ROOT", *(word["form"] for word in words)]
-    print(f"\n{NEW_SENTENCE}\n")
-    for number, word in enumerate(words, start=1):
-        head = f"{word['head']:>2} {forms[int(word['head'])]}"
-        print(f"{number:>3}  {word['form']:<9}{word['upos']:<7}{word['deprel']:<7}{head}")
+    note("\n== 3/3: annotate running text that it has never seen")
+    for sentence in LoadedModel(folder / "finetune")(NEW_TEXT).sentences:
+        print("", sentence.text, *_rows(sentence), sep="\n")
     print(f"\nLearning curves, trees and errors: {(folder / 'finetune' / REPORT).absolute().as_uri()}")
     print(f"\n{_NEXT_STEP}")
+
+
+def _rows(sentence: Sentence) -> Iterator[str]:
+    forms = ["ROOT", *(word.form for word in sentence.words)]
+    yield f"     {'word':<9}{'tag':<7}{'relation':<11}{'head':<12}confidence"
+    for word in sentence.words:
+        head = f"{word.head} {forms[word.head or 0]}"
+        columns = f"{word.form:<9}{word.upos:<7}{word.deprel:<11}{head:<12}"
+        yield f"{word.id:>3}  {columns}{min(word.confidence.values()):.2f}"
