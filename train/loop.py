@@ -138,9 +138,10 @@ def train(job: Job, options: TrainOptions, run: RunFolder, mesh: Mesh) -> None:
         except FloatingPointError as error:
             saver.save_best()
             remedy = "train.precision=float32 or a lower" if job.dtype == "float16" else "a lower"
+            rate = "train.learning_rate" if options.learning_rate else "train.head_learning_rate"
             raise FloatingPointError(
                 f"training diverged: {error}. {run}@{saver.last_checkpoint} is the last checkpoint, and was left as "
-                f"it is. Try {remedy} train.learning_rate in a new --workdir"
+                f"it is. Try {remedy} {rate} in a new --workdir"
             ) from None
         saver.finish()
 

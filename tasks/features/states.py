@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
-from etils import epy
 
 from glossax.models.arrays import Array, Batch, Params
 from glossax.models.backbone import Backbone
@@ -16,9 +15,6 @@ from glossax.models.model import Labels
 from glossax.text import packing
 from glossax.text.inputs.inputs import Inputs
 from glossax.text.packing import Arrays
-
-with epy.lazy_imports():
-    pass
 
 Words = Sequence[str]
 

@@ -62,3 +62,11 @@ def test_a_warning_that_was_silenced_is_still_shown_once_later(capsys):
         messages.warn("odd")
         messages.warn("odd")
     assert capsys.readouterr().err == "warning: odd\n"
+
+
+def test_messages_about_a_temporary_folder_are_hidden_while_it_is_used(capsys):
+    with messages.hiding("/scratch/a"):
+        messages.note("/scratch/a/train.conllu: read as CoNLL-U")
+        messages.note("begun")
+    messages.note("/scratch/a")
+    assert capsys.readouterr().err == "begun\n/scratch/a\n"

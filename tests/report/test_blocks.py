@@ -37,6 +37,15 @@ def test_a_figure_keeps_text_as_text():
     assert [svg, pdf] == figures.render(chart, ["svg", "pdf"])
 
 
+def test_the_names_of_points_that_nearly_coincide_do_not_overlap():
+    places = {"north": 0, "south": 0.001, "east": 0.002, "far": 1}
+    points = [Series(name, [place], [place]) for name, place in places.items()]
+    (axes,) = figures._chart(Chart("t", "x", "y", points, is_scatter=True)).axes
+    axes.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(places)
+
+
 def test_a_paired_interval_equals_scipys():
     rng = np.random.default_rng(0)
     words = rng.integers(5, 30, 200)

@@ -149,6 +149,8 @@ def test_a_probe_of_a_tagger_finds_its_tags_and_not_the_controls(finetuned, stud
     assert row["probe"] > results(finetuned)["dev"]["upos"] - 3
     assert row["selectivity"] == pytest.approx(row["probe"] - row["control"], abs=1e-4)
     assert row["selectivity low"] > 10
+    (finding,) = results(tmp_path)["findings"]
+    assert f"hidden state 2. Its dev UPOS is {row['probe']:.2f}" in finding
 
     run = tmp_path / "cells" / results(tmp_path)["cells"][0]["name"]
     np.testing.assert_equal(

@@ -66,6 +66,9 @@ def test_shards_share_out_a_few_shot_curve_and_its_differences_are_paired(pretra
     gain = "upos against the first row"
     assert many[gain] == pytest.approx(many["dev upos"] - few["dev upos"], abs=1e-4)
     assert 0 < many[f"{gain} low"] < many[gain] < many[f"{gain} high"]
+    (finding,) = results(tmp_path)["findings"]
+    assert f"Its dev upos is {many['dev upos']:.2f}" in finding
+    assert f"which is {many[gain]:+.2f} [" in finding
     assert (tmp_path / "report/upos-against-data-max-examples.pdf").exists()
     config = parse_config("grid", study_command("grid", tmp_path, keys)[3:])
     assert glossax.study(config, tmp_path) == results(tmp_path)

@@ -106,7 +106,8 @@ def _training(group: Any) -> None:
     _switches(training("adapt", commands.adapt, summary, more_keys), dry_run="print the plan, and train nothing")
 
     summary = "train a small, fast student of a fine-tuned model"
-    training("distill", commands.distill, summary, "distill also has the keys teacher, data.raw and temperature.")
+    sub = training("distill", commands.distill, summary, "distill also has the keys teacher, data.raw and temperature.")
+    _switches(sub, dry_run="check the config and the teacher, and print the config")
 
     summary = "compare runs or models: transfer, probes, benchmarks and more"
     sub = training("study", commands.study, summary, "A study also has task, seeds, vary.KEY=A,B and tune.KEY=A,B.")

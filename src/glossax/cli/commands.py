@@ -30,7 +30,7 @@ def train(args: argparse.Namespace) -> None:
 
         print(planning.describe(config, args.command, args.device))
     elif args.dry_run:
-        from glossax.workflows.training.changes import checked_settings
+        from glossax.workflows.training.start.checks import checked_settings
 
         print(json.dumps(checked_settings(config, args.command).values, indent=2))
     else:
@@ -40,8 +40,13 @@ def train(args: argparse.Namespace) -> None:
 
 def distill(args: argparse.Namespace) -> None:
     from glossax.cli.config_flags import parse_config
+    from glossax.workflows.shrinking.distill import checked_keys
 
-    _finish_run(args, glossax.distill(parse_config(args.config, args.overrides), args.workdir))
+    config = parse_config(args.config, args.overrides)
+    if args.dry_run:
+        print(json.dumps(checked_keys(config), indent=2))
+    else:
+        _finish_run(args, glossax.distill(config, args.workdir))
 
 
 def tokenize(args: argparse.Namespace) -> None:

@@ -31,7 +31,13 @@ def _after_project(args: argparse.Namespace) -> list[str]:
 
 _NEXT: dict[str, Steps] = {
     "clean": lambda args: ["adapt", f"--config.data.raw={args.output}", _TRAIN, _NEW_RUN],
-    "align": lambda args: ["project", "--source=ANNOTATED", f"--target={args.target}", f"--links={args.output}"],
+    "align": lambda args: [
+        "project",
+        "--source=ANNOTATED",
+        f"--target={args.target}",
+        f"--links={args.output}",
+        "--output=FILE",
+    ],
     "project": _after_project,
     "vectors": lambda args: ["finetune", "--config=ud", f"--config.data.vectors={args.output}", _TRAIN, _NEW_RUN],
     "pretrain": lambda args: ["finetune", "--config=ud", f"--config.model={args.workdir}", _TRAIN, _NEW_RUN],

@@ -39,7 +39,10 @@ class Blemishes:
         if not isinstance(value, str):
             return cells.checked_text(value, name, place)
         limits.check_characters(value, place)
-        if (mended := cells.without_surrogates(value)) != value:
+        return self.without_surrogates(value, place)
+
+    def without_surrogates(self, text: str, place: str) -> str:
+        if (mended := cells.without_surrogates(text)) != text:
             self.mend("replaced half of a surrogate pair, as where an emoji was cut in two", place)
         return mended
 

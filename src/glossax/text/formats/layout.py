@@ -26,9 +26,8 @@ class Wanted:
 
     use: Use = Use.GOLD
     columns: Sequence[str] = ()  # those that the user named, the label's last
-    known: Sequence[
-        str
-    ] = ()  # those of the model's training data, the label's last; empty strings if they had no names
+    # Those of the model's training data, the label's last. They are empty strings if they had no names.
+    known: Sequence[str] = ()
     is_label: Callable[[str], bool] | None = None  # whether the model has this label; None if there is no model
     pairs_only: bool = False
     entities: bool = False  # whether tags mark spans

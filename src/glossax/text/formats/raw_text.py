@@ -134,9 +134,7 @@ class TextColumns(RawText):
             value = ""
         if not isinstance(value, str):
             cells.checked_text(value, name, self.table.place(row))
-        if (text := cells.without_surrogates(value)) != value:
-            blemishes.mend("replaced half of a surrogate pair, as where an emoji was cut in two", self.table.place(row))
-        for line in text.split("\n"):
+        for line in blemishes.without_surrogates(value, self.table.place(row)).split("\n"):
             if len(line) > limits.LINE_BYTES:
                 raise limits.too_long_line(self.table.place(row))
             if line.strip():

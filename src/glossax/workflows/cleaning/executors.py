@@ -1,19 +1,22 @@
 """Runs the stages of a cleaning by one of datatrove's executors: on this machine, on Ray or on Slurm."""
 
+import contextlib
 import dataclasses
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import loky
 from datatrove.executor import LocalPipelineExecutor, RayPipelineExecutor, SlurmPipelineExecutor
+from datatrove.executor.base import PipelineExecutor
 from datatrove.pipeline.base import PipelineStep
 from datatrove.utils.logging import logger
 
-from glossax.messages import UserError, note
+from glossax.messages import UserError, note, progress_bar
 from glossax.workflows import slurm
 from glossax.workflows.cleaning.job import Job
 
@@ -70,8 +73,9 @@ class Executor:
             kind = RayPipelineExecutor if self.name == RAY else LocalPipelineExecutor
             workers = min(self.workers or (stage.tasks if self.name == RAY else loky.cpu_count()), stage.tasks)
             executor = kind([stage], tasks=stage.tasks, workers=workers, logging_dir=str(logs / str(number)))
-            note(stage.name)
-            executor.run()
+            note(f"{number + 1}/{len(stages)}: {stage.name}")
+            with _progress(executor, stage.tasks):
+                executor.run()
             if executor.get_incomplete_ranks():
                 cause = stage.job.work / _ERROR
                 raise UserError(cause.read_text() if cause.exists() else "Ray lost a task; the same command resumes")
@@ -93,6 +97,24 @@ class Executor:
         except subprocess.CalledProcessError:
             raise UserError("sbatch refused the job, for the reason above; check --sbatch") from None
         note(f"submitted to Slurm; the last job is {last.job_id}, and the logs are in {logs}")
+
+
+@contextlib.contextmanager
+def _progress(executor: PipelineExecutor, tasks: int) -> Iterator[None]:
+    """Shows how many tasks are done. An executor tells that only through its files."""
+    is_over = threading.Event()
+
+    def watch() -> None:
+        with progress_bar(total=tasks, unit=" tasks", delay=3, smoothing=0) as bar:
+            while not is_over.wait(1):
+                bar.update(tasks - len(executor.get_incomplete_ranks()) - bar.n)
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        watcher.join()
 
 
 def _connect_to_ray() -> None:

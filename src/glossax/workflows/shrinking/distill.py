@@ -37,9 +37,9 @@ from glossax.workflows.settings import (
 from glossax.workflows.shrinking import teaching
 from glossax.workflows.shrinking.teaching import Teacher
 from glossax.workflows.training import datasets, finetune, recipes, resuming
-from glossax.workflows.training.changes import TokenizerText
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import CheckedRun, Feed, Results, Run, check_mesh, data_paths
+from glossax.workflows.training.start.changes import TokenizerText
 
 _OWN_KEYS = ("teacher", "data.raw", "data.max_raw_words", "temperature")
 
@@ -86,6 +86,12 @@ def read_config(config: ConfigDict) -> Values:
             raise UserError(f"distill needs {key}: give --config.{key}={what}")
     check_one_length(values)
     return values
+
+
+def checked_keys(config: ConfigDict) -> Values:
+    """The values that a new run would have, before it reads any data."""
+    given = read_config(config)
+    return _with_defaults(given, _find_teacher(given))[0]
 
 
 def _find_teacher(given: Values) -> Teacher:
