@@ -141,7 +141,7 @@ def test_training_on_a_whole_treebank_is_warned_of(pretrained, tmp_path, cli):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("", 0, "find and train the best model"),
+        ("", 0, "find the best model"),
         ("tpu launch --name=a --zone=b --project=c --dry_run pretrain --config=small", 2, "goes after --"),
     ],
 )
