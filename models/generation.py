@@ -75,9 +75,8 @@ def likelihoods(runner: Runner, prompts: Sequence[np.ndarray], answers: Sequence
     run = functools.partial(_likelihoods, config, _marks(runner).start, runner.model.params, padded)
     results = np.zeros((len(prompts), len(answers)))
     for chosen, rows, length, _ in _batches(runner, prompts, [room] * len(prompts), len(answers)):
-        results[chosen] = runner.run(run, packing.stack_rows([_row(prompts[i], length) for i in chosen], rows))[
-            : len(chosen)
-        ]
+        batch = packing.stack_rows([_row(prompts[i], length) for i in chosen], rows)
+        results[chosen] = runner.run(run, batch)[: len(chosen)]
     return results
 
 

@@ -64,13 +64,12 @@ def batch_of(engine: KeepingEngine, rows: Sequence[Sequence[Arrays]], row_count:
                 span = number, slice(end - len(values), end)
                 if isinstance(values, Held):
                     tables[id(values.table)] = values.table
-                    places.setdefault(id(values.table), np.full((row_count, row_length), NOWHERE, np.int32))[span] = (
-                        values.places
-                    )
+                    if id(values.table) not in places:
+                        places[id(values.table)] = np.full((row_count, row_length), NOWHERE, np.int32)
+                    places[id(values.table)][span] = values.places
                 else:  # as of a sentence that was joined from windows
-                    joined = (
-                        np.zeros((row_count, row_length, *values.shape[1:]), values.dtype) if joined is None else joined
-                    )
+                    if joined is None:
+                        joined = np.zeros((row_count, row_length, *values.shape[1:]), values.dtype)
                     joined[span] = values
         for key, table in tables.items():
             joined = engine.gathered(table, places[key], joined)

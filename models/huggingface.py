@@ -121,9 +121,8 @@ def load(folder: Path, weights_from: Path | None = None) -> Model:
             name = _tensor_name(path, family, config, heads)
             if name in unread:
                 flat[path] = _to_ours(path, unread.pop(name)(), family, config)
-            elif path[1:] == (OUTPUT, "embedding") and hf_config.get(
-                "tie_word_embeddings"
-            ):  # transformers 5 may have tied it
+            elif path[1:] == (OUTPUT, "embedding") and hf_config.get("tie_word_embeddings"):
+                # transformers 5 may have tied it.
                 flat[path] = flat["encoder", "embeddings", "words", "embedding"].copy()
             else:
                 raise UserError(f"{folder}: the weight {name} is missing")

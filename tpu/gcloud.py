@@ -69,7 +69,7 @@ class Slice:
             self.name,
             f"--accelerator-type={accelerator}",
             *own,
-            *["--spot"] * spot,
+            *(["--spot"] if spot else []),
             f"--labels={','.join(f'{key}={value}' for key, value in labels.items())}",
             f"--metadata-from-file=startup-script={startup}",
             "--scopes=https://www.googleapis.com/auth/cloud-platform",

@@ -45,3 +45,20 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_lines_end_as_any_system_ends_them(end, tmp_path):
     (path := tmp_path / "a.txt").write_bytes(end.join(["a\u2028b", "", "c", ""]).encode())
     assert list(files.read_lines(path)) == [(1, "a\u2028b"), (2, ""), (3, "c")]
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [
+        ("text", ["Licence_de_conduire.txt", "news.txt"]),
+        ("text/*.txt", ["Licence_de_conduire.txt", "news.txt"]),
+        ("text/news.txt,text/README.md", ["news.txt", "README.md"]),
+        ("text/*.md", ["README.md"]),
+    ],
+)
+def test_raw_text_has_a_readme_or_a_licence_only_if_it_is_asked_for(tmp_path, monkeypatch, source, names):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").mkdir()
+    for name in ("news.txt", "README.md", "LICENSE.txt", "license-MIT", "Licence_de_conduire.txt"):
+        (tmp_path / "text" / name).touch()
+    assert [path.name for path in locate.resolve_text(source)] == names

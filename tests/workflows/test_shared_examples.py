@@ -138,6 +138,13 @@ def load_texts(tokenizer, keys):
     return texts.Texts(settings.read_settings(config, "pretrain")).load(tokenizer)
 
 
+def test_the_licence_in_a_corpus_folder_is_not_trained_on(tokenizer, tmp_path):
+    (tmp_path / "text.txt").write_bytes((SAMPLE / "raw.txt").read_bytes())
+    (tmp_path / "LICENSE").write_text("Permission is granted to copy this text.")
+    whole, alone = (load_texts(tokenizer, {"data.train": str(path)}) for path in (tmp_path, SAMPLE / "raw.txt"))
+    assert whole.fingerprints() | whole.withheld == alone.fingerprints() | alone.withheld
+
+
 @pytest.fixture
 def scrapes(tmp_path, monkeypatch):
     """Two files with the same 200 paragraphs, in other orders and with other spacing, and those paragraphs."""

@@ -1,1 +1,1 @@
-"""Computations that analyse an encoder: CKA, retrieval and RANDOM-INIT. They are pure functions, with no I/O."""
+"""Computations that analyse an encoder: similarity, probes, masks and bias. They are pure functions, with no I/O."""

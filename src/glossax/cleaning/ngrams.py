@@ -55,10 +55,8 @@ def fit(tokens: Ragged, vocabulary: int, order: int) -> Ngrams:
 
 def fit_stream(stream: np.ndarray, vocabulary: int, order: int, unseen: float = 0.5) -> Ngrams:
     """`unseen` is added to the count of each unigram, so that no token is impossible."""
-    keys, places = (
-        [np.arange(vocabulary)],
-        [stream.astype(np.int64)],
-    )  # `places[n][i]` is of the n-gram that starts at i
+    keys = [np.arange(vocabulary)]
+    places = [stream.astype(np.int64)]  # `places[n][i]` is of the n-gram that starts at i
     counts = []
     for length in range(1, order):
         distinct, first, inverse = np.unique(

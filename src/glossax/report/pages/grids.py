@@ -34,7 +34,8 @@ def checkpoints(rows: Sequence[Row], folder: Path) -> Iterator[Block]:
     series, table = [], []
     for label, by_step in outcomes.grouped(rows, ["step", "task", "source"]).items():
         points = {row.where["step"]: value for row in by_step if (value := _perplexity(row, folder))}
-        series += [Series(label, list(points), list(points.values()))] * bool(points)
+        if points:
+            series.append(Series(label, list(points), list(points.values())))
         table += [[label or str(by_step[0].where.get("model")), step, Number(value)] for step, value in points.items()]
         if missing := {row.where["step"] for row in by_step} - points.keys():
             yield Note(f"Pretraining was not evaluated at step {min(missing)}. Give held_out=TEXT to measure it there.")

@@ -116,6 +116,7 @@ class Inputs:
         self.declared = datasets.declare(self.finetuning)
         self.paths = data_paths(self.finetuning.values, {one.section: one.reader.suffixes for one in self.declared})
         self.paths["data.raw"] = locate.resolve(values["data.raw"]) if values["data.raw"] else []
+        self.raw = locate.without_notes(self.paths["data.raw"], values["data.raw"] or "")
         for key, paths in other_files(self.tuning.values).items():
             if f"pretrain.{key}" in values:
                 self.paths[f"pretrain.{key}"] = paths
@@ -141,15 +142,15 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     finetune.review(sets, tasks)
     if not sets[0].dev:
         raise UserError("adapt chooses by dev scores, and data.train is too small to hold any out; give data.dev")
-    if inputs.paths["data.raw"]:
-        documents.check_text(inputs.paths["data.raw"])
+    if inputs.raw:
+        documents.check_text(inputs.raw)
         pretrain.read_pairs(inputs.tuning.values, section_of(inputs.paths, "pretrain"))
 
     models = inputs.models or ([MBERT] if values["compare"] else _both_encoders(sets[0]))
 
     def check(model: str, config: Backbone) -> None:
         checks.check_backbone(run.values | {"model": model}, config)
-        if inputs.paths["data.raw"] and not MaskedLanguageModel.suits(config):
+        if inputs.raw and not MaskedLanguageModel.suits(config):
             raise UserError(
                 f"{model} is {config.noun}, which adapt cannot MLM-tune on data.raw; tune it with `pretrain` first"
             )
@@ -180,7 +181,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         )
     if recipe == FROZEN:
         readings = diagnosis.for_frozen(readings)
-    raw = _write_text(inputs.paths["data.raw"], sets, text) if inputs.paths["data.raw"] else Raw()
+    raw = _write_text(inputs.raw, sets, text) if inputs.raw else Raw()
 
     task = tasks[sets[0].declared.head]
     if isinstance(task, WordTask):  # the size of its head depends on its words

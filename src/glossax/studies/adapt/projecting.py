@@ -168,7 +168,7 @@ class Projection:
         if self._gold["train"]:
             self._task.learn_labels(self._gold["train"])
         if self._inputs.paths["data.raw"]:
-            documents.check_text(self._inputs.paths["data.raw"])
+            documents.check_text(self._inputs.raw)
         for model in self._inputs.models:
             model_sources.find_model(model)
         if self._given["model"]:

@@ -4,17 +4,24 @@ import contextlib
 import glob
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from glossax.messages import UserError, note
+from glossax.messages import UserError, note, note_once, plural
 from glossax.storage import buckets, files
 from glossax.storage.buckets import Store
+from glossax.storage.files import File
 
 STANDARD_INPUT = ("-", "/dev/stdin")
+
+_NOTES = re.compile(r"(readme|licen[cs]e|copying|contributing)([.-].*)?|stats\.xml|eval\.log", re.IGNORECASE)
+
+_AnyFile = TypeVar("_AnyFile", bound=File)
 
 
 def resolve(source: str, suffix: str | tuple[str, ...] = "") -> list[Path]:
@@ -50,9 +57,25 @@ def resolve_each(source: str, suffix: str | tuple[str, ...] = "") -> dict[str, l
     return paths
 
 
-def is_data(path: Path) -> bool:
+def resolve_text(source: str) -> list[Path]:
+    """As `resolve`, for raw text."""
+    return without_notes(resolve(source), source)
+
+
+def without_notes(paths: Sequence[_AnyFile], source: str) -> list[_AnyFile]:
+    """Returns the files of `source`, without the notes that a folder or a glob happened to include."""
+    named = {Path(name).name for name in entries(source)}
+    notes = [path for path in paths if not is_data(path) and path.name not in named]
+    if not notes or len(notes) == len(paths):
+        return list(paths)
+    more = f" and {plural(len(notes) - 1, 'other note')}" if len(notes) > 1 else ""
+    note_once(f"leaving out {notes[0]}{more}; to read such a file as text, name it")
+    return [path for path in paths if path not in notes]
+
+
+def is_data(path: File) -> bool:
     """Returns False for the notes and licences that come with a data set."""
-    return not path.name.lower().startswith(("readme", "license", "licence", "contributing", "stats.xml", "eval.log"))
+    return not _NOTES.fullmatch(path.name)
 
 
 def entries(source: str) -> list[str]:

@@ -34,7 +34,7 @@ def clean(input: str, sample: str, output: str, filters: Filters, executor: Exec
     if target.suffix.lower() != ".jsonl":
         raise UserError(f"{output}: the corpus is JSON Lines, so its name must end in .jsonl")
     folder = target.with_suffix(".report")
-    inputs, samples = ([path.absolute() for path in locate.resolve(source)] for source in (input, sample))
+    inputs, samples = ([path.absolute() for path in locate.resolve_text(source)] for source in (input, sample))
     others = [locate.one_file(filters.identifier).absolute()] if filters.identifier else []
     outputs.check_not_input(target, [*inputs, *samples, *others])
     files.check_parent(folder / writing.RESULTS)

@@ -86,7 +86,7 @@ def recognize(path: Path, columns: str | None = None) -> str:
 
 def texts(source: str) -> Iterator[str]:
     """Yields the text of each paragraph or example in the files of `source`, whether they are raw or annotated."""
-    for path in locate.resolve(source):
+    for path in locate.resolve_text(source):
         kind = recognize(path)
         if kind == TEXT:
             yield from (text for _, text in documents.read_paragraphs([path]))
@@ -106,7 +106,7 @@ def _count(
     counts = statistics.Counts(bigrams=Counter() if with_bigrams else None)
     labels: dict[str, Counter[str]] = defaultdict(Counter)
     kinds = {}
-    for path in locate.resolve(source):
+    for path in locate.resolve_text(source):
         kind = kinds[str(path)] = task or recognize(path, columns)
         if kind == TEXT:
             for _, line in documents.read_reporting([path], columns):

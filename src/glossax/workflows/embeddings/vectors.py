@@ -25,7 +25,7 @@ class Questions:
 @each_warning_once()
 def vectors(input: str, output: str | None, learner: Learner, questions: Questions) -> dict[str, Any]:
     """With an `output`, `input` is text to learn from. Without one, it is a file of vectors."""
-    paths = locate.resolve(input)
+    paths = locate.resolve_text(input)
     rated, analogies = (locate.one_file(name) if name else None for name in (questions.similarity, questions.analogies))
     ratings = word_lists.read_ratings(rated) if rated else None
     quadruples = word_lists.read_analogies(analogies) if analogies else None

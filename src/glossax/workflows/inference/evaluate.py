@@ -52,7 +52,8 @@ def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
     locate.resolve(input)  # reports a missing file before any model is downloaded
     source = model_sources.find_to_run(model, options.adapter)
     if only_pretrain(source.heads):
-        return _evaluate_language_model(source, model, locate.resolve(input), options.columns, options.precision)
+        paths = locate.resolve_text(input)
+        return _evaluate_language_model(source, model, paths, options.columns, options.precision)
 
     head, task = options.chosen_task(source, model)
     if options.is_raw and not isinstance(task, Treebank | Segmentation):

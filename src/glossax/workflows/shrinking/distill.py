@@ -22,6 +22,7 @@ from glossax.tasks.linear import fitting
 from glossax.tasks.task import Task
 from glossax.tasks.words import WordTask
 from glossax.text.packing import Arrays
+from glossax.text.sources import locate
 from glossax.train.folder import access
 from glossax.workflows import model_sources
 from glossax.workflows.inference import predict
@@ -160,7 +161,9 @@ def gold_repeats(gold_words: int, raw_words: int) -> int:
 def _train(
     checked: CheckedRun, teacher: Teacher, gold: Dataset, paths: dict[str, list[Path]], with_linear: bool
 ) -> Results:
-    raw = teaching.read_raw(teacher, paths["data.raw"], gold, checked.settings.values["data.max_raw_words"])
+    values = checked.settings.values
+    texts = locate.without_notes(paths["data.raw"], values["data.raw"])
+    raw = teaching.read_raw(teacher, texts, gold, values["data.max_raw_words"])
     gold_words, raw_words = (teaching.count_words(teacher.task, own) for own in (gold.train, raw))
     repeats = gold_repeats(gold_words, raw_words)
     if checked.record is None and isinstance(teacher.task, WordTask):

@@ -22,6 +22,7 @@ from glossax.text.corpus import balancing, documents, holding_out
 from glossax.text.corpus.tokenized import Corpus
 from glossax.text.corpus.tokenizing import Text, Tokenizing
 from glossax.text.inputs.inputs import Inputs
+from glossax.text.sources import locate
 from glossax.workflows.settings import Settings, data_source, declines_dev, preset_values, read_settings
 from glossax.workflows.training import automatic
 from glossax.workflows.training.start import changes, checks, finding
@@ -80,9 +81,14 @@ class Texts:
             )
         scored = self.paths["data.dev"] + self.paths["data.test"] if values["data.group_copies"] else []
         self._left_out = documents.swept_in(self.paths[_TRAIN], scored, values[_TRAIN])
-        corpora = {name: [path for path in paths if path not in self._left_out] for name, paths in corpora.items()}
+        read = {
+            key: locate.without_notes(paths, values[key]) if paths and values["data.group_copies"] else paths
+            for key, paths in self.paths.items()
+        }
+        trained_on = set(read[_TRAIN]).difference(self._left_out)
+        corpora = {name: [path for path in paths if path in trained_on] for name, paths in corpora.items()}
         self._train = {name: self._text(paths, values["data.max_bytes"]) for name, paths in corpora.items() if paths}
-        self._others = {split: self._text(paths) for split in ("dev", "test") if (paths := self.paths[f"data.{split}"])}
+        self._others = {split: self._text(paths) for split in ("dev", "test") if (paths := read[f"data.{split}"])}
 
         # A machine whose run is in a bucket may be preempted and lose its disk, so a large text is cached there too.
         self._is_large = documents.is_large(self.paths[_TRAIN])

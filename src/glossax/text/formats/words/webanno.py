@@ -65,7 +65,8 @@ class WebAnno(TaggedLayout):
             for start, end, kind in iob.find(example.tags):
                 values[start:end] = [_escaped(kind)] * (end - start)
                 # An id joins the words of a span, and must be unique in the file. The first word's line number is.
-                marks[start:end] = [f"[{10**6 + example.line_numbers[start]}]" * (end - start > 1)] * (end - start)
+                if end - start > 1:
+                    marks[start:end] = [f"[{10**6 + example.line_numbers[start]}]"] * (end - start)
         remaining = zip(values, marks, strict=True)
         for row in origin.rows:
             if row.cells[0].startswith("#"):
