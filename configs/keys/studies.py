@@ -145,8 +145,9 @@ DISTILL = (
     Key(
         "temperature",
         float,
-        2.0,
-        "How much the teacher's probabilities are softened. With 0, the student learns its decisions alone.",
+        None,
+        "How much the teacher's probabilities are softened. With 0, the student learns its decisions alone. "
+        "By default it is 2, or 0 for self-training.",
         check=between(0, 100),
     ),
 )

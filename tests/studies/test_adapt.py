@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 import glossax
 from glossax.cli import main
 from glossax.configs import common
+from glossax.models import huggingface
 from glossax.studies.adapt import budget, diagnosis, planning, search, stages, verdicts
 from glossax.studies.adapt.treatments import Treatment
 from glossax.text import conllu
@@ -125,7 +127,7 @@ def test_a_script_that_the_model_reads_is_kept(keys, cli, tmp_path):
 
 def test_a_halved_model_is_tuned_whole_and_then_tried_at_both_depths(keys, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(fast, "DEEP", 2)
-    monkeypatch.setattr(verdicts, "choose", lambda entries, _: (len(entries) - 1, "it is the last"))
+    monkeypatch.setattr(verdicts, "choose", lambda entries, *_: (len(entries) - 1, "it is the last"))
     own = {"data.train": SAMPLE / "train.conllu", "data.dev": awkward("08b"), "data.raw": SAMPLE / "raw.txt"}
     own |= {"data.test": None, "data.max_examples": 40}
     said = cli(*command("adapt", "adapt", tmp_path, keys | own)).err
@@ -225,7 +227,7 @@ def test_an_encoder_from_the_raw_text_can_win_and_is_pretrained_once(pretrained,
     monkeypatch.chdir(tmp_path)
     shutil.copytree(pretrained / "model", next(iter(encoders.NAMES)))
     monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
-    monkeypatch.setattr(verdicts, "choose", lambda entries, _: (len(entries) - 1, "it is the last"))
+    monkeypatch.setattr(verdicts, "choose", lambda entries, *_: (len(entries) - 1, "it is the last"))
     monkeypatch.setattr(stages, "calls_for_own_encoder", lambda *_: True)
     monkeypatch.setattr(stages, "_MOST_OWN_ENCODER_STEPS", 2)
     keys = {"task": "pos", "data.train": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt", "train.epochs": 1}
@@ -269,6 +271,23 @@ def test_self_training_ends_no_lower_than_its_teacher(pretrained, data, cli, tmp
     assert (teacher["test"], student["test"]) == (None, student["dev"])
     assert ("self-training" in results(tmp_path)["treatment"]) == (results(tmp_path)["best_step"] > 0)
     assert not list(tmp_path.glob("adapt/teacher/**/*.safetensors"))
+
+
+def test_word_vectors_from_the_raw_text_reach_the_self_trained_model(pretrained, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
+    monkeypatch.setattr(verdicts, "choose", lambda entries, *_: (len(entries) - 1, "it is the last"))
+    monkeypatch.setattr(stages, "FEWEST_WORDS_TO_LEARN_FROM", 100)
+    monkeypatch.setattr(search, "Learner", functools.partial(search.Learner, width=8))
+    keys = {"task": "pos", "model": pretrained, "data.train": SAMPLE / "train.conllu", "data.max_examples": 30}
+    keys |= {"data.dev": SAMPLE / "dev.conllu", "data.raw": SAMPLE / "raw.txt", "train.epochs": 1}
+    keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "segmenter.train": False}
+    cli(*command("adapt", "adapt", tmp_path, keys | {"pretrain.train.steps": 2}))
+
+    assert [one["title"] for one in outcome(tmp_path)["rounds"]][1:] == ["Word vectors from the raw text", "Self-training"]
+    assert len(list(tmp_path.glob("adapt/tuning-*"))) == 1
+    (head,) = huggingface.read_heads(tmp_path / "model").values()
+    assert "the" in head.tables["vectors"]["words"].split()
+    assert "HERE / 'adapt/words.vec'" in (tmp_path / "recipe.py").read_text()
 
 
 def test_too_much_related_data_is_sampled_and_the_winner_chooses_its_own_length(pretrained, tmp_path, monkeypatch):

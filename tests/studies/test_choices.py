@@ -49,6 +49,12 @@ def test_a_tie_within_noise_goes_to_the_simpler(shares, winner, reason):
     assert reason in why
 
 
+def test_where_any_lead_wins_only_a_tie_goes_to_the_simpler():
+    chosen, why = verdicts.choose([entry("a", 0.5), entry("b", 0.52)], "las", any_lead_wins=True)
+    assert (chosen, why.partition(" [")[0]) == (1, "it is ahead of a by +2.00")
+    assert verdicts.choose([entry("a", 0.5), entry("b", 0.5)], "las", any_lead_wins=True)[0] == 0
+
+
 def test_a_trial_that_diverged_cannot_win():
     assert verdicts.choose([verdicts.Entry("a", "a", None), entry("b", 0.1)], "las")[0] == 1
 

@@ -1,5 +1,6 @@
 """Distillation, pruning, and what a finished run keeps."""
 
+import json
 import shutil
 import signal
 
@@ -75,6 +76,7 @@ def test_a_teacher_that_is_its_own_student_starts_as_it_was_and_reads_the_text_o
     assert results(run)["dev"]["las"] >= results(teacher)["dev"]["las"]
     (head,) = huggingface.read_heads(run / "model").values()
     assert "zebra" in head.labels["words"]
+    assert json.loads((run / "config.json").read_text())["config"]["temperature"] == 0
 
 
 def test_of_a_large_corpus_only_a_sample_is_split_into_sentences(trained, data, tmp_path, cli, monkeypatch):

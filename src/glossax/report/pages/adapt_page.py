@@ -13,7 +13,8 @@ from glossax.storage.run_layout import ADAPT, PROJECTION, REPORT, RunLayout
 
 # The titles of the rounds of trials.
 SCRIPT, VOCABULARY, TUNING = "Model, script and vocabulary", "New vocabulary under MLM-tuning", "MLM-tuning"
-OWN_ENCODER, RELATED, SELF_TRAINING = "An encoder from the raw text alone", "Related data", "Self-training"
+OWN_ENCODER, VECTORS = "An encoder from the raw text alone", "Word vectors from the raw text"
+RELATED, SELF_TRAINING = "Related data", "Self-training"
 
 NO_GOLD = (
     "There is no gold dev score. The dev scores are agreement with annotation that was projected from translations, "

@@ -78,6 +78,7 @@ class Lengths:
     short_tuning_steps: int = 0
     scratch_steps: int = 0  # of pretraining a small model, for the full comparison
     own_encoder_steps: int = 0
+    tries_vectors: bool = False  # if there are trials at all
     self_training_epochs: float = 0
     self_training_words: int = 0  # the most of the raw text that it takes
     final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
@@ -163,8 +164,9 @@ def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison
         return max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
 
     tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
-    total = sum(trials) if len(options) > 1 or tuning or related or lengths.own_encoder_steps else 0
-    total += 2 * short + tuning + related * max(trials) + final
+    further_trials = related + lengths.tries_vectors
+    total = sum(trials) if len(options) > 1 or tuning or further_trials or lengths.own_encoder_steps else 0
+    total += 2 * short + tuning + further_trials * max(trials) + final
     if steps := lengths.own_encoder_steps:
         total += max(trials) + max(one.own_encoder.run(steps, 6) for one in options if one.own_encoder)
     if epochs := lengths.self_training_epochs:

@@ -29,7 +29,7 @@ UNREADABLE = 20
 # With so few steps in an epoch, a deep model is also tried without its upper half.
 _FEW_STEPS = 50
 
-_FEWEST_WORDS_TO_PRETRAIN = 50_000
+FEWEST_WORDS_TO_LEARN_FROM = 50_000  # for a new encoder, or for word vectors
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ def for_frozen(readings: Sequence[Reading]) -> list[Reading]:
 def calls_for_own_encoder(readings: Sequence[Reading], raw_words: int) -> bool:
     """Whether the models may never have seen the language, and there is enough text for a small one to learn it."""
     is_seen = any(one.pieces_per_word <= encoders.FEW_PIECES and one.unknown_rate <= UNREADABLE for one in readings)
-    return not is_seen and raw_words >= _FEWEST_WORDS_TO_PRETRAIN
+    return not is_seen and raw_words >= FEWEST_WORDS_TO_LEARN_FROM
 
 
 def halved(whole: Sequence[Reading], layers: int, values: Values) -> list[Reading]:

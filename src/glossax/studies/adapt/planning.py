@@ -36,7 +36,7 @@ from glossax.text.sources import locate
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
-from glossax.workflows.settings import Values, check_one_length, declines_dev, section_of
+from glossax.workflows.settings import NO_DEV, Values, check_one_length, declines_dev, section_of
 from glossax.workflows.training import datasets, encoders, finetune, pretrain, recipes, splits
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
@@ -135,6 +135,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     """Make the plan. If there is raw text, also write the text for MLM-tuning to the file `text`."""
     values, run = inputs.values, inputs.finetuning
     dev_keys: Values = {"data.dev": None} if declines_dev(values, "data.dev") else {}
+    run = run.but({f"joint.{name}.dev": NO_DEV for name in _related(inputs)})
     sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
     if not sets[0].dev and not values["data.dev_share"]:
         dev_keys["data.dev_share"] = datasets.DEV_SHARE_FOR_CHOOSING
@@ -269,12 +270,14 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         parts.append("skip the trials: in this time, they would be too short to tell what is best in the end")
     elif len(plan.readings) > 1:
         parts.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
-    elif lengths.tuning_steps or lengths.own_encoder_steps or tried:
+    elif lengths.tuning_steps or lengths.own_encoder_steps or lengths.tries_vectors or tried:
         parts.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
         parts.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
     if lengths.tuning_steps:
         parts.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
+    if lengths.trial_epochs and lengths.tries_vectors:
+        parts.append("learn word vectors from the raw text, and try the best with them")
     if lengths.own_encoder_steps:
         parts.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
     if tried:
@@ -288,8 +291,8 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
     parts.append(f"train the winner {length}{on_all}")
     if lengths.self_training_epochs:
         parts.append(
-            f"let it score up to {lengths.self_training_words:,} words of the raw text, "
-            f"and train on for {lengths.self_training_epochs:.3g} epochs with those scores"
+            f"let it annotate up to {lengths.self_training_words:,} words of the raw text, "
+            f"and train on for {lengths.self_training_epochs:.3g} epochs with that"
         )
     yield f"plan, estimated at {duration(plan.seconds)} of at most {duration(3600 * values['hours'])}:"
     yield from (f"  {number}. {part}" for number, part in enumerate(parts, start=1))

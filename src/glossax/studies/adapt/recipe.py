@@ -36,8 +36,8 @@ def get_config():
 def write(folder: Path, preset: str, given: Values) -> None:
     lines = [f"config.joint[{name!r}] = {{}}" for name in settings.names(given, "joint")]
     for key, value in given.items():
-        # A model within the folder has a relative path, so that the folder can be moved.
-        is_within = keys.find(key).kind == Kind.MODEL and Path(value).is_relative_to(folder)
+        # What is within the folder has a relative path, so that the folder can be moved.
+        is_within = keys.find(key).kind in (Kind.MODEL, Kind.DATA) and value and Path(value).is_relative_to(folder)
         shown = f"str(HERE / {Path(value).relative_to(folder).as_posix()!r})" if is_within else repr(value)
         if key.startswith("joint."):
             lines.append("config.joint[{!r}][{!r}] = {}".format(*key.split(".")[1:], shown))

@@ -29,20 +29,26 @@ from glossax.studies.adapt.planning import Inputs, Plan
 from glossax.studies.adapt.treatments import OWN_ENCODER, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES, Treatment
 from glossax.studies.adapt.verdicts import Entry
 from glossax.studies.cells.plan import digest
+from glossax.text.corpus import documents
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
 from glossax.workflows.defaults import Defaults
+from glossax.workflows.embeddings.learning import Learner
 from glossax.workflows.settings import Values
 from glossax.workflows.shrinking import distill
 from glossax.workflows.training import resuming, segmenters
 from glossax.workflows.training.finetune import finetune
 from glossax.workflows.training.pretrain import pretrain
 
-_TEXT = "text.txt"
+_TEXT, _VECTORS = "text.txt", "words.vec"
 _TEACHER = "teacher"
+
+_ON_RAW_TEXT = (adapt_page.TUNING, adapt_page.OWN_ENCODER, adapt_page.VECTORS)  # the titles of those rounds
 
 # An upper bound on the mean length of a piece. It limits how much text MLM-tuning has to tokenise.
 _BYTES_A_PIECE = 10
+
+_MOST_BYTES_FOR_VECTORS = 20_000_000
 
 
 @each_warning_once()
@@ -119,7 +125,7 @@ class _Search:
         self._outcome: dict[str, Any] = {"rounds": []}
 
     def finish(self) -> dict[str, Any]:
-        winner = self._with_related(self._or_own_encoder(self._choose()))
+        winner = self._with_related(self._or_own_encoder(self._with_vectors(self._choose())))
         compared = self._compare(winner) if self._values["compare"] else {}
         self._record(winner=str(winner))
 
@@ -225,6 +231,18 @@ class _Search:
             adapt_page.OWN_ENCODER, [best, Treatment(OWN_ENCODER, scheme, pretraining_steps=steps)], best
         )
 
+    def _with_vectors(self, best: Treatment) -> Treatment:
+        if not (self._plan.lengths.trial_epochs and self._plan.lengths.tries_vectors):
+            return best
+        if not (self._folder / _VECTORS).exists():
+            note("\n== word vectors")
+            try:
+                _learn_vectors(self._folder / _TEXT, self._folder / _VECTORS)
+            except UserError as error:
+                warn(f"going on without word vectors: {str(error).partition('; ')[0]}")
+                return best
+        return self._round(adapt_page.VECTORS, [best, best.but(has_vectors=True)], best)
+
     def _with_related(self, best: Treatment) -> Treatment:
         """Adds each related data set in turn, and keeps it if it gains more than noise."""
         for name in self._plan.related[: len(self._plan.related) - len(self._plan.untried)]:
@@ -235,7 +253,9 @@ class _Search:
     def _round(self, title: str, options: Sequence[Treatment], reference: Treatment) -> Treatment:
         """Return the best of `options`, which come simplest first. Gains are against `reference`."""
         entries = {option: self._trial(option) for option in options}
-        index, reason = verdicts.choose(list(entries.values()), self._plan.metric)
+        # Raw text usually helps a frozen encoder, but often by less than a dev set can prove.
+        any_lead_wins = self._plan.recipe == FROZEN and title in _ON_RAW_TEXT
+        index, reason = verdicts.choose(list(entries.values()), self._plan.metric, any_lead_wins)
         note(f"\nchosen: {options[index]}; {reason}")
         rows = [entries[one].row(entries[reference]) for one in sorted(options, key=lambda one: one != reference)]
         decided = {"title": title, "entries": rows, "winner": str(options[index]), "reason": reason}
@@ -310,6 +330,8 @@ class _Search:
         keys = treatments.finetuning(self._values, treatment, first and str(self._folder / first))
         if self._plan.recipe:
             keys["head.recipe"] = self._plan.recipe
+        if treatment.has_vectors:
+            keys["data.vectors"] = str(self._folder / _VECTORS)
         return treatments.with_related(keys | self._plan.related_keys, self._plan.related, treatment.related)
 
     def _final_length(self) -> Values:
@@ -367,4 +389,13 @@ def _pretraining_name(treatment: Treatment) -> str | None:
     """The folder of the run on raw text that the treatment's fine-tuning starts from, if there is one."""
     if not (treatment.tuning_steps or treatment.pretraining_steps):
         return None
-    return _name("tuning" if treatment.tuning_steps else "pretraining", treatment.but(dropped=None, related=()))
+    stage = "tuning" if treatment.tuning_steps else "pretraining"
+    return _name(stage, treatment.but(dropped=None, related=(), has_vectors=False))
+
+
+def _learn_vectors(text: Path, target: Path) -> None:
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+        sample = Path(scratch) / text.name
+        paragraphs = documents.sample_paragraphs([text], _MOST_BYTES_FOR_VECTORS, seed=0)
+        files.write_output((f"{line}\n" for _, line in paragraphs), sample)
+        files.write_output(Learner().learn([sample]).lines(), target)

@@ -10,7 +10,7 @@ from glossax.messages import UserError
 from glossax.models.backbone import Backbone
 from glossax.studies.adapt import budget
 from glossax.studies.adapt.budget import Budget, Lengths, Stage
-from glossax.studies.adapt.diagnosis import WORTH_NEW_PIECES, calls_for_own_encoder
+from glossax.studies.adapt.diagnosis import FEWEST_WORDS_TO_LEARN_FROM, WORTH_NEW_PIECES, calls_for_own_encoder
 from glossax.studies.adapt.estimate import Estimate, own_encoder_step_words, scratch_settings
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.shrinking import teaching
@@ -41,7 +41,8 @@ def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[str])
     time = work.budget(configs, words)
     most, fixed = _wanted(work)
     if work.is_frozen:
-        lengths, count = _by_priority(work, time, dataclasses.replace(most, self_training_words=words), fixed, related)
+        most = dataclasses.replace(most, self_training_words=words, tries_vectors=_calls_for_vectors(work))
+        lengths, count = _by_priority(work, time, most, fixed, related)
     else:
         lengths, count = _all_shortened(time, most, fixed, len(related))
     return lengths, time._replace(related=count).seconds(lengths), count
@@ -74,6 +75,11 @@ def _wanted(work: Estimate) -> tuple[Lengths, list[str]]:
     steps = steps or math.ceil((epochs or _TUNING_EPOCHS) * work.raw_steps(work.tuning))
     short = steps if values["vocab.add"] is None else 0
     return dataclasses.replace(most, tuning_steps=steps, short_tuning_steps=short), fixed
+
+
+def _calls_for_vectors(work: Estimate) -> bool:
+    is_left_open = not (work.values["data.vectors"] or work.values["head.features"])
+    return is_left_open and "data.vectors" in work.finetuning.values and work.raw_words >= FEWEST_WORDS_TO_LEARN_FROM
 
 
 def _self_training_words(work: Estimate, configs: Mapping[str, Backbone]) -> int:

@@ -38,6 +38,7 @@ class Treatment:
     related: tuple[str, ...] = ()  # the names of the related data sets that it also trains on
     self_trained: bool = False
     pretraining_steps: int = 0  # from scratch, in which case `model` is the preset
+    has_vectors: bool = False  # whether its head also reads static vectors from the raw text
 
     def but(self, **changes: Any) -> "Treatment":
         return dataclasses.replace(self, **changes)
@@ -69,6 +70,8 @@ class Treatment:
             steps.append(f"MLM-tuning ({self.tuning_steps:,} steps)")
         if self.dropped:
             steps.append(f"layers {self.dropped} dropped")
+        if self.has_vectors:
+            steps.append("word vectors")
         steps += [f"also trained on {name}" for name in self.related]
         if self.self_trained:
             steps.append("self-training")

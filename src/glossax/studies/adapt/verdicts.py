@@ -46,18 +46,18 @@ def is_clear(change: Number) -> bool:
     return abs(change.value) >= _SMALLEST_GAIN and low * high > 0
 
 
-def choose(entries: Sequence[Entry], metric: str) -> tuple[int, str]:
+def choose(entries: Sequence[Entry], metric: str, any_lead_wins: bool = False) -> tuple[int, str]:
     """The index of the first entry that is within noise of the best, and the reason. Entries come simplest first."""
     finished = [entry for entry in entries if entry.findings]
     if not finished:
         raise FloatingPointError("every trial diverged; try a lower train.learning_rate in a new --workdir")
     best, *others = sorted(finished, key=lambda entry: -entry.direction * (entry.score() or 0))
-    winner = next(entry for entry in finished if not is_clear(gain(best, entry)))
+    winner = best if any_lead_wins else next(entry for entry in finished if not is_clear(gain(best, entry)))
     if winner is not best:
         reason = f"{best.label} is ahead by only {gain(best, winner)} {metric}, within noise, so the simpler one wins"
     elif not others:
         reason = "it is the only one"
-    elif is_clear(lead := gain(best, others[0])):
+    elif is_clear(lead := gain(best, others[0])) or finished.index(others[0]) < finished.index(best):
         reason = f"it is ahead of {others[0].label} by {lead} {metric}"
     else:
         reason = f"it is within noise of {others[0].label} ({lead} {metric}), and simpler"

@@ -45,6 +45,9 @@ from glossax.workflows.training.start.changes import TokenizerText
 _OWN_KEYS = ("teacher", "data.raw", "data.max_raw_words", "temperature")
 
 _WORD_STUDENT: Values = {"model": NO_ENCODER, "head.features": "letters+words", "head.members": 1}
+_TEMPERATURE = 2.0
+# A model can learn little from its own probabilities, and more from its own decisions.
+_OWN_STUDENT: Values = {"temperature": 0.0, "train.head_learning_rate": 4e-3, "train.weight_decay": 0.1}
 _KEPT_LAYERS = 1 / 4  # of the teacher's encoder, in a student that classifies texts
 
 # An epoch repeats the gold data until it has this many words for each word of raw text, up to a limit.
@@ -113,13 +116,14 @@ def _usual(task: Task[Any]) -> Values:
 def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
     """Returns the run's values, and those of them that the user left to be chosen."""
     task = teacher.task
-    usual = _usual(task) | {key: given[key] for key in ("preset", *_OWN_KEYS)}
+    usual = _usual(task) | {key: given[key] for key in ("preset", *_OWN_KEYS)} | {"temperature": _TEMPERATURE}
     if foreign := [key for key, value in given.items() if value is not None and key not in usual]:
         raise UserError(f"the task {task.name} has no key {foreign[0]}")
     if isinstance(task, Classification) and (given["model"] == NO_ENCODER or (task.is_linear and not given["model"])):
         raise UserError("a student that classifies needs an encoder; name one as model")
     if _is_own_student(given, task):
         usual |= {key: task.options[key.removeprefix("head.")] for key in (recipes.KEY, *recipes.NETWORK)}
+        usual |= _OWN_STUDENT
     elif isinstance(task, WordTask):
         usual |= _WORD_STUDENT if given["model"] in (None, NO_ENCODER) else {"head.members": 1}
         if given["data.vectors"] and usual["head.features"]:
@@ -166,8 +170,9 @@ def _train(
     raw = teaching.read_raw(teacher, texts, gold, values["data.max_raw_words"])
     gold_words, raw_words = (teaching.count_words(teacher.task, own) for own in (gold.train, raw))
     repeats = gold_repeats(gold_words, raw_words)
+    trains_on = _is_own_student(values, teacher.task)
     if checked.record is None and isinstance(teacher.task, WordTask):
-        checked.choose(_recipe(checked.settings.values, gold, raw, repeats * gold_words + raw_words))
+        checked.choose(_recipe(values, gold, raw, repeats * gold_words + raw_words, trains_on))
     (declared,) = datasets.declare(checked.settings)
     finetune.check_heads([declared], checked.settings.model)
     if declared.reader.is_linear:
@@ -175,7 +180,6 @@ def _train(
     gold = dataclasses.replace(gold, declared=declared)
 
     run = Run(checked, TokenizerText(map(teacher.task.text, [*gold.train, *raw])))
-    trains_on = _is_own_student(run.settings.values, teacher.task)
     if run.is_resuming:
         stored = run.source_heads()[declared.head]
         task = declared.reader.but(labels=stored.labels, tables=stored.tables)
@@ -199,10 +203,11 @@ def _train(
     return finetune.train_and_score(run, [gold], tasks, heads, feeds, with_linear)
 
 
-def _recipe(values: Values, gold: Dataset, raw: list[Any], words: int) -> Values:
+def _recipe(values: Values, gold: Dataset, raw: list[Any], words: int, trains_on: bool) -> Values:
     as_task = values | {"preset": values["task"]}
     facts = recipes.Facts.of(as_task, [dataclasses.replace(gold, train=[*gold.train, *raw])])
-    return recipes.choose(as_task, facts._replace(words=words, earlier=None, is_known=False), _FEWEST_EPOCHS)
+    facts = facts._replace(words=words, earlier=facts.earlier if trains_on else None, is_known=False)
+    return recipes.choose(as_task, facts, _FEWEST_EPOCHS)
 
 
 def _student(
