@@ -11,7 +11,7 @@ from glossax.configs import common
 def get_config() -> ConfigDict:
     config = common.finetuning("qa")
     config.data.max_length = 384
-    config.auto.batch_size = 3
+    config.auto.batch_size = 4
     config.auto.epochs = 2
     config.auto.learning_rate = 7e-5
     config.train.head_learning_rate = 5e-4

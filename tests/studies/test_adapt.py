@@ -283,7 +283,8 @@ def test_word_vectors_from_the_raw_text_reach_the_self_trained_model(pretrained,
     keys |= {"head.width": 16, "head.members": 1, "data.max_length": 32, "segmenter.train": False}
     cli(*command("adapt", "adapt", tmp_path, keys | {"pretrain.train.steps": 2}))
 
-    assert [one["title"] for one in outcome(tmp_path)["rounds"]][1:] == ["Word vectors from the raw text", "Self-training"]
+    titles = [one["title"] for one in outcome(tmp_path)["rounds"]]
+    assert titles[1:] == ["Word vectors from the raw text", "Self-training"]
     assert len(list(tmp_path.glob("adapt/tuning-*"))) == 1
     (head,) = huggingface.read_heads(tmp_path / "model").values()
     assert "the" in head.tables["vectors"]["words"].split()

@@ -9,9 +9,13 @@ import pytest
 
 import glossax
 from glossax.report.pages import benchmark
+from glossax.studies import cost
 from glossax.studies.typology import probing
 from glossax.text import conllu
 from glossax.text.formats import language_tables
+from glossax.workflows import planning
+from glossax.workflows.defaults import Defaults
+from glossax.workflows.training.start import finding
 from tests import made_up, samples
 from tests.samples import SAMPLE, results
 from tests.studies.test_kinds import DEV, respelled
@@ -169,3 +173,11 @@ def test_a_study_runs_as_a_slurm_array(pretrained, texts, tmp_path, cli, monkeyp
     flags = (tmp_path / "flags").read_text()
     assert "--partition=gpu --mem=9G --array=0-1" in flags and "100%%/" in flags and "mem-per-cpu" not in flags
     assert json.loads((tmp_path / "a $run's 100%/results.json").read_text())["finished"] == 5
+
+
+def test_the_cost_of_the_frozen_recipe_counts_its_bilstms():
+    keys = {"data.train": "train.conllu", "head.recipe": "frozen", "head.members": 2, "train.epochs": 10.0}
+    run = Defaults().resolve("ud", keys | {"model": "none"})
+    weights = 3 * 2 * 4 * 256 * (512 + 256)  # three layers, two directions and four gates
+    least = 6 * weights * 1000 * 2 * 10
+    assert least < cost.of_training(run, finding.blank_config(planning.filled(run)), text_bytes=6000) < 3 * least

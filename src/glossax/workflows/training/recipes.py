@@ -58,9 +58,9 @@ NETWORK: Values = {
 }
 
 # The words that all members of an ensemble read in training, by the precision that a CPU computes in.
-_CPU_WORDS = {"float32": 3_700_000, "bfloat16": 7_400_000}
+CPU_WORDS = {"float32": 3_700_000, "bfloat16": 7_400_000}
 _ACCELERATOR_WORDS = 100_000_000
-_MOST_MEMBERS = 5
+MOST_MEMBERS = 5
 _FEWEST_EPOCHS = 20
 _MEMBER_EPOCHS = 60  # a further member gains more than epochs beyond these
 
@@ -229,9 +229,9 @@ def _earlier_network(facts: Facts) -> Values:
 def _ensemble(values: Values, chosen: Values, facts: Facts, fewest_epochs: int) -> Values:
     """Divides the device's budget between members and epochs."""
     width = values["head.width"] or chosen["head.width"]
-    budget = _ACCELERATOR_WORDS if hardware.is_accelerator() else _CPU_WORDS[hardware.training_dtype(width)]
+    budget = _ACCELERATOR_WORDS if hardware.is_accelerator() else CPU_WORDS[hardware.training_dtype(width)]
     passes = budget // facts.words
-    members = min(max(passes // _MEMBER_EPOCHS, 1), _MOST_MEMBERS) if facts.has_decoder else 1
+    members = min(max(passes // _MEMBER_EPOCHS, 1), MOST_MEMBERS) if facts.has_decoder else 1
     members = _earlier_network(facts).get("head.members", members)
     epochs = min(max(passes // (values["head.members"] or members), fewest_epochs), chosen["auto.epochs"])
     return {"auto.epochs": float(epochs), "head.members": members}
