@@ -116,7 +116,8 @@ def _usual(task: Task[Any]) -> Values:
 def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
     """Returns the run's values, and those of them that the user left to be chosen."""
     task = teacher.task
-    usual = _usual(task) | {key: given[key] for key in ("preset", *_OWN_KEYS)} | {"temperature": _TEMPERATURE}
+    usual = _usual(task) | {key: given[key] for key in ("preset", *_OWN_KEYS)}
+    usual["temperature"] = _TEMPERATURE
     if foreign := [key for key, value in given.items() if value is not None and key not in usual]:
         raise UserError(f"the task {task.name} has no key {foreign[0]}")
     if isinstance(task, Classification) and (given["model"] == NO_ENCODER or (task.is_linear and not given["model"])):
