@@ -22,9 +22,7 @@ _FEWEST_STEPS = 20
 _ROW_SECONDS = 0.002
 _WEIGHT_SECONDS = 4e-8
 
-# How much longer an operation takes in a BiLSTM than in an encoder, and an encoder's inference against its training.
-_LSTM_SLOWNESS = 1.3
-_INFERENCE_SHARE = 0.5
+_INFERENCE_SHARE = 0.5  # the time of an encoder's inference, against that of its training
 
 
 class Cost(NamedTuple):
@@ -45,10 +43,9 @@ class Cost(NamedTuple):
         return cls(step, 0.4 * dev_steps * step + saving, start)
 
     @classmethod
-    def of_frozen(cls, speed: Speed, config: Backbone, step_flops: float, dev_steps: float, pieces: float) -> "Cost":
+    def of_frozen(cls, speed: Speed, config: Backbone, step: float, dev_steps: float, pieces: float) -> "Cost":
         """For a head over a frozen encoder, whose vectors for so many `pieces` are computed first."""
         usual = cls.of(speed, config, 0, 0, 0, 0)
-        step = _LSTM_SLOWNESS * step_flops / speed.flops
         vectors = _INFERENCE_SHARE * pieces * config.training_flops(128) / speed.flops
         return cls(step, usual.evaluation + 0.8 * dev_steps * step, usual.start + vectors)
 

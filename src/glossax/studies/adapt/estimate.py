@@ -1,6 +1,7 @@
 """What each run of `adapt` would cost on this machine."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from glossax.configs import baselines
 from glossax.devices import sharding
 from glossax.models.backbone import Backbone
+from glossax.models.families.recurrent import Elmo
 from glossax.models.model import new_config
 from glossax.studies.adapt.budget import Budget, Comparison, Cost, Option
 from glossax.studies.adapt.diagnosis import Reading
@@ -25,7 +27,8 @@ from glossax.workflows.training.datasets import Dataset, joined
 
 _SEGMENTER_FLOPS = 2e13  # as the encoder operations that take the same time
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
-_OWN_ENCODER_FLOPS = 2e7  # the same, for pretraining an encoder on the raw text
+_OWN_ENCODER_FLOPS = 2e7  # for a word of pretraining on the raw text, as the LSTM operations that take the same time
+_HEAD_TIME = 0.85  # of an operation in the frozen recipe's head, against one in the LSTM layer that is timed
 _POSITIONS_A_WORD = 1.2  # with punctuation, and the boundaries of sentences
 _SCORING_EPOCHS = 0.6  # the time that splitting and scoring the raw text take
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
@@ -121,10 +124,11 @@ class Estimate:
         step_words = run.train.batch_size * run.row_length
         step_flops = step_words * self.task.head_flops(config, run.row_length) * members / self.task.members
         pieces = (reading.steps_per_epoch * step_words * (1 + 2 * dev_share) + more_words) * reading.pieces_per_word
-        return Cost.of_frozen(own, config, step_flops, reading.steps_per_epoch * dev_share, pieces)
+        step = _HEAD_TIME * step_flops / self._lstm_speed.flops
+        return Cost.of_frozen(own, config, step, reading.steps_per_epoch * dev_share, pieces)
 
     def _own_encoder_cost(self, own: Speed) -> Cost:
-        step = own_encoder_step_words() * _OWN_ENCODER_FLOPS / own.flops
+        step = own_encoder_step_words() * _OWN_ENCODER_FLOPS / self._lstm_speed.flops
         return Cost(step, evaluation=10 * step, start=5 + 10 * own.compile_seconds)
 
     def _segmenter_seconds(self, own: Speed) -> float:
@@ -147,6 +151,11 @@ class Estimate:
         dev_steps = min(0.02 * self.raw_steps(run), 2000 / run.train.batch_size)
         head_flops = objective.head_flops(dataclasses.replace(config, vocab_size=scored), run.row_length)
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
+
+    @functools.cached_property
+    def _lstm_speed(self) -> Speed:
+        """An LSTM gains far less than a Transformer from more cores or an accelerator, so it is timed apart."""
+        return self._measure(Elmo(vocab_size=0, width=max(self.finetuning.values["head.width"], 8), layers=1))
 
     def _measure(self, config: Backbone) -> Speed:
         run = self.finetuning
