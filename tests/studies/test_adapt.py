@@ -9,13 +9,13 @@ import glossax
 from glossax.cli import main
 from glossax.configs import common
 from glossax.models import huggingface
-from glossax.studies.adapt import budget, diagnosis, planning, search, stages, verdicts
+from glossax.studies.adapt import budget, diagnosis, planning, related, search, stages, verdicts
 from glossax.studies.adapt.treatments import Treatment
 from glossax.text import conllu
 from glossax.train import speed
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import settings
-from glossax.workflows.training import encoders, fast
+from glossax.workflows.training import encoders, fast, recipes
 from tests import made_up
 from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
 
@@ -218,6 +218,11 @@ def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_he
     models, bad, good = outcome(tmp_path / "run")["rounds"]
     assert {entry["label"] for entry in models["entries"]} == {"bert-base-multilingual-cased", "xlm-roberta-base"}
     assert ("bad" in bad["winner"], "good" in good["winner"]) == (False, True)
+    short, long = (
+        {results(path)["best_step"] for path in tmp_path.glob(f"run/adapt/{kind}-*")}
+        for kind in ("trial", "long_trial")
+    )
+    assert len(long) == 1 and min(long) > 10 * max(short)
     config = json.loads((tmp_path / "run/config.json").read_text())["config"]
     assert (config["head"]["recipe"], config["head"]["members"], list(config["joint"])) == ("frozen", 2, ["good"])
     assert "already finished" in cli(*command("adapt", "adapt", "run", keys)).err
@@ -292,11 +297,11 @@ def test_word_vectors_from_the_raw_text_reach_the_self_trained_model(pretrained,
 
 
 def test_too_much_related_data_is_sampled_and_the_winner_chooses_its_own_length(pretrained, tmp_path, monkeypatch):
-    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e12, 1))
-    monkeypatch.setattr(planning, "_MOST_RELATED_WORDS", 274)  # a tenth of the file
+    monkeypatch.setattr(speed, "_SECONDS", 0)
+    monkeypatch.setattr(related, "_MOST_WORDS", 274)  # a tenth of the file
     config = glossax.config("adapt")
     config.model, config.data.train = str(pretrained), str(SAMPLE / "dev.conllu")
-    config.joint.other = {"train": str(SAMPLE / "train.conllu")}
+    config.joint.other, config.hours = {"train": str(SAMPLE / "train.conllu")}, 1e3
     inputs, _ = search._open(settings.checked_values(config, "adapt"), None, RunFolder(tmp_path / "run"))
     plan = planning.make_plan(inputs, tmp_path / "text.txt")
     assert (plan.related_keys, plan.lengths.final_is_usual) == ({"joint.other.max_examples": 32}, True)
@@ -340,3 +345,46 @@ def test_a_budget_for_little_more_than_finetune_goes_to_the_winner_and_not_to_sh
     tight, ample = (plan([pretrained, tmp_path / "other"], times * alone).lengths for times in (1.01, 2))
     assert (tight.trial_epochs, ample.trial_epochs >= 25) == (0, True)
     assert tight.final_is_usual and ample.final_is_usual
+
+
+@pytest.fixture
+def plan_with_raw_text(pretrained, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e9, 1))
+    monkeypatch.setattr(stages, "_FROZEN_STEPS_TO_TUNE", 10**9)
+    monkeypatch.setattr(stages, "_TUNING_EPOCHS", 10**9)
+    shutil.copytree(pretrained / "model", tmp_path / "other")
+
+    def plan(hours, models=(pretrained,), **joint):
+        config = glossax.config("adapt")
+        config.model, config.hours = ",".join(map(str, models)), hours
+        config.data.train, config.data.dev = (
+            str(SAMPLE / "dev.conllu"),
+            str(made_up.in_georgian(SAMPLE / "dev.conllu", tmp_path)),
+        )
+        config.data.raw = str(SAMPLE / "raw.txt")
+        config.joint.update(joint)
+        inputs, _ = search._open(settings.checked_values(config, "adapt"), None, RunFolder(tmp_path / "run"))
+        return planning.make_plan(inputs, tmp_path / "text.txt")
+
+    return plan
+
+
+def test_related_data_that_is_left_out_does_not_change_the_plan(plan_with_raw_text, monkeypatch):
+    """With it, the winner would have fewer members, and so its self-training would look cheaper."""
+    monkeypatch.setitem(recipes.CPU_WORDS, "float32", 400_000)
+    monkeypatch.setitem(recipes.CPU_WORDS, "bfloat16", 400_000)
+    hours = 1.1 * plan_with_raw_text(1e3).seconds / 3600
+    alone, beside = (
+        plan_with_raw_text(hours),
+        plan_with_raw_text(hours, big={"train": str(SAMPLE / "train.conllu"), "weight": 20.0}),
+    )
+    assert beside.untried == ["big"] and alone.lengths.self_training_epochs
+    assert (beside.lengths, beside.seconds) == (alone.lengths, alone.seconds)
+
+
+def test_a_choice_between_encoders_does_not_displace_self_training(plan_with_raw_text, pretrained, tmp_path):
+    both = (pretrained, tmp_path / "other")
+    ample = plan_with_raw_text(1e3, both)
+    plans = [plan_with_raw_text(share * ample.seconds / 3600, both).lengths for share in (0.6, 0.65, 0.7, 0.8, 1.2)]
+    stages = {(bool(one.self_training_epochs), bool(one.trial_epochs)) for one in plans}
+    assert {(True, False), (True, True)} <= stages and (False, True) not in stages

@@ -60,7 +60,7 @@ def blocks(folder: Path) -> Iterator[Block]:
         )
 
     for one in outcome["rounds"]:
-        caption = f"After {plan['lengths']['trial_epochs']:.3g} epochs of fine-tuning."
+        caption = f"After {one.get('epochs', plan['lengths']['trial_epochs']):.3g} epochs of fine-tuning."
         if one.get("is_in_full"):
             caption = "Both are trained in full. recipe.py trains the first."
         yield _table(one["title"], one["entries"], metric, caption)

@@ -75,10 +75,16 @@ class Lengths:
     short_tuning_steps: int = 0
     scratch_steps: int = 0  # of pretraining a small model, for the full comparison
     own_encoder_steps: int = 0
-    tries_vectors: bool = False  # if there are trials at all
+    vector_trials: int = 0  # 1 to try word vectors
+    related_trial_epochs: float = 0  # without the related sets, if all trials of those have the same steps
     self_training_epochs: float = 0
     self_training_words: int = 0  # the most of the raw text that it takes
     final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
+
+    @property
+    def has_treatments_to_try(self) -> bool:
+        """Whether it makes anything from the raw text that only a trial can judge."""
+        return bool(self.tuning_steps or self.own_encoder_steps or self.vector_trials)
 
 
 class Comparison(NamedTuple):
@@ -87,6 +93,15 @@ class Comparison(NamedTuple):
     scripts: int  # 1, or 2 with a transliteration
     fixed_seconds: float  # the baseline, and fine-tuning the small model
     scratch: Cost
+
+
+class Related(NamedTuple):
+    """The related data sets that get a trial, and how many times as long they make things."""
+
+    sets: int = 0
+    epoch: float = 1
+    final: float = 1
+    has_equal_steps: bool = False  # whether a trial without them takes as many steps, and so is one more
 
 
 class Stage(NamedTuple):
@@ -101,7 +116,7 @@ class Budget(NamedTuple):
     hours: float
     options: Sequence[Option]
     comparison: Comparison | None = None
-    related: int = 0  # the number of related data sets, each of which gets a trial
+    related: Related = Related()
 
     def seconds(self, lengths: Lengths) -> float:
         return _seconds(lengths, self.options, self.comparison, self.related)
@@ -131,13 +146,13 @@ class Budget(NamedTuple):
             grown: dict[str, Any] = {}
             for name, fewest, most in taken:
                 length = fewest + share * (most - fewest)
-                grown[name] = math.ceil(length) if name.endswith("steps") else round(length, 2)
+                grown[name] = round(length, 2) if name.endswith("epochs") else math.ceil(length)
             return dataclasses.replace(lengths, **grown)
 
         taken: list[Stage] = []
         for stage in stages:
             longer = at(0, [*taken, stage])
-            if self.covers(longer) and (longer.trial_epochs or not (longer.tuning_steps or longer.own_encoder_steps)):
+            if self.covers(longer) and (longer.trial_epochs or not longer.has_treatments_to_try):
                 taken.append(stage)
         return self._longest(lambda share: at(share, taken))
 
@@ -150,7 +165,7 @@ def short_tuning(steps: int) -> int:
     return round(_SHORT_TUNING * steps)
 
 
-def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None, related: int) -> float:
+def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison | None, related: Related) -> float:
     """The seconds that the whole plan takes if the slowest treatment wins."""
     trials = [
         one.trial.run(lengths.trial_epochs * one.steps_per_epoch, 1) if lengths.trial_epochs else 0 for one in options
@@ -161,9 +176,13 @@ def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison
         return max(one.tuning.run(steps, 6) for one in options) + max(trials) if steps else 0
 
     tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
-    further_trials = related + lengths.tries_vectors
-    total = sum(trials) if len(options) > 1 or tuning or further_trials or lengths.own_encoder_steps else 0
-    total += 2 * short + tuning + further_trials * max(trials) + final
+    is_compared = len(options) > 1 or lengths.has_treatments_to_try or (related.sets and not related.has_equal_steps)
+    total = sum(trials) if is_compared else 0
+    total += 2 * short + tuning + lengths.vector_trials * max(trials) + related.final * final
+    if related.sets:
+        total += (related.sets + related.has_equal_steps) * related.epoch * max(trials)
+        # A final run that is no longer for them still has to encode them.
+        total += max(related.epoch - related.final, 0) * max(one.trial.start for one in options)
     if steps := lengths.own_encoder_steps:
         total += max(trials) + max(one.own_encoder.run(steps, 6) for one in options if one.own_encoder)
     if epochs := lengths.self_training_epochs:

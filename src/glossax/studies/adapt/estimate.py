@@ -1,21 +1,24 @@
 """What each run of `adapt` would cost on this machine."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from glossax.configs import baselines
 from glossax.devices import sharding
+from glossax.messages import silenced
 from glossax.models.backbone import Backbone
-from glossax.models.families.recurrent import Elmo
 from glossax.models.model import new_config
 from glossax.studies.adapt.budget import Budget, Comparison, Cost, Option
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.treatments import OWN_ENCODER, SCRATCH, SCRATCH_EPOCHS, TRIAL_DEV_EXAMPLES
+from glossax.tasks.features import layers
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.task import Task, TrainingScope
+from glossax.tasks.words import WordTask
 from glossax.text.subwords.tokenizer import Tokenizer
 from glossax.train import speed
 from glossax.train.speed import Speed
@@ -27,8 +30,7 @@ from glossax.workflows.training.datasets import Dataset, joined
 
 _SEGMENTER_FLOPS = 2e13  # as the encoder operations that take the same time
 _LSTM_FLOPS = 1e8  # the baseline's cost for a word, as the encoder operations that take the same time
-_OWN_ENCODER_FLOPS = 2e7  # for a word of pretraining on the raw text, as the LSTM operations that take the same time
-_HEAD_TIME = 0.85  # of an operation in the frozen recipe's head, against one in the LSTM layer that is timed
+_OWN_ENCODER_FLOPS = 3.5e7  # for a word of pretraining on the raw text, as the head operations that take the same time
 _POSITIONS_A_WORD = 1.2  # with punctuation, and the boundaries of sentences
 _SCORING_EPOCHS = 0.6  # the time that splitting and scoring the raw text take
 _SLOTS_PER_TARGET = 1.3  # a row computes logits at more positions than it masks on average
@@ -51,17 +53,20 @@ class Estimate:
     def budget(self, configs: Mapping[str, Backbone], self_training_words: int) -> Budget:
         """Measures the speed of each model in `configs`, and prices each treatment by it."""
         speeds = {model: self._measure(config) for model, config in configs.items()}
+        head = self._measure_head(next(iter(configs.values()))) if self.is_frozen else None
         options = [
-            self._option(one, configs[one.treatment.model], speeds[one.treatment.model], self_training_words)
+            self._option(one, configs[one.treatment.model], speeds[one.treatment.model], head, self_training_words)
             for one in self.readings
         ]
         comparison = self._comparison(speeds[self.readings[0].treatment.model]) if self.values["compare"] else None
         return Budget(self.values["hours"], options, comparison)
 
-    def _option(self, reading: Reading, whole: Backbone, own: Speed, self_training_words: int) -> Option:
-        if self.is_frozen:
-            trial = self._frozen_cost(own, whole, reading, 1, TRIAL_DEV_EXAMPLES)
-            final = self._frozen_cost(own, whole, reading, self.task.members)
+    def _option(
+        self, reading: Reading, whole: Backbone, own: Speed, head: Speed | None, self_training_words: int
+    ) -> Option:
+        if head:
+            trial = self._frozen_cost(own, head, whole, reading, 1, TRIAL_DEV_EXAMPLES)
+            final = self._frozen_cost(own, head, whole, reading, self.task.members)
         else:
             kept = dataclasses.replace(whole, layers=whole.layers // 2) if reading.treatment.dropped else whole
             trial = self._finetuning_cost(own, kept, reading.steps_per_epoch, TRIAL_DEV_EXAMPLES)
@@ -69,16 +74,16 @@ class Estimate:
         if self.finetuning.values.get(segmenters.KEY):
             final = final._replace(start=final.start + self._segmenter_seconds(own))
         option = Option(reading.steps_per_epoch, trial, final, self._pretraining_cost(own, whole, self.tuning))
-        if not self.is_frozen:
+        if not head:
             return option
 
-        student = self._frozen_cost(own, whole, reading, self.task.members, more_words=self_training_words)
+        student = self._frozen_cost(own, head, whole, reading, self.task.members, more_words=self_training_words)
         step_words = self.finetuning.train.batch_size * self.finetuning.row_length
         epoch = student.step * _POSITIONS_A_WORD * self.self_training_epoch(self_training_words) / step_words
         return option._replace(
             most_evaluations=automatic.EVALUATIONS,
             self_training=student._replace(step=epoch, start=student.start + _SCORING_EPOCHS * epoch),
-            own_encoder=self._own_encoder_cost(own),
+            own_encoder=self._own_encoder_cost(own, head),
         )
 
     def self_training_epoch(self, raw_words: int) -> int:
@@ -114,6 +119,7 @@ class Estimate:
     def _frozen_cost(
         self,
         own: Speed,
+        head: Speed,
         config: Backbone,
         reading: Reading,
         members: int,
@@ -123,12 +129,12 @@ class Estimate:
         run, dev_share = self.finetuning, self._dev_share(most_dev)
         step_words = run.train.batch_size * run.row_length
         step_flops = step_words * self.task.head_flops(config, run.row_length) * members / self.task.members
-        pieces = (reading.steps_per_epoch * step_words * (1 + 2 * dev_share) + more_words) * reading.pieces_per_word
-        step = _HEAD_TIME * step_flops / self._lstm_speed.flops
-        return Cost.of_frozen(own, config, step, reading.steps_per_epoch * dev_share, pieces)
+        scored = dev_share * (2 if math.isinf(most_dev) else 1)  # a trial has no test set
+        pieces = (reading.steps_per_epoch * step_words * (1 + scored) + more_words) * reading.pieces_per_word
+        return Cost.of_frozen(own, config, step_flops / head.flops, reading.steps_per_epoch * dev_share, pieces)
 
-    def _own_encoder_cost(self, own: Speed) -> Cost:
-        step = own_encoder_step_words() * _OWN_ENCODER_FLOPS / self._lstm_speed.flops
+    def _own_encoder_cost(self, own: Speed, head: Speed) -> Cost:
+        step = own_encoder_step_words() * _OWN_ENCODER_FLOPS / head.flops
         return Cost(step, evaluation=10 * step, start=5 + 10 * own.compile_seconds)
 
     def _segmenter_seconds(self, own: Speed) -> float:
@@ -152,15 +158,22 @@ class Estimate:
         head_flops = objective.head_flops(dataclasses.replace(config, vocab_size=scored), run.row_length)
         return Cost.of(own, config, run.train.batch_size, run.row_length, head_flops, dev_steps)
 
-    @functools.cached_property
-    def _lstm_speed(self) -> Speed:
-        """An LSTM gains far less than a Transformer from more cores or an accelerator, so it is timed apart."""
-        return self._measure(Elmo(vocab_size=0, width=max(self.finetuning.values["head.width"], 8), layers=1))
+    def _measure_head(self, config: Backbone) -> Speed:
+        """Times one member on random vectors. An LSTM gains far less than a Transformer from more cores."""
+        task, examples = self.task, self.sets[0].train[:10]
+        assert isinstance(task, WordTask)
+        rng, shape = np.random.default_rng(0), (len(layers.groups(config.layers)), config.width)
+        sentences = [tuple(task.words(example)) for example in examples]
+        vectors = {words: rng.normal(size=(1 + len(words), *shape)).astype(np.float16) for words in sentences}
+        task = task.but(options=task.options | {"members": 1}, vectors=vectors, sample=sentences)
+        with silenced():
+            segments = task.encode(examples, _NO_PIECES, self.finetuning.row_length)
+        return self._measure(config, speed.Head(task.with_segments(segments), task.options["width"], segments))
 
-    def _measure(self, config: Backbone) -> Speed:
+    def _measure(self, config: Backbone, head: speed.Head | None = None) -> Speed:
         run = self.finetuning
         mesh = sharding.make_mesh(run.values["mesh.fsdp"], run.values["mesh.tensor"])
-        return speed.measure(config, run.train, run.row_length, mesh)
+        return speed.measure(config, run.train, run.row_length, mesh, head)
 
     def raw_steps(self, run: Settings) -> float:
         """The steps in an epoch over the raw text."""

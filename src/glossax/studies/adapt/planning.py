@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glossax.analysis import relatedness
-from glossax.analysis.relatedness import Profile
 from glossax.configs import baselines
 from glossax.configs.keys.runs import MBERT
 from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN
@@ -18,7 +16,7 @@ from glossax.models.config import EncoderConfig
 from glossax.models.model import NO_ENCODER, SIZES
 from glossax.storage import files
 from glossax.storage.run_layout import ADAPT
-from glossax.studies.adapt import diagnosis, stages, treatments
+from glossax.studies.adapt import diagnosis, related, stages, treatments
 from glossax.studies.adapt.budget import Lengths
 from glossax.studies.adapt.diagnosis import Reading
 from glossax.studies.adapt.estimate import Estimate
@@ -29,7 +27,6 @@ from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import TrainingScope
 from glossax.tasks.words import WordTask
-from glossax.text import conllu
 from glossax.text.corpus import decontamination, documents
 from glossax.text.inputs import loading
 from glossax.text.sources import locate
@@ -37,13 +34,10 @@ from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.settings import NO_DEV, Values, check_one_length, declines_dev, section_of
-from glossax.workflows.training import datasets, encoders, finetune, pretrain, recipes, splits
+from glossax.workflows.training import datasets, encoders, finetune, pretrain, recipes
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
 from glossax.workflows.training.start import checks
-
-# Of all related data sets together. More would leave no memory for a frozen encoder's vectors.
-_MOST_RELATED_WORDS = 100_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -135,7 +129,8 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     """Make the plan. If there is raw text, also write the text for MLM-tuning to the file `text`."""
     values, run = inputs.values, inputs.finetuning
     dev_keys: Values = {"data.dev": None} if declines_dev(values, "data.dev") else {}
-    run = run.but({f"joint.{name}.dev": NO_DEV for name in _related(inputs)})
+    names = related.names(inputs.declared, inputs.paths)
+    run = run.but({f"joint.{name}.dev": NO_DEV for name in names})
     sets, tasks = finetune.read_data(inputs.declared, inputs.paths, run.but(dev_keys))
     if not sets[0].dev and not values["data.dev_share"]:
         dev_keys["data.dev_share"] = datasets.DEV_SHARE_FOR_CHOOSING
@@ -157,15 +152,20 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
             )
 
     folders = {model: model_sources.find_model(model, check=functools.partial(check, model)).folder for model in models}
-    related = _nearest_first(_related(inputs), sets)
-    related_keys: Values = {}
+    names = related.nearest_first(names, sets)
+    sets, related_keys = related.capped(sets, names, run.seed) if recipes.KEY in run.values else (sets, {})
+    epochs, words_read = related.epoch_words(sets, names), None
     if recipes.KEY in run.values:
-        sets, related_keys = _capped(sets, related, run.seed)
         own = run.values | {"model": models[0], "vocab.add": values["vocab.add"]}
         if values["compare"]:
             own[recipes.KEY] = PLAIN
-        run = run.but(own | recipes.choose(own, recipes.Facts.of(own, sets)))
+        # The recipe must suit all the data, but runs are priced without the related sets, which may be left out.
+        facts = recipes.Facts.of(own, sets)._replace(words=epochs[0])
+        run = run.but(own | recipes.choose(own, facts))
         sets, tasks = finetune.redeclared(sets, tasks, run)
+        if run.values[recipes.KEY] == FROZEN:
+            words_read = functools.partial(recipes.words_read, own, facts)
+    sets = [data for data in sets if data.declared.name not in names]
     recipe = run.values.get(recipes.KEY)
     configs = {model: huggingface.load_config(folder) for model, folder in folders.items()}
     for model, config in configs.items():
@@ -189,11 +189,11 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         task = task.fit(sets[0].train, loading.load(folders[models[0]]))
         task = task.but(tables=task.tables | finetune.given_tables(run, inputs.paths))
     # Self-training is kept only if it gains, so the winner's own run needs dev data. It reads no `joint` set.
-    may_self_train = not dev_keys and len(sets) == 1 + len(related) and raw.words > 0
+    may_self_train = not dev_keys and len(sets) == 1 and raw.words > 0
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train)
     try:
-        lengths, seconds, tried = stages.fit(estimate, configs, related)
+        lengths, seconds, tried = stages.fit(estimate, configs, related.costs(epochs, words_read))
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -209,48 +209,14 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         seconds=seconds,
         dev_keys=dev_keys,
         recipe=recipe,
-        related=related,
-        untried=related[tried:],
+        related=names,
+        untried=names[tried:],
         related_keys=related_keys,
     )
 
 
 def _both_encoders(data: Dataset) -> list[str]:
     return encoders.ranked(encoders.count_words(map(data.declared.reader.text, data.train)))
-
-
-def _related(inputs: Inputs) -> list[str]:
-    """The `joint` sets that train the main head and that the user has given nothing to be scored on."""
-    main, *others = inputs.declared
-    return [
-        one.name
-        for one in others
-        if one.head == main.head and not (inputs.paths[f"{one.section}.dev"] or inputs.paths[f"{one.section}.test"])
-    ]
-
-
-def _nearest_first(related: Sequence[str], sets: Sequence[Dataset]) -> list[str]:
-    def profile(data: Dataset) -> Profile:
-        if isinstance(data.train[0], conllu.Sentence):
-            return Profile.of([one.words for one in data.train], [one.column("upos") for one in data.train])
-        return Profile.of([data.declared.reader.text(one).split() for one in data.train])
-
-    own = profile(sets[0])
-    others = [data for data in sets[1:] if data.declared.name in related]
-    return list(relatedness.ranked({data.declared.name: relatedness.between(own, profile(data)) for data in others}))
-
-
-def _capped(sets: Sequence[Dataset], related: Sequence[str], seed: int) -> tuple[list[Dataset], Values]:
-    """The data sets with only a sample of each related one that is too large, and the keys that take that sample."""
-    capped, keys = [], {}
-    for data in sets:
-        words = sum(len(data.declared.reader.text(example).split()) for example in data.train)
-        if data.declared.name in related and words > (most := _MOST_RELATED_WORDS / len(related)):
-            count = keys[f"{data.declared.section}.max_examples"] = max(round(len(data.train) * most / words), 1)
-            capped.append(dataclasses.replace(data, train=splits.cap(data.train, count, seed)))
-        else:
-            capped.append(data)
-    return capped, keys
 
 
 def describe(plan: Plan, values: Values) -> Iterator[str]:
@@ -270,18 +236,18 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         parts.append("skip the trials: in this time, they would be too short to tell what is best in the end")
     elif len(plan.readings) > 1:
         parts.append(f"try each of those for {steps(lengths.trial_epochs)}, and choose by dev {plan.metric}")
-    elif lengths.tuning_steps or lengths.own_encoder_steps or lengths.tries_vectors or tried:
+    elif lengths.has_treatments_to_try or (tried and not lengths.related_trial_epochs):
         parts.append(f"try that for {steps(lengths.trial_epochs)}, as the dev {plan.metric} to beat")
     if lengths.short_tuning_steps:
         parts.append(f"try the best with and without new pieces, MLM-tuned for {lengths.short_tuning_steps:,} steps")
     if lengths.tuning_steps:
         parts.append(f"MLM-tune the best for {lengths.tuning_steps:,} steps on {raw.words:,} words, and try that")
-    if lengths.trial_epochs and lengths.tries_vectors:
+    if lengths.vector_trials:
         parts.append("learn word vectors from the raw text, and try the best with them")
     if lengths.own_encoder_steps:
         parts.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
     if tried:
-        parts.append(f"try the best with the data of {', '.join(tried)}, and keep what helps")
+        parts.append(f"try the best with and without the data of {', '.join(tried)}, and keep what helps")
     if plan.untried:
         parts.append(f"leave out the data of {', '.join(plan.untried)}, which there is no time to try")
     if values["compare"]:

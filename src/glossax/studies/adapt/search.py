@@ -232,7 +232,7 @@ class _Search:
         )
 
     def _with_vectors(self, best: Treatment) -> Treatment:
-        if not (self._plan.lengths.trial_epochs and self._plan.lengths.tries_vectors):
+        if not self._plan.lengths.vector_trials:
             return best
         if not (self._folder / _VECTORS).exists():
             note("\n== word vectors")
@@ -247,32 +247,38 @@ class _Search:
         """Adds each related data set in turn, and keeps it if it gains more than noise."""
         for name in self._plan.related[: len(self._plan.related) - len(self._plan.untried)]:
             title = f"{adapt_page.RELATED}: {name}"
-            best = self._round(title, [best, best.but(related=(*best.related, name))], best)
+            options = [best, best.but(related=(*best.related, name))]
+            best = self._round(title, options, best, self._plan.lengths.related_trial_epochs)
         return best
 
-    def _round(self, title: str, options: Sequence[Treatment], reference: Treatment) -> Treatment:
-        """Return the best of `options`, which come simplest first. Gains are against `reference`."""
-        entries = {option: self._trial(option) for option in options}
+    def _round(self, title: str, options: Sequence[Treatment], reference: Treatment, epochs: float = 0) -> Treatment:
+        """Return the best of `options`, which come simplest first. Gains are against `reference`.
+
+        `epochs` is for trials that are longer than the usual ones.
+        """
+        entries = {option: self._trial(option, epochs) for option in options}
         # Raw text usually helps a frozen encoder, but often by less than a dev set can prove.
         any_lead_wins = self._plan.recipe == FROZEN and title in _ON_RAW_TEXT
         index, reason = verdicts.choose(list(entries.values()), self._plan.metric, any_lead_wins)
         note(f"\nchosen: {options[index]}; {reason}")
         rows = [entries[one].row(entries[reference]) for one in sorted(options, key=lambda one: one != reference)]
         decided = {"title": title, "entries": rows, "winner": str(options[index]), "reason": reason}
+        decided |= {"epochs": epochs} if epochs else {}
         self._record(rounds=[*self._outcome["rounds"], decided])
         return options[index]
 
-    def _trial(self, treatment: Treatment) -> Entry:
+    def _trial(self, treatment: Treatment, longer: float) -> Entry:
+        epochs = longer or self._plan.lengths.trial_epochs
         keys = self._without_test() | {"train.eval_every": 10**9, "train.keep_every": None}
         keys |= {"train.checkpoint_every": self._values["train.checkpoint_every"] or 200}
         keys["data.max_dev_examples"] = min(self._values["data.max_dev_examples"] or 10**9, TRIAL_DEV_EXAMPLES)
         if self._plan.recipe == FROZEN:
             # Equal steps, as in the final run. With equal epochs, related data would win by training longer.
-            steps = self._plan.lengths.trial_epochs * max(one.steps_per_epoch for one in self._plan.readings)
+            steps = epochs * max(one.steps_per_epoch for one in self._plan.readings)
             keys |= {"head.members": 1, "train.steps": max(round(steps), 1)}
         else:
-            keys["train.epochs"] = self._plan.lengths.trial_epochs
-        return self._entry(str(treatment), _name("trial", treatment), treatment, keys)
+            keys["train.epochs"] = epochs
+        return self._entry(str(treatment), _name("long_trial" if longer else "trial", treatment), treatment, keys)
 
     def _without_test(self) -> Values:
         return {key: None for key, value in self._values.items() if key.endswith(".test") and value}
@@ -307,7 +313,7 @@ class _Search:
             if self._trial_folder(first).failure.exists():
                 return Entry(label, first, None)
         keys = self._finetuning(treatment) | self._plan.dev_keys | keys
-        self._side_run(self._values["task"], keys, name, f"{name.partition('-')[0]}: {label}")
+        self._side_run(self._values["task"], keys, name, f"{name.partition('-')[0].replace('_', ' ')}: {label}")
         return self._finished(label, name)
 
     def _pretrain(self, treatment: Treatment, name: str) -> None:

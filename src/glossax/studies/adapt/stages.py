@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from glossax.messages import UserError
 from glossax.models.backbone import Backbone
 from glossax.studies.adapt import budget
-from glossax.studies.adapt.budget import Budget, Lengths, Stage
+from glossax.studies.adapt.budget import Budget, Lengths, Related, Stage
 from glossax.studies.adapt.diagnosis import FEWEST_WORDS_TO_LEARN_FROM, WORTH_NEW_PIECES, calls_for_own_encoder
 from glossax.studies.adapt.estimate import Estimate, own_encoder_step_words, scratch_settings
 from glossax.workflows.defaults import Defaults
@@ -32,20 +32,22 @@ _FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
 _LEAST_RAW_SHARE = 0.5  # of the annotated words, for self-training
 
 
-def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[str]) -> tuple[Lengths, float, int]:
+def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[Related]) -> tuple[Lengths, float, int]:
     """The lengths of runs that fit the budget, the estimated seconds, and how many related sets get a trial.
 
-    `configs` has each model's config, and `related` the names of those sets, nearest first.
+    `configs` has each model's config, and `related` the cost of trying no set, the nearest, the two nearest, and so on.
     """
     words = _self_training_words(work, configs)
     time = work.budget(configs, words)
     most, fixed = _wanted(work)
     if work.is_frozen:
-        most = dataclasses.replace(most, self_training_words=words, tries_vectors=_calls_for_vectors(work))
+        most = dataclasses.replace(most, self_training_words=words)
         lengths, count = _by_priority(work, time, most, fixed, related)
+        if count:
+            lengths = dataclasses.replace(lengths, related_trial_epochs=lengths.trial_epochs * related[count].epoch)
     else:
-        lengths, count = _all_shortened(time, most, fixed, len(related))
-    return lengths, time._replace(related=count).seconds(lengths), count
+        lengths, count = _all_shortened(time, most, fixed, related)
+    return lengths, time._replace(related=related[count]).seconds(lengths), count
 
 
 def _wanted(work: Estimate) -> tuple[Lengths, list[str]]:
@@ -92,19 +94,22 @@ def _self_training_words(work: Estimate, configs: Mapping[str, Backbone]) -> int
     return words if words >= own * _LEAST_RAW_SHARE else 0
 
 
-def _all_shortened(time: Budget, most: Lengths, fixed: Sequence[str], related: int) -> tuple[Lengths, int]:
+def _all_shortened(
+    time: Budget, most: Lengths, fixed: Sequence[str], related: Sequence[Related]
+) -> tuple[Lengths, int]:
     """Further related sets get no trial where that would halve the trials' length."""
-    with_one = time._replace(related=min(related, 1)).shortened(most, fixed)
-    for count in range(related, 1, -1):
+    first = related[:2][-1]
+    with_first = time._replace(related=first).shortened(most, fixed)
+    for several in reversed(related[2:]):
         with contextlib.suppress(UserError):
-            lengths = time._replace(related=count).shortened(most, fixed)
-            if lengths.trial_epochs > with_one.trial_epochs / 2:
-                return lengths, count
-    return with_one, min(related, 1)
+            lengths = time._replace(related=several).shortened(most, fixed)
+            if lengths.trial_epochs > with_first.trial_epochs / 2:
+                return lengths, several.sets
+    return with_first, first.sets
 
 
 def _by_priority(
-    work: Estimate, time: Budget, most: Lengths, fixed: Sequence[str], related: Sequence[str]
+    work: Estimate, time: Budget, most: Lengths, fixed: Sequence[str], related: Sequence[Related]
 ) -> tuple[Lengths, int]:
     """The winner trains as `finetune` would. The time that is left goes first to what gains most for its cost."""
     is_tuning_given = "tuning_steps" in fixed
@@ -117,20 +122,20 @@ def _by_priority(
             return dataclasses.replace(lengths, final_is_usual=needed.final_is_usual), 0
         return time.shortened(needed, fixed), 0
 
-    def plan(count: int) -> Lengths:
-        return time._replace(related=count).with_stages(needed, _optional(work, most, related[count:]))
+    def granted(lengths: Lengths) -> list[bool]:
+        return [bool(getattr(lengths, stage.name)) for stage in optional]
 
-    def granted(lengths: Lengths) -> tuple[bool, ...]:
-        return tuple(map(bool, (lengths.trial_epochs, lengths.own_encoder_steps, lengths.self_training_epochs)))
-
-    count, lengths = 0, plan(0)
-    while lengths.trial_epochs and count < len(related):
-        longer = plan(count + 1)
-        if granted(longer) != granted(lengths) or not time._replace(related=count + 1).covers(longer):
+    optional = _optional(work, most)
+    lengths = time.with_stages(needed, optional)
+    if not lengths.own_encoder_steps:  # a choice between pretrained encoders gains less than self-training
+        optional.sort(key=lambda stage: stage.name != "self_training_epochs")
+        lengths = time.with_stages(needed, optional)
+    for more in related[1:] if lengths.trial_epochs else ():
+        longer = time._replace(related=more).with_stages(needed, optional)
+        if granted(longer) != granted(lengths) or not time._replace(related=more).covers(longer):
             break
-        count, lengths = count + 1, longer
+        time, lengths = time._replace(related=more), longer
 
-    time = time._replace(related=count)
     if most.tuning_steps and not is_tuning_given:
         tuning = Stage("tuning_steps", min(_FROZEN_STEPS_TO_TUNE, most.tuning_steps), most.tuning_steps)
         lengths = time.with_stages(lengths, [tuning])
@@ -140,13 +145,12 @@ def _by_priority(
     ):
         steps = budget.short_tuning(lengths.tuning_steps)
         lengths = time.with_stages(lengths, [Stage("short_tuning_steps", steps, steps)])
-    return lengths, count
+    return lengths, time.related.sets
 
 
-def _optional(work: Estimate, most: Lengths, untried: Sequence[str]) -> list[Stage]:
-    """The trials, an encoder of its own and self-training. An epoch counts the `untried` sets, which go unread."""
-    words = {data.declared.name: data.declared.weight * work.words(data) for data in work.sets}
-    trial = most.trial_epochs * (1 - sum(words[name] for name in untried) / sum(words.values()))
+def _optional(work: Estimate, most: Lengths) -> list[Stage]:
+    """The trials, an encoder of its own, self-training and word vectors."""
+    trial = most.trial_epochs
     stages = [Stage("trial_epochs", trial * operator.truediv(*_FROZEN_TRIAL_EPOCHS), trial)]
     if not work.values["model"] and calls_for_own_encoder(work.readings, work.raw_words):
         epoch = work.raw_words / own_encoder_step_words()
@@ -154,7 +158,9 @@ def _optional(work: Estimate, most: Lengths, untried: Sequence[str]) -> list[Sta
         stages.append(Stage("own_encoder_steps", steps * operator.truediv(*_OWN_ENCODER_EPOCHS), steps))
     if most.self_training_words:
         # It reads at most as many words as the winner's own run.
-        epochs = most.final_epochs * sum(words.values()) / work.self_training_epoch(most.self_training_words)
+        epochs = most.final_epochs * work.words(work.sets[0]) / work.self_training_epoch(most.self_training_words)
         fewest, longest = _SELF_TRAINING_EPOCHS
         stages.append(Stage("self_training_epochs", fewest, min(max(epochs, fewest), longest)))
+    if _calls_for_vectors(work):
+        stages.append(Stage("vector_trials", 1, 1))
     return stages

@@ -120,6 +120,13 @@ def most_frozen_words(encoder: Backbone) -> int:
     return int(_MOST_VECTOR_BYTES / _word_bytes(encoder))
 
 
+def words_read(values: Values, facts: Facts, epoch_words: int) -> float:
+    """How many words all members of a frozen run read in training, if an epoch has so many."""
+    chosen = _ensemble(values, VALUES[FROZEN] | NETWORK, facts._replace(words=epoch_words), _FEWEST_EPOCHS)
+    epochs = values["train.epochs"] or values["auto.epochs"] or chosen["auto.epochs"]
+    return float(epoch_words * epochs * (values["head.members"] or chosen["head.members"]))
+
+
 def _word_bytes(encoder: Backbone) -> int:
     return 2 * len(layers.groups(encoder.layers)) * encoder.width
 
