@@ -42,7 +42,7 @@ accelerator:
 	else $(MAKE) install || exit; python=$(BIN)/python; fi; $$python benchmarks/accelerator.py $(FLAGS)
 
 $(VENV)/.installed: pyproject.toml requirements.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "glossax needs Python 3.11 or later: set PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "The pinned versions need Python 3.11 to 3.14: set PYTHON=, or use pip install .")'
 	@$(PYTHON) -c 'import platform, sys; sys.exit((platform.system(), platform.machine()) == ("Darwin", "x86_64") and "JAX has no build for Intel Macs. On Apple silicon, set PYTHON= to an arm64 Python")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV), which takes a few minutes the first time."

@@ -1,6 +1,7 @@
 """Which distribution of glossax is installed, and how to get a package that it lacks."""
 
 import importlib.metadata
+import sys
 
 _FULL, _RUNTIME = "glossax", "glossax-runtime"
 
@@ -29,4 +30,8 @@ def advice(module: str) -> str | None:
     extra = next((name for name, packages in _EXTRAS.items() if package in packages), None)
     if distribution() == _RUNTIME and extra != "serve":
         return f"this needs {package}, but {_RUNTIME} has only what runs an ONNX export; install {_FULL} instead"
+    if package == "gensim" and sys.version_info >= (3, 14):
+        return (
+            "this needs gensim, which has no build for Python 3.14 or later; the methods ppmi and glove do without it"
+        )
     return extra and f"this needs {package}: install glossax with the extra `{extra}`, as in pip install '.[{extra}]'"

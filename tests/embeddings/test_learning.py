@@ -1,9 +1,9 @@
 import itertools
 import random
+import sys
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from scipy import sparse
 
 import glossax
@@ -12,6 +12,7 @@ from glossax.embeddings import counting, glove, table
 from glossax.workflows.embeddings.learning import METHODS
 
 KINDS = [[f"{kind}{letter}" for letter in "abcdefgh"] for kind in ("noun", "verb", "place", "time")]
+NEEDS_GENSIM = pytest.mark.skipif(sys.version_info >= (3, 14), reason="gensim has no build for this Python")
 
 
 def text():
@@ -51,7 +52,9 @@ def test_the_loss_of_glove_equals_a_dense_sum():
     assert glove.train(sparse.csr_matrix(counts), 3, 1, 0).shape == (5, 3)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", [pytest.param(one, marks=() if one in ("ppmi", "glove") else NEEDS_GENSIM) for one in METHODS]
+)
 def test_words_that_are_used_alike_are_neighbours_and_a_seed_repeats(method, tmp_path):
     for name in "ab":
         found = glossax.vectors(text(), tmp_path / name, method=method, width=16, neighbours=["Nouna", "timeb"])
@@ -59,7 +62,10 @@ def test_words_that_are_used_alike_are_neighbours_and_a_seed_repeats(method, tmp
     assert [next(word[:4] for word, _ in own if word[2:]) for own in found["neighbours"].values()] == ["noun", "time"]
 
 
+@NEEDS_GENSIM
 def test_gensim_reads_the_file_and_gives_the_same_scores(tmp_path):
+    from gensim.models import KeyedVectors
+
     rng, words = random.Random(0), [word for kind in KINDS for word in kind]
     values = np.repeat(np.eye(4), 8, 0) + np.random.default_rng(0).normal(0, 0.2, (32, 4))
     (path := tmp_path / "words.vec").write_text("".join(table.Vectors(words, values).lines()))

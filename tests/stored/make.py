@@ -1,90 +1,136 @@
-"""Stores tiny runs in today's format, with what they give today: `python -m tests.stored.make`.
+"""Stores tiny folders in today's format, with what they give today: `python -m tests.stored.make`.
 
-Run it once for each new FORMAT_VERSION. An archive that has been released never changes.
+Run it once for each new FORMAT_VERSION, after adding whatever is new in that format.
 """
 
 import contextlib
+import functools
 import json
 import shutil
-import signal
 import tarfile
 import tempfile
 from pathlib import Path
 from unittest import mock
 
 import jax
+import numpy as np
+import safetensors.numpy
 
 import glossax
 from glossax.cli import main
 from glossax.models import huggingface, model
 from glossax.storage.versions import FORMAT_VERSION
+from glossax.studies.adapt import search, stages
+from glossax.studies.cells import worker
+from glossax.text import conllu
 from glossax.text.subwords.vocabulary import VocabularyOptions, train_tokenizer
-from glossax.train.log import Log
 from tests import made_up
-from tests.samples import SAMPLE, command, losses
+from tests.samples import SAMPLE, command, losses, results
+from tests.stored import archives
+from tests.stored.archives import FOLDER, HUB_CACHE, HUB_ID
 
-SENTENCES = ["the baker sees Tom in Port Ellen", "Ann iz at da harbour"]
-INPUTS = {
-    "ud": SENTENCES,
-    "ner": SENTENCES,
-    "normalize": SENTENCES,
-    "nli": [["The boat leaves", "It is not so"]],
-    "qa": [["Who ?", "the boat and Ben leave"]],
-}
+TEXT = "The baker sees Tom in Port Ellen. We stay at the harbour."
+SHORT = {"data.max_length": 32, "train.log_every": 1, "train.precision": "float32", "train.steps": 20}
+PLAIN = SHORT | {"model": HUB_ID, "train.learning_rate": 1e-2}
+FROZEN = SHORT | {"model": HUB_ID, "head.width": 8, "head.members": 2}
+TREEBANK = {"data.train": "train.conllu", "data.dev": "dev.conllu"}
+RAW = SHORT | {"data.train": "raw.txt", "vocab.size": 300}
 
 
-def make_runs():
-    paths = made_up.write_all(Path())
-    shutil.copy(SAMPLE / "raw.txt", "raw.txt")
+def make_data():
+    sentences = conllu.read(SAMPLE / "train.conllu")
+    Path("suite/pos").mkdir(parents=True)
+    names = ("train", "dev", "other", "suite/pos/en_a-ud-train", "suite/pos/en_a-ud-test", "suite/pos/fr_a-ud-test")
+    for number, name in enumerate(names):
+        Path(f"{name}.conllu").write_text(conllu.to_text(sentences[20 * number : 20 * (number + 1)]))
+    Path("raw.txt").write_text("\n".join((SAMPLE / "raw.txt").read_text().splitlines()[:150]))
+    Path("tasks").mkdir()
+    paths = made_up.write_all(Path("tasks"))
+    return {task: {f"data.{split}": path for split, path in own.items()} for task, own in paths.items()}
+
+
+def make_model():
     options = VocabularyOptions(size=300, algorithm="bpe", coverage=1.0, sample_lines=1000)
     tokenizer = train_tokenizer(Path("raw.txt").read_text().splitlines(), options, seed=0)
-    with mock.patch.dict(model.SIZES, narrow=(1, 16, 2)):
-        huggingface.save(model.new_model("narrow", tokenizer, 32, jax.random.key(0)), Path("narrow"))
+    repo, commit = Path(HUB_CACHE, "models--stored--narrow"), "0" * 40
+    (repo / "refs").mkdir(parents=True)
+    (repo / "refs" / "main").write_text(commit)
+    (repo / "snapshots").mkdir()
+    huggingface.save(model.new_model("tiny", tokenizer, 32, jax.random.key(0)), repo / "snapshots" / commit)
 
-    keys = {"model": "pretrained", "data.max_length": 32, "train.batch_size": 8, "train.learning_rate": 1e-2}
-    keys |= {"train.steps": 20, "train.eval_every": 10, "train.log_every": 1, "train.precision": "float32"}
-    entities = keys | {"data.train": paths["ner"]["train"], "data.dev": paths["ner"]["dev"], "head.crf": True}
-    entities |= {"train.steps": 200, "train.eval_every": 100, "train.head_learning_rate": 1e-2}
-    heads = keys | {"data.train": paths["ud"]["train"], "adapter.width": 4, "transliteration": "georgian"}
-    heads |= {f"joint.{task}.train": paths[task]["train"] for task in INPUTS if task != "ud"}
-    shutil.copy(SAMPLE / "dev.conllu", "source.conllu")
-    (other := Path("georgian")).mkdir()
-    transfer = keys | {"task": "pos", "data.train": paths["ud"]["train"], "data.parallel": "source.conllu"}
-    transfer |= {"targets.ka.test": made_up.in_georgian(SAMPLE / "dev.conllu", other)}
-    commands = {
-        "pretrained": command(
-            "pretrain", "mlm_tune", "pretrained", keys | {"model": "narrow", "data.train": "raw.txt"}
-        ),
-        "study": command("study", "grid", "study", entities | {"task": "ner", "model": "tiny", "vocab.size": 300}),
-        "transfer": command("study", "random_init", "transfer", transfer),
-        "unfinished": command("finetune", "ner", "unfinished", entities),
+
+def make_finished(data):
+    """Returns the command of each run and study."""
+    study = PLAIN | {"train.steps": 2}
+    finished = {
+        "parser": ("finetune", "ud", FROZEN | TREEBANK | {"train.steps": 100, "segmenter.steps": 40}),
+        "tagger": ("finetune", "pos_plain", PLAIN | TREEBANK),
+        "linear": ("finetune", "ner", data["ner"] | {"head.recipe": "linear", "data.max_examples": 50}),
+        "labels": ("finetune", "classify", PLAIN | data["labels"]),
+        "context2vec": ("pretrain", "context2vec", RAW),
+        "lstm": ("pretrain", "causal", RAW | {"architecture": "lstm"}),
+        "benchmark": ("study", "benchmark", study | {"suite": "suite", "data.dev_share": 0.2}),
+        "tickets": ("study", "tickets", study | TREEBANK | {"task": "pos", "rounds": 1}),
+        "typology": ("study", "typology", {"model": HUB_ID, "texts": "suite/pos", "target": "fr"}),
     }
-    for arguments in (
-        commands["pretrained"],
-        commands["study"],
-        commands["transfer"],
-        command("finetune", "ner", "unbroken", entities),
-        command("finetune", "ud", "joint", heads | {"train.steps": 200, "train.eval_every": 200}),
-        ["export", "--model=joint", "--output=exported"],
-    ):
+    commands = {name: command(verb, preset, name, keys) for name, (verb, preset, keys) in finished.items()}
+    for arguments in commands.values():
         assert main(arguments) == 0
-    with mock.patch.object(Log, "advance", lambda _, step, values: step == 100 and signal.raise_signal(signal.SIGINT)):
-        assert main(commands["unfinished"]) == 130
+    return commands
 
-    exported = glossax.load("exported")
-    expected = {
-        "commands": commands,
-        "losses": losses(Path("unbroken")),
-        "sentences": SENTENCES,
-        "entities": glossax.load("unbroken").predict(SENTENCES),
-        "vectors": {name: glossax.load(name).embed(SENTENCES)[0].tolist() for name in ("pretrained", "unfinished@100")},
-        "heads": {task: [own, exported.predict(own, task=task, confidence=True)] for task, own in INPUTS.items()},
+
+def shrink(run):
+    """Keeps only a finished run's model, and rounds its large arrays, whose sizes no key sets, so that they compress."""
+    for folder in ("checkpoints", "segmenter"):
+        shutil.rmtree(run / folder)
+    path = run / "model/model.safetensors"
+    with safetensors.safe_open(path, "numpy") as file:
+        arrays, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
+    for values in arrays.values():
+        if values.size > 10_000:
+            values[:] = np.round(values / values.std()) * values.std()
+    safetensors.numpy.save_file(arrays, path, metadata)
+
+
+def make_unfinished():
+    """Each is stored at step 2 of its last run, with the losses that the unbroken one has there."""
+    adapting = FROZEN | TREEBANK | {"task": "pos", "segmenter.train": False, "head.members": 1, "train.steps": 10}
+    adapting |= {"data.raw": "raw.txt", "joint.other.train": "other.conllu", "pretrain.train.steps": 2}
+    unfinished = {
+        "pretraining": ("pretrain", "tiny", RAW),
+        "sparse": ("finetune", "pos_plain", PLAIN | TREEBANK | {"sparse.model": "tagger"}),
+        "adapt": ("adapt", "adapt", adapting),
     }
+    expected = {}
+    for name, (verb, preset, keys) in unfinished.items():
+        whole = Path(f"unbroken-{name}")
+        assert main(command(verb, preset, whole, keys)) == 0
+        runs = len(list(whole.rglob("metrics.jsonl")))
+        archives.interrupted(arguments := command(verb, preset, name, keys), step=2, run=runs)
+        expected[name] = {"command": arguments, "losses": losses(whole), "best_step": results(whole)["best_step"]}
+    return expected
+
+
+def make_all():
+    data = make_data()
+    make_model()
+    expected = {"text": TEXT, "finished": make_finished(data), "unfinished": make_unfinished()}
+    shrink(Path("parser"))
+    glossax.export("parser", "onnx", format="onnx")
+    glossax.export("unbroken-sparse", "difference.safetensors", format="difference")
+    glossax.export(HUB_ID, "unbroken-sum", add="difference.safetensors")
+
+    annotators, encoders = ("parser", "onnx", "linear", "labels"), ("context2vec", "lstm", "tagger@0")
+    expected["documents"] = {name: glossax.load(name)(TEXT).to_dict() for name in annotators}
+    expected["vectors"] = {name: glossax.load(name).embed([TEXT])[0].tolist() for name in encoders}
+    expected["with_difference"] = glossax.load("unbroken-sum").embed([TEXT])[0].tolist()
     Path("expected.json").write_text(json.dumps(expected))
-    for name in ("narrow", "unbroken", "joint"):
-        shutil.rmtree(name)
+
+    for folder in list(Path().glob("unbroken-*")):
+        shutil.rmtree(folder)
     for marker in Path().rglob("commit_success.txt"):
         marker.write_text("")  # it holds the folder's path, which orbax does not read
+    archives.replace_in_records(str(Path.cwd()), FOLDER)
 
 
 def anonymous(entry):
@@ -94,9 +140,17 @@ def anonymous(entry):
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).resolve().with_name(f"format-{FORMAT_VERSION}.tar.xz")
+    archive = archives.path_of(f"format-{FORMAT_VERSION}")
     assert not archive.exists(), f"{archive.name} is already stored"
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        make_runs()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        mock.patch.dict(model.SIZES, tiny=(1, 16, 2)),
+        mock.patch.multiple("huggingface_hub.constants", HF_HUB_OFFLINE=True, HF_HUB_CACHE=f"{folder}/{HUB_CACHE}"),
+        mock.patch.object(worker, "launch", lambda job, lock: worker.execute(job)),
+        mock.patch.object(stages, "FEWEST_WORDS_TO_LEARN_FROM", 100),
+        mock.patch.object(search, "Learner", functools.partial(search.Learner, width=8)),
+    ):
+        make_all()
         with tarfile.open(archive, "x:xz") as file:
             file.add(".", filter=anonymous)

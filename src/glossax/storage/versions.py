@@ -7,7 +7,7 @@ from typing import Any
 from glossax.messages import UserError
 from glossax.storage import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def read_versioned(path: Path, folder: str | os.PathLike[str]) -> Any:

@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 from glossax.configs import PRESETS, baselines
 from glossax.configs.keys.words import FROZEN
 from glossax.devices import allocator, hosts
-from glossax.messages import UserError, each_warning_once, note, warn
+from glossax.messages import UserError, each_warning_once, hiding, note, warn
 from glossax.report.pages import adapt_page, run_page
 from glossax.report.render import page
 from glossax.storage import files
@@ -400,7 +400,7 @@ def _pretraining_name(treatment: Treatment) -> str | None:
 
 
 def _learn_vectors(text: Path, target: Path) -> None:
-    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="glossax-") as scratch, hiding(scratch):
         sample = Path(scratch) / text.name
         paragraphs = documents.sample_paragraphs([text], _MOST_BYTES_FOR_VECTORS, seed=0)
         files.write_output((f"{line}\n" for _, line in paragraphs), sample)

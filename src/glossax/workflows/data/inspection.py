@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from glossax.messages import UserError
+from glossax.messages import UserError, plural
 from glossax.tasks import registry
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
@@ -51,7 +51,8 @@ def describe(found: dict[str, Any]) -> Iterator[str]:
     yield f"words: {found['words']:,}, of {found['word_types']:,} types"
     yield "scripts: " + (", ".join(f"{name} {share:.1f}%" for name, share in found["scripts"].items()) or "no letters")
     for name, counts in found["labels"].items():
-        yield f"{name}: " + ", ".join(f"{label} {count:,}" for label, count in counts.items())
+        title = "DEPREL, without subtypes" if name == "DEPREL" else name
+        yield f"{title}: " + ", ".join(f"{label} {count:,}" for label, count in counts.items())
     distance = found.get("against")
     if distance:
         yield (
@@ -75,7 +76,9 @@ def describe(found: dict[str, Any]) -> Iterator[str]:
             if coverage[key]:
                 yield f"{title} (count first):"
             for one in coverage[key]:
-                what = one.get("name") or f"{one['characters']:,} characters as {one['pieces']:,}"
+                what = (
+                    one.get("name") or f"{plural(one['characters'], 'character')} in {plural(one['pieces'], 'piece')}"
+                )
                 yield f"{one['count']:>9,}  {what}  {one.get('word', one.get('character'))[:40]!r}"
 
 

@@ -83,7 +83,7 @@ def best(readings: Mapping[str, Reading]) -> tuple[str, str]:
     counts = f"{xlmr.pieces_per_word:.2f} pieces a word, against {bert.pieces_per_word:.2f} for {NAMES[MBERT]}"
     if xlmr.pieces_per_word <= max(FEW_PIECES, _CLEARLY_FEWER * bert.pieces_per_word):
         return XLMR, f"its vocabulary suits the text ({counts})"
-    return MBERT, f"the vocabulary of {NAMES[XLMR]} suits the text no better ({counts})"
+    return MBERT, f"the vocabulary of {NAMES[XLMR]} does not suit the text clearly better ({counts})"
 
 
 def ranked(words: Mapping[str, int]) -> list[str]:

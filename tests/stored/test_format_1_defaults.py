@@ -1,31 +1,21 @@
 """Folders that release 0.1.0 began keep its defaults, under the commands that began them."""
 
-import json
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import glossax
-from glossax.studies.cells import worker
 from glossax.workflows.defaults import Defaults
 from tests.samples import losses, results, snapshot
-from tests.stored.make_defaults import FOLDER, HUB_CACHE, interrupted
+from tests.stored.archives import interrupted, unpacked
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def expected(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-1-defaults.tar.xz")) as file:
-        file.extractall(tmp_path)
-    for path in (*tmp_path.rglob("*.json"), *tmp_path.rglob("*.py")):
-        path.write_text(path.read_text().replace(FOLDER, str(tmp_path)))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / HUB_CACHE))
-    monkeypatch.setattr(worker, "launch", lambda job, lock: worker.execute(job))
-    return json.loads(Path("expected.json").read_text())
+    return unpacked("format-1-defaults", tmp_path, monkeypatch)
 
 
 def test_the_table_of_old_defaults_is_whole(expected):

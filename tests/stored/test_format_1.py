@@ -1,7 +1,5 @@
-"""What each released format stored still opens, resumes and predicts as it did."""
+"""What release 0.1.0 stored still opens, resumes and predicts as it did."""
 
-import json
-import tarfile
 from pathlib import Path
 
 import jax
@@ -9,17 +7,14 @@ import numpy as np
 import pytest
 
 import glossax
-from glossax.storage.versions import FORMAT_VERSION
 from glossax.studies.cells import worker
 from tests.samples import losses, results
+from tests.stored import archives
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def expected(request, tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as file:
-        file.extractall(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    return json.loads(Path("expected.json").read_text())
+@pytest.fixture
+def expected(tmp_path, monkeypatch):
+    return archives.unpacked("format-1", tmp_path, monkeypatch)
 
 
 @pytest.mark.quick
