@@ -19,7 +19,7 @@ def counted(rows: Sequence[Sequence[int]], keys: np.ndarray | None = None) -> tu
     hashes = np.fromiter(itertools.chain.from_iterable(rows), np.uint32)
     keys = np.unique(hashes) if keys is None else keys
     owners, columns = np.repeat(np.arange(len(rows)), list(map(len, rows))), np.searchsorted(keys, hashes)
-    known = np.append(keys, -1)[columns] == hashes
+    known = np.append(keys, [-1])[columns] == hashes
     entries = np.ones(known.sum(), np.float32), (owners[known], columns[known])
     return sparse.csr_matrix(entries, (len(rows), len(keys))), keys
 

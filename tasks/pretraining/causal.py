@@ -67,7 +67,7 @@ class Causal(Pretraining):
 
 
 def _shifted(row: Arrays, is_target: np.ndarray) -> Arrays:
-    gold = np.append(np.where(is_target, row["ids"], IGNORE)[1:], IGNORE).astype(np.int32)
+    gold = np.append(np.where(is_target, row["ids"], IGNORE)[1:], [IGNORE]).astype(np.int32)
     return {name: row[name] for name in ("ids", "segments", "positions")} | {"gold_ids": gold}
 
 

@@ -57,9 +57,9 @@ class SpanCorruption(Masking):
             source, target = self._corrupted(row["ids"][row["segments"] == number][1:-1], rng)
             if 0 < len(target) < room:
                 room -= len(target) + 1
-                sources.append({"ids": np.append(source, tokenizer.sep_id).astype(np.int32)})
-                gold = np.append(target, tokenizer.sep_id).astype(np.int32)
-                targets.append({"target_ids": np.append(tokenizer.pad_id, target).astype(np.int32), "gold_ids": gold})
+                sources.append({"ids": np.append(source, [tokenizer.sep_id]).astype(np.int32)})
+                gold = np.append(target, [tokenizer.sep_id]).astype(np.int32)
+                targets.append({"target_ids": np.append([tokenizer.pad_id], target).astype(np.int32), "gold_ids": gold})
         nothing = np.zeros(0, np.int32)
         written = packing.fill_row(
             targets or [{"target_ids": nothing, "gold_ids": nothing}], self.slots(len(row["ids"]))

@@ -59,7 +59,7 @@ def best_tree(scores: np.ndarray) -> np.ndarray:
 
 
 def _is_tree(heads: np.ndarray) -> bool:
-    ancestors = np.append(0, heads)
+    ancestors = np.append([0], heads)
     for _ in range(len(heads).bit_length()):
         ancestors = ancestors[ancestors]
     return np.count_nonzero(heads) == len(heads) - 1 and not ancestors.any()

@@ -80,7 +80,7 @@ def make_finished(data):
 
 
 def shrink(run):
-    """Keeps only a finished run's model, and rounds its large arrays, whose sizes no key sets, so that they compress."""
+    """Keeps only a finished run's model, and rounds its large arrays, which no key shrinks, so that they compress."""
     for folder in ("checkpoints", "segmenter"):
         shutil.rmtree(run / folder)
     path = run / "model/model.safetensors"

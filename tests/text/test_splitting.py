@@ -1,6 +1,7 @@
 import pytest
 
 from glossax.text import conllu, sentence_ends, splitting
+from glossax.text.splitter import Splitter
 from glossax.text.splitting import Token
 from tests.samples import awkward
 
@@ -64,3 +65,15 @@ def test_no_rule_that_is_handed_on_has_part_of_a_number():
     public = {"1 l' eau": True, "2 covid -0": False, "3 0- ish": False, "4 0- 0": False, "5 0 -": False}
     private = {"3 -0 -7788": False, "3 0- 7788": False, "2 555- 0-": False, "1 tel: 5": True, "2 ٥٥٥ -0": False}
     assert splitting.without_private({"cuts": public | private})["cuts"] == public
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "lengths"),
+    [("a nana|.", "", [3, 3]), ("A nana|.", "", [6]), ("A nana|.", "a nana|.", [3, 3]), ("ገና መጣ|።", "", [6])],
+)
+def test_a_sentence_may_begin_in_lower_case_if_those_in_training_do(first, later, lengths):
+    rules = splitting.learn([tokens(first)])
+    if later:
+        rules = splitting.joined(rules, splitting.learn([tokens(later)]))
+    (found,) = Splitter.by_rules(rules).sentences(["ne taara. i nana?"])
+    assert list(map(len, found)) == lengths

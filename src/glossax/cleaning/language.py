@@ -98,7 +98,7 @@ def learn_weights(spelling: Spelling, sample: Sequence[str], scrape: Sequence[st
 
 def _alphabet(codes: np.ndarray) -> np.ndarray:
     """Leaves out scripts that the sample only quotes. Any text in one of them would gain much from context."""
-    distinct, counts = np.unique(np.append(codes, 0), return_counts=True)
+    distinct, counts = np.unique(np.append(codes, [0]), return_counts=True)
     scripts = np.array([unicodedata.script(chr(code)) for code in distinct])
     _, numbers = np.unique(scripts, return_inverse=True)
     is_usual = np.bincount(numbers, counts)[numbers] >= _LEAST_SCRIPT_SHARE * len(codes)

@@ -40,8 +40,8 @@ class Mark(enum.IntEnum):
 FALSE_ENDS = (Mark.INITIAL, Mark.ORDINAL, Mark.CLOSING_FOLLOWS)
 
 
-def split_sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
-    return cut(tokens, (mark == Mark.END for mark in marks(tokens)))
+def split_sentences(tokens: Sequence[Token], lower_starts: bool = False) -> Iterator[Sequence[Token]]:
+    return cut(tokens, (mark == Mark.END for mark in marks(tokens, lower_starts)))
 
 
 def cut(tokens: Sequence[Token], is_end: Iterable[bool]) -> Iterator[Sequence[Token]]:
@@ -53,10 +53,11 @@ def cut(tokens: Sequence[Token], is_end: Iterable[bool]) -> Iterator[Sequence[To
             start = after
 
 
-def marks(tokens: Sequence[Token]) -> list[Mark]:
+def marks(tokens: Sequence[Token], lower_starts: bool = False) -> list[Mark]:
     """Returns the mark after each token.
 
     A sentence ends after final punctuation and any closing quotes or brackets, unless a lower-case letter follows.
+    With `lower_starts`, it ends there too.
     """
     found, start, letters, ended = [], 0, 0, False
     for index, token in enumerate(tokens[:-1]):
@@ -71,9 +72,10 @@ def marks(tokens: Sequence[Token]) -> list[Mark]:
             opens = next_start.isalnum() or (_OPENING.match(next_start) and not following.space_after)
             has_gap = token.space_after or (not form.isascii() and opens)
             is_closed_next = _CLOSING.match(next_start) and following.space_after
+            goes_on = is_closed_next or (next_start.islower() and not lower_starts)
             if _CLOSING.match(next_start) and not token.space_after:
                 mark = Mark.CLOSING_FOLLOWS
-            elif has_gap and not (next_start.islower() or is_closed_next or _closes_apart(tokens, start, index + 1)):
+            elif has_gap and not (goes_on or _closes_apart(tokens, start, index + 1)):
                 mark = _of_full_stop(tokens[max(start, index - 2) : index], following) if form == "." else Mark.END
         elif token.space_after and letters >= _THAI_SENTENCE and _THAI.match(form[-1]) and _THAI.match(next_start):
             mark = Mark.END

@@ -65,4 +65,5 @@ def word_places(text: str, splitter: Splitter | None) -> list[tuple[int, int]]:
 
 
 def _by_rules(rules: Rules, paragraphs: Sequence[str]) -> list[Sentences]:
-    return [list(sentence_ends.split_sentences(splitting.split_tokens(text, rules))) for text in paragraphs]
+    by_paragraph = (splitting.split_tokens(text, rules) for text in paragraphs)
+    return [list(sentence_ends.split_sentences(tokens, splitting.LOWER_STARTS in rules)) for tokens in by_paragraph]

@@ -18,6 +18,9 @@ from glossax.text.private import is_private
 
 Rules = dict[str, Any]  # "cuts": {context: bool}, "words": {token: its words}, and "endings" such as n't
 
+# The rules have this key if so many sentences begin in lower case, as transcriptions do, that the case says nothing.
+LOWER_STARTS, _LOWER_STARTS_SHARE = "lower_starts", 0.25
+
 # A candidate cut is described by five contexts, from the most specific (level 1) to the most general (level 5). The
 # first three levels are lexical: they contain words. The others contain only classes of characters.
 _LEXICAL_LEVELS = 3
@@ -70,14 +73,16 @@ def learn(sentences: Iterable[Sequence[Token]]) -> Rules:
         "words": {form: list(words) for form, words in sorted(usual.items()) if len(words) > 1},
         "endings": sorted(ending for ending, vote in endings.items() if vote > 0),
     }
-    return without_private(rules)
+    starts = [sentence[0].form[0] for sentence in sentences if sentence]
+    lower, upper = sum(map(str.islower, starts)), sum(map(str.isupper, starts))
+    return without_private(rules | ({LOWER_STARTS: True} if lower > _LOWER_STARTS_SHARE * (lower + upper) else {}))
 
 
 def composed_rules(rules: Rules) -> Rules:
     """Returns the rules in NFC, as `split_tokens` needs them. glossax 0.1.0 stored words without composing them."""
     # Where both spellings have a rule, that of the composed one comes last and wins.
     cuts, words = (sorted(rules.get(name, {}).items(), key=_has_composed_key) for name in ("cuts", "words"))
-    return {
+    return rules | {
         "cuts": {composed(context): cut for context, cut in cuts},
         "words": {composed(form): list(map(composed, own)) for form, own in words},
         "endings": list(map(composed, rules.get("endings", ()))),
@@ -90,11 +95,15 @@ def joined(earlier: Rules, new: Rules) -> Rules:
     The earlier rule wins a conflict, so that a few new sentences cannot overturn it.
     """
     earlier = composed_rules(earlier)
-    return {
-        "cuts": dict(sorted((new.get("cuts", {}) | earlier["cuts"]).items())),
-        "words": dict(sorted((new.get("words", {}) | earlier["words"]).items())),
-        "endings": sorted({*earlier["endings"], *new.get("endings", ())}),
-    }
+    return (
+        new
+        | earlier
+        | {
+            "cuts": dict(sorted((new.get("cuts", {}) | earlier["cuts"]).items())),
+            "words": dict(sorted((new.get("words", {}) | earlier["words"]).items())),
+            "endings": sorted({*earlier["endings"], *new.get("endings", ())}),
+        }
+    )
 
 
 def without_private(rules: Rules) -> Rules:

@@ -66,7 +66,7 @@ def evaluate(model: str, input: str, options: Options) -> dict[str, Scores]:
         task.review(examples, name)
     known = trained_on(source, model, head)
     for name, (shared, total) in unseen.count_by_file(task, gold, known).items():
-        warn(copies.warning(name, shared, total))
+        warn(copies.warning(name, shared, total) + (", without --raw" if request.splitter and shared < total else ""))
 
     runner = with_checked_head(load_runner(source, options.precision).with_head(head), task, model)
     scores = {}
