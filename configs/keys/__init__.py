@@ -7,8 +7,11 @@ the tables in docs/configuration.md. To add a key, add it to its group, and run 
 import re
 from collections.abc import Iterable
 
+from glossax.configs.keys.finetuning import FINETUNING, JOINT
 from glossax.configs.keys.key import Key, Kind
-from glossax.configs.keys.runs import FINETUNING, JOINT, METHODS, PRETRAINING, RUN, TOKENIZER
+from glossax.configs.keys.methods import METHODS
+from glossax.configs.keys.pretraining import PRETRAINING, TOKENIZER
+from glossax.configs.keys.runs import RUN
 from glossax.configs.keys.studies import ADAPT, DISTILL, SOURCES, STUDY, TARGETS
 from glossax.configs.keys.training import TRAINING
 from glossax.configs.keys.words import WORDS

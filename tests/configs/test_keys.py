@@ -43,7 +43,7 @@ def test_only_keys_that_leave_the_result_alone_may_change_on_resuming():
 
 @pytest.fixture
 def declare(monkeypatch):
-    """Adds a key to those of fine-tuning, as an edit of `keys/runs.py` would."""
+    """Adds a key to those of fine-tuning, as an edit of `keys/finetuning.py` would."""
 
     def add(key):
         monkeypatch.setattr(keys, "FINETUNING", (*keys.FINETUNING, key))

@@ -33,14 +33,22 @@ TEXT = "The baker sees Tom in Port Ellen. We stay at the harbour."
 SHORT = {"data.max_length": 32, "train.log_every": 1, "train.precision": "float32", "train.steps": 20}
 PLAIN = SHORT | {"model": HUB_ID, "train.learning_rate": 1e-2}
 FROZEN = SHORT | {"model": HUB_ID, "head.width": 8, "head.members": 2}
-TREEBANK = {"data.train": "train.conllu", "data.dev": "dev.conllu"}
+TREEBANK = {"data.train": "sample/train.conllu", "data.dev": "sample/dev.conllu"}
 RAW = SHORT | {"data.train": "raw.txt", "vocab.size": 300}
 
 
 def make_data():
     sentences = conllu.read(SAMPLE / "train.conllu")
     Path("suite/pos").mkdir(parents=True)
-    names = ("train", "dev", "other", "suite/pos/en_a-ud-train", "suite/pos/en_a-ud-test", "suite/pos/fr_a-ud-test")
+    Path("sample").mkdir()
+    names = (
+        "sample/train",
+        "sample/dev",
+        "other",
+        "suite/pos/en_a-ud-train",
+        "suite/pos/en_a-ud-test",
+        "suite/pos/fr_a-ud-test",
+    )
     for number, name in enumerate(names):
         Path(f"{name}.conllu").write_text(conllu.to_text(sentences[20 * number : 20 * (number + 1)]))
     Path("raw.txt").write_text("\n".join((SAMPLE / "raw.txt").read_text().splitlines()[:150]))
@@ -93,7 +101,7 @@ def shrink(run):
 
 
 def make_unfinished():
-    """Each is stored at step 2 of its last run, with the losses that the unbroken one has there."""
+    """Each is stopped early in its last run, with the losses that the unbroken one has there."""
     adapting = FROZEN | TREEBANK | {"task": "pos", "segmenter.train": False, "head.members": 1, "train.steps": 10}
     adapting |= {"data.raw": "raw.txt", "joint.other.train": "other.conllu", "pretrain.train.steps": 2}
     unfinished = {

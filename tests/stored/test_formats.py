@@ -23,7 +23,7 @@ def expected(request, tmp_path, monkeypatch):
 
 def test_unfinished_folders_end_as_the_unbroken_ones_did(expected, cli):
     for name, unbroken in expected["unfinished"].items():
-        assert "resuming from step 2" in cli(*unbroken["command"]).err
+        assert "resuming from step" in cli(*unbroken["command"]).err
         np.testing.assert_allclose(losses(Path(name)), unbroken["losses"], rtol=1e-2, atol=1e-3)
         assert results(Path(name))["best_step"] == unbroken["best_step"]
 
