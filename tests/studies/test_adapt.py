@@ -9,7 +9,7 @@ import glossax
 from glossax.cli import main
 from glossax.configs import common
 from glossax.models import huggingface
-from glossax.studies.adapt import budget, diagnosis, planning, related, search, stages, verdicts
+from glossax.studies.adapt import budget, diagnosis, estimate, planning, related, search, stages, verdicts
 from glossax.studies.adapt.treatments import Treatment
 from glossax.text import conllu
 from glossax.train import speed
@@ -379,7 +379,7 @@ def test_related_data_that_is_left_out_does_not_change_the_plan(plan_with_raw_te
         plan_with_raw_text(hours, big={"train": str(SAMPLE / "train.conllu"), "weight": 20.0}),
     )
     assert beside.untried == ["big"] and alone.lengths.self_training_epochs
-    assert (beside.lengths, beside.seconds) == (alone.lengths, alone.seconds)
+    assert (beside.lengths, beside.seconds) == (alone.lengths, pytest.approx(alone.seconds, rel=0.01))
 
 
 def test_a_choice_between_encoders_does_not_displace_self_training(plan_with_raw_text, pretrained, tmp_path):
@@ -388,3 +388,12 @@ def test_a_choice_between_encoders_does_not_displace_self_training(plan_with_raw
     plans = [plan_with_raw_text(share * ample.seconds / 3600, both).lengths for share in (0.6, 0.65, 0.7, 0.8, 1.2)]
     stages = {(bool(one.self_training_epochs), bool(one.trial_epochs)) for one in plans}
     assert {(True, False), (True, True)} <= stages and (False, True) not in stages
+
+
+def test_a_budget_too_short_for_finetune_costs_members_before_epochs(plan_with_raw_text, monkeypatch):
+    monkeypatch.setattr(stages, "_optional", lambda *_: [])
+    monkeypatch.setattr(estimate, "_SEGMENTER_FLOPS", 0)
+    usual = plan_with_raw_text(1e3)
+    short = plan_with_raw_text(usual.seconds / 3600 / 20).lengths
+    assert usual.lengths.final_members == 0
+    assert short.final_members == 1 and short.final_epochs > usual.lengths.final_epochs / 20

@@ -79,6 +79,7 @@ class Lengths:
     related_trial_epochs: float = 0  # without the related sets, if all trials of those have the same steps
     self_training_epochs: float = 0
     self_training_words: int = 0  # the most of the raw text that it takes
+    final_members: int = 0  # if there is no time for the usual ensemble
     final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 from glossax.configs import baselines
 from glossax.configs.keys.runs import MBERT
 from glossax.configs.keys.words import FROZEN, LINEAR, PLAIN
-from glossax.messages import UserError, duration
+from glossax.messages import UserError, duration, plural
 from glossax.models import huggingface
 from glossax.models.backbone import Backbone
 from glossax.models.config import EncoderConfig
@@ -254,7 +254,8 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         parts.append("train the baseline, a model from scratch, and the plain, tuned and transliterated models in full")
     on_all = ", on all of data.train" if plan.dev_keys and not values["compare"] else ""
     length = "as `finetune` would" if lengths.final_is_usual else f"for {steps(lengths.final_epochs)}"
-    parts.append(f"train the winner {length}{on_all}")
+    members = f", with {plural(lengths.final_members, 'BiLSTM')}" if lengths.final_members else ""
+    parts.append(f"train the winner {length}{members}{on_all}")
     if lengths.self_training_epochs:
         parts.append(
             f"let it annotate up to {lengths.self_training_words:,} words of the raw text, "

@@ -344,7 +344,8 @@ class _Search:
         if steps := self._values["train.steps"]:
             return {"train.steps": steps}
         lengths = self._plan.lengths
-        return {} if lengths.final_is_usual else {"train.epochs": float(lengths.final_epochs)}
+        keys: Values = {"head.members": lengths.final_members} if lengths.final_members else {}
+        return keys if lengths.final_is_usual else keys | {"train.epochs": float(lengths.final_epochs)}
 
     def _side_run(self, preset: str, keys: Values, name: str, title: str) -> None:
         """Train a run other than the winner's. Only a pretraining run keeps its model, for later runs to use."""

@@ -47,7 +47,17 @@ def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[Relat
             lengths = dataclasses.replace(lengths, related_trial_epochs=lengths.trial_epochs * related[count].epoch)
     else:
         lengths, count = _all_shortened(time, most, fixed, related)
-    return lengths, time._replace(related=related[count]).seconds(lengths), count
+    seconds = time._replace(related=related[count]).seconds(lengths)
+    if work.is_frozen and lengths.final_epochs < most.final_epochs and not work.values["head.members"]:
+        lengths = _with_fewer_members(lengths, work.task.members, most.final_epochs)
+    return lengths, seconds, count
+
+
+def _with_fewer_members(shortened: Lengths, members: int, most_epochs: float) -> Lengths:
+    """In the time that a whole ensemble needs for a few epochs, fewer members learn far more."""
+    epochs = shortened.final_epochs * members
+    fewer = min(recipes.members_for(epochs), members)
+    return dataclasses.replace(shortened, final_members=fewer, final_epochs=min(epochs / fewer, most_epochs))
 
 
 def _wanted(work: Estimate) -> tuple[Lengths, list[str]]:

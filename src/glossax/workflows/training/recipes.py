@@ -120,6 +120,11 @@ def most_frozen_words(encoder: Backbone) -> int:
     return int(_MOST_VECTOR_BYTES / _word_bytes(encoder))
 
 
+def members_for(epochs: float) -> int:
+    """The size of the ensemble that makes the most of so many epochs for all its members together."""
+    return min(max(int(epochs // _MEMBER_EPOCHS), 1), MOST_MEMBERS)
+
+
 def words_read(values: Values, facts: Facts, epoch_words: int) -> float:
     """How many words all members of a frozen run read in training, if an epoch has so many."""
     chosen = _ensemble(values, VALUES[FROZEN] | NETWORK, facts._replace(words=epoch_words), _FEWEST_EPOCHS)
@@ -161,7 +166,8 @@ def choose(values: Values, facts: Facts, fewest_epochs: int = _FEWEST_EPOCHS) ->
             chosen["auto.epochs"] = float(max(round(_SHARE_TO_TRAIN_ON * chosen["auto.epochs"]), _FEWEST_TO_TRAIN_ON))
         chosen["head.features"] = usual
         members = plural(values["head.members"] or chosen["head.members"], "BiLSTM")
-        note(f"recipe: {recipe}, with {members} over the word features {', '.join(names)}")
+        read = [name for name in names if name != layers.NAME or values["model"] != NO_ENCODER]
+        note(f"recipe: {recipe}, with {members} over the word features {', '.join(read)}")
     return {key: value for key, value in chosen.items() if values[key] is None}
 
 
@@ -238,7 +244,7 @@ def _ensemble(values: Values, chosen: Values, facts: Facts, fewest_epochs: int) 
     width = values["head.width"] or chosen["head.width"]
     budget = _ACCELERATOR_WORDS if hardware.is_accelerator() else CPU_WORDS[hardware.training_dtype(width)]
     passes = budget // facts.words
-    members = min(max(passes // _MEMBER_EPOCHS, 1), MOST_MEMBERS) if facts.has_decoder else 1
+    members = members_for(passes) if facts.has_decoder else 1
     members = _earlier_network(facts).get("head.members", members)
     epochs = min(max(passes // (values["head.members"] or members), fewest_epochs), chosen["auto.epochs"])
     return {"auto.epochs": float(epochs), "head.members": members}
