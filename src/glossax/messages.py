@@ -46,14 +46,15 @@ def note_once(message: str) -> None:
     _log_once(logging.INFO, message)
 
 
-def warn(message: str) -> None:
-    _log_once(logging.WARNING, message)
+def warn(message: str, kind: str | None = None) -> None:
+    """Warnings of one `kind` count as repeats even if their words differ, as they do for each block of a long file."""
+    _log_once(logging.WARNING, message, kind)
 
 
-def _log_once(level: int, message: str) -> None:
+def _log_once(level: int, message: str, kind: str | None = None) -> None:
     warned = _warned.get(set())
-    if LOGGER.isEnabledFor(level) and message not in warned:
-        warned.add(message)
+    if LOGGER.isEnabledFor(level) and (kind or message) not in warned:
+        warned.add(kind or message)
         LOGGER.log(level, message, stacklevel=3)
 
 

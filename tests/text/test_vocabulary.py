@@ -5,6 +5,7 @@ import pytest
 import tokenizers
 
 from glossax import UserError
+from glossax.messages import each_warning_once
 from glossax.text import conllu
 from glossax.text.corpus import documents
 from glossax.text.inputs import loading
@@ -68,6 +69,10 @@ def test_a_word_with_no_pieces_gets_the_unknown_one(tokenizer, capsys):
     (pieces,) = tokenizer.encode_words([["\u200b", "the", "\xad"]])
     assert pieces.ids.tolist() == [tokenizer.unk_id, backend(tokenizer).token_to_id("▁the"), tokenizer.unk_id]
     assert "no pieces for 2 words" in capsys.readouterr().err
+    with each_warning_once():
+        for count in (1, 2, 3):
+            tokenizer.encode_words([["\xad"] * count])
+    assert capsys.readouterr().err.count("no pieces") == 1
 
 
 def test_truncation_stored_in_a_tokenizer_is_not_applied(tokenizer):

@@ -123,7 +123,8 @@ class Inputs(abc.ABC):
         if vanished := [word for sentence in sentences for word in sentence if not ids[word]]:
             warn(
                 f"the tokenizer has no pieces for {plural(len(vanished), 'word')}, such as {vanished[0]!a}; "
-                "the unknown piece stands in"
+                "the unknown piece stands in for all such words",
+                kind="words with no pieces",
             )
         return [self._joined([ids[word] for word in sentence]) for sentence in sentences]
 
