@@ -181,3 +181,15 @@ def test_the_cost_of_the_frozen_recipe_counts_its_bilstms():
     weights = 3 * 2 * 4 * 256 * (512 + 256)  # three layers, two directions and four gates
     least = 6 * weights * 1000 * 2 * 10
     assert least < cost.of_training(run, finding.blank_config(planning.filled(run)), text_bytes=6000) < 3 * least
+
+
+def test_a_limit_samples_a_target_that_is_sorted_by_label(study, tmp_path):
+    rows = [f"{label} number {number}\t{label}\n" for label in ("sea", "food") for number in range(50)]
+    for name in ("train", "sorted"):
+        (tmp_path / f"{name}.tsv").write_text("text\tlabel\n" + "".join(rows))
+    keys = {"task": "classify", "model": "none", "data.train": tmp_path / "train.tsv", "limit": 20}
+    keys |= {"targets.sorted.test": tmp_path / "sorted.tsv", "data.dev": None}
+    study("transfer", tmp_path / "run", keys | dict.fromkeys(("train.steps", "train.learning_rate")))
+    (predictions,) = tmp_path.glob("run/**/*-sorted.tsv")
+    labels = [line.split("\t")[1] for line in predictions.read_text().splitlines()[1:]]
+    assert len(labels) == 20 and 5 <= labels.count("sea") <= 15

@@ -262,7 +262,7 @@ class _Search:
         index, reason = verdicts.choose(list(entries.values()), self._plan.metric, any_lead_wins)
         note(f"\nchosen: {options[index]}; {reason}")
         rows = [entries[one].row(entries[reference]) for one in sorted(options, key=lambda one: one != reference)]
-        decided = {"title": title, "entries": rows, "winner": str(options[index]), "reason": reason}
+        decided: Values = {"title": title, "entries": rows, "winner": str(options[index]), "reason": reason}
         decided |= {"epochs": epochs} if epochs else {}
         self._record(rounds=[*self._outcome["rounds"], decided])
         return options[index]

@@ -4,6 +4,7 @@ Each result is saved in its own file, which is named after a hash of the measure
 """
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ from glossax.studies.cells.corpora import Corpus
 from glossax.studies.cells.plan import Cell, digest
 from glossax.studies.cells.suite import Suite
 from glossax.tasks import findings, unseen
+from glossax.tasks.classify.classifier import Classification
 from glossax.text import copies
 from glossax.text.corpus import documents
 from glossax.text.formats import parallel
@@ -34,6 +36,7 @@ from glossax.workflows import model_sources
 from glossax.workflows.inference import evaluate, similarity
 from glossax.workflows.inference.predict import Options, choose_task, default_runner, predict_all
 from glossax.workflows.settings import Values
+from glossax.workflows.training import splits
 from glossax.workflows.translations.aligners import Aligner
 
 FOLDER = "measures"
@@ -77,12 +80,11 @@ class Planner:
         for index, target in enumerate(self.targets):
             if not (run["preset"] in target.tasks if self._suite else corpora.suits(target, run["preset"])):
                 continue
-            paths = self._test_files(index, run["preset"])
-            arguments = {"columns": target.data["columns"], "limit": self._values["limit"]}
+            paths, arguments = self._test_files(index, run["preset"])
             key = digest([cell.name, arguments, list(map(self._checksum, paths))])
             if translation := target.data.get("translation"):
                 if not cell.source.name.startswith(translated.SOURCE):
-                    arguments |= {"paths": [str(paths[0])], "translation": translation}
+                    arguments = arguments | {"paths": [str(paths[0])], "translation": translation}
                     yield Measure("scores", target.name, digest([key, translated.identity(translation)]), arguments)
                 continue
             yield Measure("scores", target.name, key, arguments | {"paths": list(map(str, paths))})
@@ -104,7 +106,8 @@ class Planner:
             arguments = {"model": cell.values["model"], "source": str(paths[0]), "target": str(paths[1])}
             yield Measure("retrieval", name, key, arguments | {"limit": limit})
 
-    def _read_test(self, index: int, task: str) -> list[Path]:
+    def _read_test(self, index: int, task: str) -> tuple[list[Path], Values]:
+        """Returns the target's files, and the arguments that say which of their examples to score."""
         target: Corpus = self.targets[index]
         reader = corpora.reader(task, target.data["columns"])
         paths = locate.resolve(target.data["test"], reader.suffixes)
@@ -113,7 +116,12 @@ class Planner:
             raise UserError(f"the target {target.name} lacks the annotation that {task} is scored on")
         if translation := target.data.get("translation"):
             translated.read(reader, locate.one_file(target.data["test"]), "test", translation)
-        return paths
+        arguments = {"columns": target.data["columns"], "limit": (limit := self._values["limit"])}
+        if limit and limit < len(gold) and isinstance(reader, Classification):
+            labels = [str(example.label) for example in gold]
+            if len(list(itertools.groupby(labels))) <= 2 * len(set(labels)):  # it is sorted by label
+                arguments["sample"] = splits.cap(range(len(gold)), limit, seed=0)
+        return paths, arguments
 
     def _find_translation(self, origin: Path, index: int, test: Path) -> Path | None:
         """Returns the file of target `index` that translates `origin`, the source language's parallel text.
@@ -164,13 +172,14 @@ def _scores(measures: Sequence[Measure], run: RunFolder, predictions: Path) -> I
         first = next(iter(runner.model.heads))
         head, task = choose_task(runner.model.heads, str(run.path), first, measure.arguments["columns"])
         paths = [Path(name) for name in measure.arguments["paths"]]
-        gold: list[Any] = []
-        by_file, limit = {}, measure.arguments["limit"]
-        for path in paths:
-            by_file[path] = task.read(path, "test")[: None if limit is None else limit - len(gold)]
-            gold += by_file[path]
+        whole = [(path, example) for path in paths for example in task.read(path, "test")]
+        chosen = measure.arguments.get("sample") or range(len(whole))[: measure.arguments["limit"]]
+        gold, by_file = [], {path: list[Any]() for path in paths}
+        for path, example in map(whole.__getitem__, chosen):
+            gold.append(example)
+            by_file[path].append(example)
         if translation := measure.arguments.get("translation"):
-            both = translated.read(task, paths[0], "test", translation).first(limit)
+            both = translated.read(task, paths[0], "test", translation).only(chosen)
             gold = list(both.examples)
             system = both.carried_back(predict_all(task, runner.with_head(head), both.inputs()), Aligner())
         else:

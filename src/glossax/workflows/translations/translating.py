@@ -67,8 +67,10 @@ class Translation:
         )
         return cls(task, examples, list(sentences), True)
 
-    def first(self, count: int | None) -> "Translation":
-        return dataclasses.replace(self, examples=self.examples[:count], others=self.others[:count])
+    def only(self, indices: Sequence[int]) -> "Translation":
+        kept = [index for index in indices if index < len(self.examples)]  # pairs with an empty side are gone
+        examples, others = ([side[index] for index in kept] for side in (self.examples, self.others))
+        return dataclasses.replace(self, examples=examples, others=others)
 
     @property
     def suffix(self) -> str:
