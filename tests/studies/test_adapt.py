@@ -397,3 +397,13 @@ def test_a_budget_too_short_for_finetune_costs_members_before_epochs(plan_with_r
     short = plan_with_raw_text(usual.seconds / 3600 / 12).lengths
     assert usual.lengths.final_members == 0
     assert short.final_members in (1, 2) and short.final_epochs >= 60
+
+
+def test_a_head_that_reads_no_encoder_is_timed_and_a_model_with_none_is_refused(
+    pretrained, trained, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(speed, "_SECONDS", 0)
+    keys = {"task": "pos", "data.train": SAMPLE / "dev.conllu", "head.features": "words", "head.width": 8, "hours": 99}
+    assert "plan, estimated" in cli(*command("adapt", "adapt", tmp_path, keys | {"model": pretrained}), "--dry_run").out
+    refused = cli(*command("adapt", "adapt", tmp_path, keys | {"model": trained("ud_lstm")}), status=2)
+    assert "has no encoder to adapt" in refused.err

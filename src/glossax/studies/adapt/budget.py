@@ -76,7 +76,7 @@ class Lengths:
     scratch_steps: int = 0  # of pretraining a small model, for the full comparison
     own_encoder_steps: int = 0
     vector_trials: int = 0  # 1 to try word vectors
-    related_trial_epochs: float = 0  # without the related sets, if all trials of those have the same steps
+    related_trial_epochs: float = 0  # the length of a trial with or without related sets, in epochs without them
     self_training_epochs: float = 0
     self_training_words: int = 0  # the most of the raw text that it takes
     final_members: int = 0  # if there is no time for the usual ensemble
@@ -102,7 +102,7 @@ class Related(NamedTuple):
     sets: int = 0
     epoch: float = 1
     final: float = 1
-    has_equal_steps: bool = False  # whether a trial without them takes as many steps, and so is one more
+    has_equal_steps: bool = False  # if so, the winner needs one more trial without them, at that length
 
 
 class Stage(NamedTuple):
@@ -182,7 +182,7 @@ def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison
     total += 2 * short + tuning + lengths.vector_trials * max(trials) + related.final * final
     if related.sets:
         total += (related.sets + related.has_equal_steps) * related.epoch * max(trials)
-        # A final run that is no longer for them still has to encode them.
+        # Even if they add no steps to the final run, it has to compute their vectors.
         total += max(related.epoch - related.final, 0) * max(one.trial.start for one in options)
     if steps := lengths.own_encoder_steps:
         total += max(trials) + max(one.own_encoder.run(steps, 6) for one in options if one.own_encoder)

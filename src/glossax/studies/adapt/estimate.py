@@ -165,7 +165,9 @@ class Estimate:
         rng, shape = np.random.default_rng(0), (len(layers.groups(config.layers)), config.width)
         sentences = [tuple(task.words(example)) for example in examples]
         vectors = {words: rng.normal(size=(1 + len(words), *shape)).astype(np.float16) for words in sentences}
-        task = task.but(options=task.options | {"members": 1}, vectors=vectors, sample=sentences)
+        task = task.but(options=task.options | {"members": 1})
+        if task.states.reads_encoder:
+            task = task.but(vectors=vectors, sample=sentences)
         with silenced():
             segments = task.encode(examples, _NO_PIECES, self.finetuning.row_length)
         return self._measure(config, speed.Head(task.with_segments(segments), task.options["width"], segments))

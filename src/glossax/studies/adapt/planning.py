@@ -145,6 +145,8 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     models = inputs.models or ([MBERT] if values["compare"] else _both_encoders(sets[0]))
 
     def check(model: str, config: Backbone) -> None:
+        if not config.layers:
+            raise UserError(f"{model} has no encoder to adapt; to train it on, use `glossax finetune`")
         checks.check_backbone(run.values | {"model": model}, config)
         if inputs.raw and not MaskedLanguageModel.suits(config):
             raise UserError(
