@@ -118,3 +118,12 @@ def test_stages_join_a_plan_in_their_order_and_only_at_a_useful_length(seconds, 
     lengths = (found.trial_epochs, found.own_encoder_steps, found.self_training_epochs)
     assert lengths == pytest.approx((trial, own, self_training), rel=0.5)
     assert (found.final_epochs, time.seconds(found) <= seconds) == (20, True)
+
+
+@pytest.mark.parametrize(("seconds", "pretrained", "own"), [(2100, 0, 0), (2410, 0, 4), (2810, 3, 8), (10**5, 8, 8)])
+def test_an_own_encoder_self_trains_in_the_time_that_it_saves(seconds, pretrained, own):
+    """The winner takes 2,000 s, an epoch of self-training 100 s, and a pretrained encoder's vectors 500 s."""
+    option = Option(100, COST, COST, COST, 5, Cost(100.0, 0.0, 500.0), own_self_training=Cost(100.0, 0.0, 0.0))
+    time, stage = budget.Budget(seconds / 3600 / 0.85, [option]), budget.Stage("self_training_epochs", 2, 8)
+    found = time.with_own_self_training(time.with_stages(Lengths(trial_epochs=0, final_epochs=20), [stage]), stage)
+    assert [found.self_training_for(has_own) for has_own in (False, True)] == pytest.approx([pretrained, own], abs=0.12)

@@ -18,7 +18,7 @@ from glossax.text.splitter import Splitter
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.inference.predict import default_runner
-from glossax.workflows.shrinking import ranking, teaching
+from glossax.workflows.shrinking import distill, ranking, teaching
 from tests import made_up
 from tests.samples import SAMPLE, command, finetune_command, results
 from tests.train.following import assert_same_run, at_step
@@ -77,6 +77,14 @@ def test_a_teacher_that_is_its_own_student_starts_as_it_was_and_reads_the_text_o
     (head,) = huggingface.read_heads(run / "model").values()
     assert "zebra" in head.labels["words"]
     assert json.loads((run / "config.json").read_text())["config"]["temperature"] == 0
+
+
+@pytest.mark.parametrize(("epochs", "rate"), [(None, 4e-3), (2.0, 1.6e-3), (20.0, 4e-3)])
+def test_short_self_training_has_a_lower_rate(trained, epochs, rate):
+    config = glossax.config("distill")
+    config.teacher = config.model = str(trained("ud_frozen"))
+    config.data.train, config.data.raw, config.train.epochs = "train.conllu", "raw.txt", epochs
+    assert distill.checked_keys(config)["train.head_learning_rate"] == pytest.approx(rate)
 
 
 def test_of_a_large_corpus_only_a_sample_is_split_into_sentences(trained, data, tmp_path, cli, monkeypatch):

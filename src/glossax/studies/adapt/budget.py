@@ -63,6 +63,7 @@ class Option(NamedTuple):
     most_evaluations: float = math.inf  # of its final run
     self_training: Cost | None = None  # its step is an epoch, and its start includes scoring the text
     own_encoder: Cost | None = None  # of pretraining the one that may replace it
+    own_self_training: Cost | None = None  # with that one, whose vectors for the raw text take next to no time
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,6 +79,7 @@ class Lengths:
     vector_trials: int = 0  # 1 to try word vectors
     related_trial_epochs: float = 0  # the length of a trial with or without related sets, in epochs without them
     self_training_epochs: float = 0
+    own_self_training_epochs: float = 0  # if the own encoder wins, and so leaves time for more
     self_training_words: int = 0  # the most of the raw text that it takes
     final_members: int = 0  # if there is no time for the usual ensemble
     final_is_usual: bool = False  # whether the final run chooses its own length, which `final_epochs` then estimates
@@ -86,6 +88,9 @@ class Lengths:
     def has_treatments_to_try(self) -> bool:
         """Whether it makes anything from the raw text that only a trial can judge."""
         return bool(self.tuning_steps or self.own_encoder_steps or self.vector_trials)
+
+    def self_training_for(self, has_own_encoder: bool) -> float:
+        return max(self.self_training_epochs, self.own_self_training_epochs if has_own_encoder else 0)
 
 
 class Comparison(NamedTuple):
@@ -156,6 +161,14 @@ class Budget(NamedTuple):
             if self.covers(longer) and (longer.trial_epochs or not longer.has_treatments_to_try):
                 taken.append(stage)
         return self._longest(lambda share: at(share, taken))
+
+    def with_own_self_training(self, lengths: Lengths, stage: Stage) -> Lengths:
+        """Adds the epochs of self-training that fit if the own encoder wins, where those are more."""
+        cheaper = self._replace(options=[one._replace(self_training=one.own_self_training) for one in self.options])
+        epochs = cheaper.with_stages(lengths, [stage]).self_training_epochs
+        if epochs <= lengths.self_training_epochs:
+            return lengths
+        return dataclasses.replace(lengths, own_self_training_epochs=epochs)
 
     def _longest(self, lengths_at: Callable[[float], Lengths]) -> Lengths:
         shares = (0.97**power for power in range(400))

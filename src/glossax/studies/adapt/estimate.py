@@ -80,10 +80,12 @@ class Estimate:
         student = self._frozen_cost(own, head, whole, reading, self.task.members, more_words=self_training_words)
         step_words = self.finetuning.train.batch_size * self.finetuning.row_length
         epoch = student.step * _POSITIONS_A_WORD * self.self_training_epoch(self_training_words) / step_words
+        without_vectors = self._frozen_cost(own, head, whole, reading, self.task.members).start
         return option._replace(
             most_evaluations=automatic.EVALUATIONS,
             self_training=student._replace(step=epoch, start=student.start + _SCORING_EPOCHS * epoch),
             own_encoder=self._own_encoder_cost(own, head),
+            own_self_training=student._replace(step=epoch, start=without_vectors + _SCORING_EPOCHS * epoch),
         )
 
     def self_training_epoch(self, raw_words: int) -> int:

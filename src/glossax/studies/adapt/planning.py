@@ -258,10 +258,12 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
     length = "as `finetune` would" if lengths.final_is_usual else f"for {steps(lengths.final_epochs)}"
     members = f", with {plural(lengths.final_members, 'BiLSTM')}" if lengths.final_members else ""
     parts.append(f"train the winner {length}{members}{on_all}")
-    if lengths.self_training_epochs:
+    spans = [f"for {epochs:.3g} epochs"] if (epochs := lengths.self_training_epochs) else []
+    spans += [f"for {epochs:.3g} epochs if it is {OWN_ENCODER}"] if (epochs := lengths.own_self_training_epochs) else []
+    if spans:
         parts.append(
             f"let it annotate up to {lengths.self_training_words:,} words of the raw text, "
-            f"and train on for {lengths.self_training_epochs:.3g} epochs with that"
+            f"and train on with that {', or '.join(spans)}"
         )
     yield f"plan, estimated at {duration(plan.seconds)} of at most {duration(3600 * values['hours'])}:"
     yield from (f"  {number}. {part}" for number, part in enumerate(parts, start=1))

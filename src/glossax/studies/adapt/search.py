@@ -139,8 +139,8 @@ class _Search:
         outdated = {key: whole[key] for key in self._defaults.outdated(self._values["task"])}
         if not (self._run.path / recipe.NAME).exists():  # the user may have edited it before resuming
             recipe.write(self._run.path, self._values["task"], outdated | keys)
-        if self._plan.lengths.self_training_epochs:
-            results = self._self_trained(winner, keys)
+        if epochs := self._plan.lengths.self_training_for(has_own_encoder=winner.pretraining_steps > 0):
+            results = self._self_trained(winner, keys, epochs)
         else:
             note(f"\n== the winner: {winner}")
             results = self._train(self._values["task"], keys, self._run.path) | {"treatment": str(winner)}
@@ -161,7 +161,7 @@ class _Search:
         note(f"recipe: {self._run.path / recipe.NAME}")
         return results
 
-    def _self_trained(self, winner: Treatment, keys: Values) -> dict[str, Any]:
+    def _self_trained(self, winner: Treatment, keys: Values, epochs: float) -> dict[str, Any]:
         """Train the winner as a teacher, and then distil it into itself on the raw text.
 
         A run that trains on keeps its initial model unless it improves on dev, so it never ends below the teacher.
@@ -176,7 +176,7 @@ class _Search:
         student_keys, lengths = settings.preset_values("distill"), self._plan.lengths
         own = treatments.finetuning(self._values, winner, str(teacher.path))
         student_keys |= {key: value for key, value in own.items() if key in student_keys}
-        student_keys |= {"teacher": str(teacher.path), "train.epochs": float(lengths.self_training_epochs)}
+        student_keys |= {"teacher": str(teacher.path), "train.epochs": float(epochs)}
         student_keys |= {"data.raw": str(self._folder / _TEXT), "data.max_raw_words": lengths.self_training_words}
         results = distill.train_student(student_keys, self._run.path, with_linear=True)
         teacher.remove_model()

@@ -155,6 +155,9 @@ def _by_priority(
     ):
         steps = budget.short_tuning(lengths.tuning_steps)
         lengths = time.with_stages(lengths, [Stage("short_tuning_steps", steps, steps)])
+    for stage in optional:
+        if stage.name == "self_training_epochs" and lengths.own_encoder_steps:
+            lengths = time.with_own_self_training(lengths, stage)
     return lengths, time.related.sets
 
 

@@ -48,6 +48,7 @@ _WORD_STUDENT: Values = {"model": NO_ENCODER, "head.features": "letters+words", 
 _TEMPERATURE = 2.0
 # A model can learn little from its own probabilities, and more from its own decisions.
 _OWN_STUDENT: Values = {"temperature": 0.0, "train.head_learning_rate": 4e-3, "train.weight_decay": 0.1}
+_OWN_RATE_AN_EPOCH = 8e-4  # at the full rate, a short run only wins back what its first steps lose
 _KEPT_LAYERS = 1 / 4  # of the teacher's encoder, in a student that classifies texts
 
 # An epoch repeats the gold data until it has this many words for each word of raw text, up to a limit.
@@ -125,6 +126,8 @@ def _with_defaults(given: Values, teacher: Teacher) -> tuple[Values, Values]:
     if _is_own_student(given, task):
         usual |= {key: task.options[key.removeprefix("head.")] for key in (recipes.KEY, *recipes.NETWORK)}
         usual |= _OWN_STUDENT
+        if epochs := given["train.epochs"]:
+            usual["train.head_learning_rate"] = min(usual["train.head_learning_rate"], epochs * _OWN_RATE_AN_EPOCH)
     elif isinstance(task, WordTask):
         usual |= _WORD_STUDENT if given["model"] in (None, NO_ENCODER) else {"head.members": 1}
         if given["data.vectors"] and usual["head.features"]:
