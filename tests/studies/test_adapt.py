@@ -382,6 +382,20 @@ def test_related_data_that_is_left_out_does_not_change_the_plan(plan_with_raw_te
     assert (beside.lengths, beside.seconds) == (alone.lengths, pytest.approx(alone.seconds, rel=0.01))
 
 
+def test_the_labels_of_related_data_are_priced_only_with_it(plan_with_raw_text, tmp_path):
+    lines = [line.split("\t") for line in (SAMPLE / "train.conllu").read_text().splitlines()]
+    for number, cells in enumerate(lines):
+        if cells[0].isdigit():
+            cells[4] = f"tag{number}"
+    (rich := tmp_path / "rich.conllu").write_text("".join("\t".join(cells) + "\n" for cells in lines))
+    hours = 1.1 * plan_with_raw_text(1e3).seconds / 3600
+    alone, beside = plan_with_raw_text(hours), plan_with_raw_text(hours, rich={"train": str(rich), "weight": 20.0})
+    assert (beside.untried, beside.lengths, beside.seconds) == (["rich"], alone.lengths, pytest.approx(alone.seconds))
+
+    few, many = (plan_with_raw_text(1e3, other={"train": str(path)}) for path in (SAMPLE / "train.conllu", rich))
+    assert many.seconds > few.seconds
+
+
 def test_a_choice_between_encoders_does_not_displace_self_training(plan_with_raw_text, pretrained, tmp_path):
     both = (pretrained, tmp_path / "other")
     ample = plan_with_raw_text(1e3, both)

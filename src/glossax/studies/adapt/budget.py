@@ -108,6 +108,7 @@ class Related(NamedTuple):
     epoch: float = 1
     final: float = 1
     has_equal_steps: bool = False  # if so, the winner needs one more trial without them, at that length
+    step: float = 1  # their labels make the head larger
 
 
 class Stage(NamedTuple):
@@ -192,15 +193,16 @@ def _seconds(lengths: Lengths, options: Sequence[Option], comparison: Comparison
     tuning, short = tuned_trial(lengths.tuning_steps), tuned_trial(lengths.short_tuning_steps)
     is_compared = len(options) > 1 or lengths.has_treatments_to_try or (related.sets and not related.has_equal_steps)
     total = sum(trials) if is_compared else 0
-    total += 2 * short + tuning + lengths.vector_trials * max(trials) + related.final * final
+    total += 2 * short + tuning + lengths.vector_trials * max(trials) + related.final * related.step * final
     if related.sets:
-        total += (related.sets + related.has_equal_steps) * related.epoch * max(trials)
+        total += (related.sets * related.step + related.has_equal_steps) * related.epoch * max(trials)
         # Even if they add no steps to the final run, it has to compute their vectors.
         total += max(related.epoch - related.final, 0) * max(one.trial.start for one in options)
     if steps := lengths.own_encoder_steps:
         total += max(trials) + max(one.own_encoder.run(steps, 6) for one in options if one.own_encoder)
     if epochs := lengths.self_training_epochs:
-        total += max(one.self_training.run(epochs, 1 + one.most_evaluations) for one in options if one.self_training)
+        runs = [one.self_training.run(epochs, 1 + one.most_evaluations) for one in options if one.self_training]
+        total += related.step * max(runs)
     if comparison:
         total += comparison.scripts * (2 * final + tuning) + comparison.fixed_seconds
         total += comparison.scratch.run(lengths.scratch_steps, 6)

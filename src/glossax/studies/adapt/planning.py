@@ -25,7 +25,7 @@ from glossax.studies.adapt.treatments import OWN_ENCODER, Treatment
 from glossax.studies.cells.corpora import listed
 from glossax.tasks.pretraining.mlm import MaskedLanguageModel
 from glossax.tasks.registry import find_task
-from glossax.tasks.task import TrainingScope
+from glossax.tasks.task import Task, TrainingScope
 from glossax.tasks.words import WordTask
 from glossax.text.corpus import decontamination, documents
 from glossax.text.inputs import loading
@@ -33,7 +33,7 @@ from glossax.text.sources import locate
 from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.defaults import Defaults
-from glossax.workflows.settings import NO_DEV, Values, check_one_length, declines_dev, section_of
+from glossax.workflows.settings import NO_DEV, Settings, Values, check_one_length, declines_dev, section_of
 from glossax.workflows.training import datasets, encoders, finetune, pretrain, recipes
 from glossax.workflows.training.datasets import Dataset, joined
 from glossax.workflows.training.run import data_paths, other_files
@@ -186,16 +186,13 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         readings = diagnosis.for_frozen(readings)
     raw = _write_text(inputs.raw, sets, text) if inputs.raw else Raw()
 
-    task = tasks[sets[0].declared.head]
-    if isinstance(task, WordTask):  # the size of its head depends on its words
-        task = task.fit(sets[0].train, loading.load(folders[models[0]]))
-        task = task.but(tables=task.tables | finetune.given_tables(run, inputs.paths))
+    task, growth = _task_to_price(tasks[sets[0].declared.head], sets, folders[models[0]], run, inputs)
     # Self-training is kept only if it gains, so the winner's own run needs dev data. It reads no `joint` set.
     may_self_train = not dev_keys and len(sets) == 1 and raw.words > 0
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train)
     try:
-        lengths, seconds, tried = stages.fit(estimate, configs, related.costs(epochs, words_read))
+        lengths, seconds, tried = stages.fit(estimate, configs, related.costs(epochs, words_read, growth))
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -215,6 +212,23 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         untried=names[tried:],
         related_keys=related_keys,
     )
+
+
+def _task_to_price(
+    task: Task[Any], sets: Sequence[Dataset], folder: Path, run: Settings, inputs: Inputs
+) -> tuple[Task[Any], float]:
+    """The task with the labels of `sets` alone, and how many times as long related sets' labels make a step."""
+    if not isinstance(task, WordTask):
+        return task, 1
+    main, tokenizer = sets[0].declared, loading.load(folder)
+    given = [example for data in sets if data.declared.head == main.head for example in data.given]
+    # The size of a head depends on its words.
+    fitted = [one.fit(sets[0].train, tokenizer) for one in (task.but(labels=main.reader.learn_labels(given)), task)]
+    own, whole = (one.but(tables=one.tables | finetune.given_tables(run, inputs.paths)) for one in fitted)
+    if own.trains != TrainingScope.HEAD:
+        return whole, 1
+    config = huggingface.load_config(folder)
+    return own, whole.head_flops(config, run.row_length) / own.head_flops(config, run.row_length)
 
 
 def _both_encoders(data: Dataset) -> list[str]:

@@ -57,15 +57,15 @@ def epoch_words(sets: Sequence[Dataset], related: Sequence[str]) -> list[int]:
     return list(itertools.accumulate(added, initial=max(sum(words.values()), 1)))
 
 
-def costs(epochs: Sequence[int], words_read: Callable[[int], float] | None) -> list[Related]:
+def costs(epochs: Sequence[int], words_read: Callable[[int], float] | None, growth: float) -> list[Related]:
     """The cost of trying so many sets, for each of `epoch_words`.
 
     The frozen recipe suits its length to the data, and so needs `words_read`: from the words of an epoch to those that
-    the winner reads in training.
+    the winner reads in training. `growth` is that of a step, with the labels of all the sets.
     """
     read = list(itertools.accumulate(map(words_read or float, epochs), max))
     return [
-        Related(count, words / epochs[0], read[count] / read[0], has_equal_steps=words_read is not None)
+        Related(count, words / epochs[0], read[count] / read[0], words_read is not None, growth if count else 1)
         for count, words in enumerate(epochs)
     ]
 
