@@ -356,7 +356,7 @@ def plan_with_raw_text(pretrained, tmp_path, monkeypatch):
 
     def plan(hours, models=(pretrained,), **joint):
         config = glossax.config("adapt")
-        config.model, config.hours = ",".join(map(str, models)), hours
+        config.model, config.hours = ",".join(map(str, models)) or None, hours
         config.data.train, config.data.dev = (
             str(SAMPLE / "dev.conllu"),
             str(made_up.in_georgian(SAMPLE / "dev.conllu", tmp_path)),
@@ -402,6 +402,32 @@ def test_a_choice_between_encoders_does_not_displace_self_training(plan_with_raw
     plans = [plan_with_raw_text(share * ample.seconds / 3600, both).lengths for share in (0.6, 0.65, 0.7, 0.8, 1.2)]
     stages = {(bool(one.self_training_epochs), bool(one.trial_epochs)) for one in plans}
     assert {(True, False), (True, True)} <= stages and (False, True) not in stages
+
+
+def test_a_choice_between_encoders_does_not_displace_an_own_encoder(
+    plan_with_raw_text, pretrained, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for name in encoders.NAMES:
+        shutil.copytree(pretrained / "model", name)
+    monkeypatch.setattr(stages, "calls_for_own_encoder", lambda *_: True)
+    monkeypatch.setattr(stages, "_MOST_OWN_ENCODER_STEPS", 2)
+    monkeypatch.setattr(stages, "_self_training_words", lambda *_: 0)
+    monkeypatch.setattr(estimate, "_SEGMENTER_FLOPS", 0)
+    monkeypatch.setattr(stages, "_FROZEN_TRIAL_EPOCHS", (25, 25))
+    ample = plan_with_raw_text(1e3, ())
+    tight = plan_with_raw_text(0.98 * ample.seconds / 3600 / 0.85, ())
+    models = [list(dict.fromkeys(one.treatment.model for one in plan.readings)) for plan in (ample, tight)]
+    assert len(models[0]) == 2 and models[1] == models[0][:1]
+    assert ample.lengths.own_encoder_steps and tight.lengths.own_encoder_steps
+
+
+def test_a_plan_says_when_it_has_no_time_for_the_raw_text(plan_with_raw_text, monkeypatch):
+    monkeypatch.setattr(estimate, "_SEGMENTER_FLOPS", 0)
+    ample = plan_with_raw_text(1e3)
+    short = plan_with_raw_text(ample.seconds / 3600 / 12)
+    said = ["".join(planning.describe(plan, {"hours": 1, "compare": False})) for plan in (ample, short)]
+    assert ["leave out the raw text" in one for one in said] == [False, True]
 
 
 def test_a_budget_too_short_for_finetune_costs_members_before_epochs(plan_with_raw_text, monkeypatch):

@@ -192,7 +192,9 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train)
     try:
-        lengths, seconds, tried = stages.fit(estimate, configs, related.costs(epochs, words_read, growth))
+        lengths, seconds, readings_tried, tried = stages.fit(
+            estimate, configs, related.costs(epochs, words_read, growth)
+        )
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -202,7 +204,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         raise
     return Plan(
         metric=task.metric,
-        readings=readings,
+        readings=readings_tried,
         raw=raw,
         lengths=lengths,
         seconds=seconds,
@@ -262,6 +264,8 @@ def describe(plan: Plan, values: Values) -> Iterator[str]:
         parts.append("learn word vectors from the raw text, and try the best with them")
     if lengths.own_encoder_steps:
         parts.append(f"pretrain {OWN_ENCODER} on the raw text for {lengths.own_encoder_steps:,} steps, and try that")
+    if raw.words and not (lengths.has_treatments_to_try or lengths.self_training_epochs):
+        parts.append("leave out the raw text, which there is no time to use")
     if tried:
         parts.append(f"try the best with and without the data of {', '.join(tried)}, and keep what helps")
     if plan.untried:

@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import operator
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from glossax.messages import UserError
 from glossax.models.backbone import Backbone
 from glossax.studies.adapt import budget
 from glossax.studies.adapt.budget import Budget, Lengths, Related, Stage
-from glossax.studies.adapt.diagnosis import FEWEST_WORDS_TO_LEARN_FROM, WORTH_NEW_PIECES, calls_for_own_encoder
+from glossax.studies.adapt.diagnosis import FEWEST_WORDS_TO_LEARN_FROM, WORTH_NEW_PIECES, Reading, calls_for_own_encoder
 from glossax.studies.adapt.estimate import Estimate, own_encoder_step_words, scratch_settings
 from glossax.workflows.defaults import Defaults
 from glossax.workflows.shrinking import teaching
@@ -32,25 +34,40 @@ _FROZEN_STEPS_TO_TRY_VOCABULARY = 10_000
 _LEAST_RAW_SHARE = 0.5  # of the annotated words, for self-training
 
 
-def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[Related]) -> tuple[Lengths, float, int]:
-    """The lengths of runs that fit the budget, the estimated seconds, and how many related sets get a trial.
+class Fit(NamedTuple):
+    lengths: Lengths
+    seconds: float
+    readings: Sequence[Reading]  # of the treatments that stay in the plan
+    related_sets: int  # how many get a trial
+
+
+def fit(work: Estimate, configs: Mapping[str, Backbone], related: Sequence[Related]) -> Fit:
+    """What fits the budget.
 
     `configs` has each model's config, and `related` the cost of trying no set, the nearest, the two nearest, and so on.
     """
     words = _self_training_words(work, configs)
-    time = work.budget(configs, words)
+    time, readings = work.budget(configs, words), work.readings
     most, fixed = _wanted(work)
-    if work.is_frozen:
-        most = dataclasses.replace(most, self_training_words=words)
-        lengths, count = _by_priority(work, time, most, fixed, related)
-        if count:
-            lengths = dataclasses.replace(lengths, related_trial_epochs=lengths.trial_epochs * related[count].epoch)
-    else:
+    if not work.is_frozen:
         lengths, count = _all_shortened(time, most, fixed, related)
+        return Fit(lengths, time._replace(related=related[count]).seconds(lengths), readings, count)
+
+    most = dataclasses.replace(most, self_training_words=words)
+    lengths, count = _by_priority(work, time, most, fixed, related)
+    if not lengths.own_encoder_steps:  # which gains more than a choice between encoders that never saw the language
+        is_first = [one.treatment.model == readings[0].treatment.model for one in readings]
+        with_first = time._replace(options=list(itertools.compress(time.options, is_first)))
+        other, other_count = _by_priority(work, with_first, most, fixed, related)
+        if other.own_encoder_steps:
+            time, lengths, count = with_first, other, other_count
+            readings = list(itertools.compress(readings, is_first))
+    if count:
+        lengths = dataclasses.replace(lengths, related_trial_epochs=lengths.trial_epochs * related[count].epoch)
     seconds = time._replace(related=related[count]).seconds(lengths)
-    if work.is_frozen and lengths.final_epochs < most.final_epochs and not work.values["head.members"]:
+    if lengths.final_epochs < most.final_epochs and not work.values["head.members"]:
         lengths = _with_fewer_members(lengths, work.task.members, most.final_epochs)
-    return lengths, seconds, count
+    return Fit(lengths, seconds, readings, count)
 
 
 def _with_fewer_members(shortened: Lengths, members: int, most_epochs: float) -> Lengths:
