@@ -192,9 +192,7 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
     values = values | {"hours": max(values["hours"] - round(inputs.hours_spent, 2), 0)}
     estimate = Estimate(values, run, inputs.tuning, sets, task, readings, raw.words, may_self_train)
     try:
-        lengths, seconds, readings_tried, tried = stages.fit(
-            estimate, configs, related.costs(epochs, words_read, growth)
-        )
+        fit = stages.fit(estimate, configs, related.costs(epochs, words_read, growth))
     except UserError as error:
         if spent := inputs.hours_spent:
             raise UserError(
@@ -204,14 +202,14 @@ def make_plan(inputs: Inputs, text: Path) -> Plan:
         raise
     return Plan(
         metric=task.metric,
-        readings=readings_tried,
+        readings=fit.readings,
         raw=raw,
-        lengths=lengths,
-        seconds=seconds,
+        lengths=fit.lengths,
+        seconds=fit.seconds,
         dev_keys=dev_keys,
         recipe=recipe,
         related=names,
-        untried=names[tried:],
+        untried=names[fit.related_sets :],
         related_keys=related_keys,
     )
 
