@@ -311,9 +311,11 @@ class Task(abc.ABC, Generic[Example]):
         pretrained_head = model.params["head"] if model.task == MLM else {}
         return head | {name: pretrained_head[name] for name in TRANSFORM if name in head and name in pretrained_head}
 
+    def head_shapes(self, config: Backbone) -> Params:
+        return cast(Params, jax.eval_shape(lambda: self.init_head(config, jax.random.key(0))))
+
     def head_flops(self, config: Backbone, row_length: int) -> float:
-        shapes = jax.eval_shape(lambda: self.init_head(config, jax.random.key(0)))
-        return 6 * sum(leaf.size for leaf in jax.tree.leaves(shapes))
+        return 6 * sum(leaf.size for leaf in jax.tree.leaves(self.head_shapes(config)))
 
     @abc.abstractmethod
     def losses(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]: ...

@@ -241,6 +241,13 @@ class WordTask(Task[Example]):
         members = [self._init_member(config, own) for own in jax.random.split(key, self.members)]
         return jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *members)
 
+    def head_shapes(self, config: Backbone) -> Params:
+        """Traces only one member of an ensemble, since that is slow and all are alike."""
+        if self.members == 1:
+            return super().head_shapes(config)
+        one = self.but(options=self.options | {"members": 1}).head_shapes(config)
+        return jax.tree.map(lambda leaf: leaf.update(shape=(self.members, *leaf.shape)), one)
+
     def logits(self, config: Backbone, params: Params, batch: Batch) -> dict[str, Array]:
         """Returns the head's logits for a training batch."""
         states = self.states.in_training(config, params, batch)

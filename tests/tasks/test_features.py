@@ -80,6 +80,13 @@ def test_a_new_head_standardises_the_vectors_of_its_training_data(encoder):
     np.testing.assert_allclose(standardised.std(axis=0), 1, atol=1e-3)
 
 
+@pytest.mark.parametrize("members", [1, 3])
+def test_a_head_has_the_shapes_that_its_task_expects(members, encoder):
+    task, runner = ready(encoder, members=members)
+    expected = task.head_shapes(runner.model.config)
+    assert jax.tree.map(np.shape, expected) == jax.tree.map(np.shape, runner.model.params["head"])
+
+
 def test_an_ensemble_scores_the_mean_of_its_members_and_each_learns_alone(encoder):
     task, runner = ready(encoder, members=2)
     single, params = task.but(options=OPTIONS), runner.model.params

@@ -64,23 +64,25 @@ class Estimate:
     def _option(
         self, reading: Reading, whole: Backbone, own: Speed, head: Speed | None, self_training_words: int
     ) -> Option:
+        run = self.finetuning
+        step_words = run.train.batch_size * run.row_length
         if head:
-            trial = self._frozen_cost(own, head, whole, reading, 1, TRIAL_DEV_EXAMPLES)
-            final = self._frozen_cost(own, head, whole, reading, self.task.members)
+            step = step_words * self.task.head_flops(whole, run.row_length) / head.flops
+            trial = self._frozen_cost(own, step / self.task.members, whole, reading, TRIAL_DEV_EXAMPLES)
+            final = self._frozen_cost(own, step, whole, reading)
         else:
             kept = dataclasses.replace(whole, layers=whole.layers // 2) if reading.treatment.dropped else whole
             trial = self._finetuning_cost(own, kept, reading.steps_per_epoch, TRIAL_DEV_EXAMPLES)
             final = self._finetuning_cost(own, kept, reading.steps_per_epoch)
-        if self.finetuning.values.get(segmenters.KEY):
+        if run.values.get(segmenters.KEY):
             final = final._replace(start=final.start + self._segmenter_seconds(own))
         option = Option(reading.steps_per_epoch, trial, final, self._pretraining_cost(own, whole, self.tuning))
         if not head:
             return option
 
-        student = self._frozen_cost(own, head, whole, reading, self.task.members, more_words=self_training_words)
-        step_words = self.finetuning.train.batch_size * self.finetuning.row_length
+        student = self._frozen_cost(own, step, whole, reading, more_words=self_training_words)
         epoch = student.step * _POSITIONS_A_WORD * self.self_training_epoch(self_training_words) / step_words
-        without_vectors = self._frozen_cost(own, head, whole, reading, self.task.members).start
+        without_vectors = self._frozen_cost(own, step, whole, reading).start
         return option._replace(
             most_evaluations=automatic.EVALUATIONS,
             self_training=student._replace(step=epoch, start=student.start + _SCORING_EPOCHS * epoch),
@@ -121,19 +123,17 @@ class Estimate:
     def _frozen_cost(
         self,
         own: Speed,
-        head: Speed,
+        step_seconds: float,
         config: Backbone,
         reading: Reading,
-        members: int,
         most_dev: float = math.inf,
         more_words: int = 0,
     ) -> Cost:
         run, dev_share = self.finetuning, self._dev_share(most_dev)
         step_words = run.train.batch_size * run.row_length
-        step_flops = step_words * self.task.head_flops(config, run.row_length) * members / self.task.members
         scored = dev_share * (2 if math.isinf(most_dev) else 1)  # a trial has no test set
         pieces = (reading.steps_per_epoch * step_words * (1 + scored) + more_words) * reading.pieces_per_word
-        return Cost.of_frozen(own, config, step_flops / head.flops, reading.steps_per_epoch * dev_share, pieces)
+        return Cost.of_frozen(own, config, step_seconds, reading.steps_per_epoch * dev_share, pieces)
 
     def _own_encoder_cost(self, own: Speed, head: Speed) -> Cost:
         step = own_encoder_step_words() * _OWN_ENCODER_FLOPS / head.flops

@@ -175,7 +175,7 @@ def with_checked_head(runner: Runner, task: Task[Any], name: str) -> Runner:
     model = runner.model
     if not model.params:  # an ONNX export was checked when it was written
         return runner
-    expected = jax.eval_shape(lambda: task.init_head(model.config, jax.random.key(0)))
+    expected = task.head_shapes(model.config)
     if jax.tree.map(jax.numpy.shape, expected) != jax.tree.map(jax.numpy.shape, model.params.get("head")):
         raise UserError(f"{name}: the head's weights do not fit the task and labels in {huggingface.GLOSSAX_JSON}")
     return runner
