@@ -46,6 +46,8 @@ hypothesis.configuration.set_hypothesis_home_dir(f"{_SCRATCH}/hypothesis")
 
 # It would add a second to each of some hundreds of runs.
 LINEAR_BASELINE, scoring.linear_baseline = scoring.linear_baseline, lambda *_: {}
+# `adapt` frees the memory of each run's programs. Tiny ones take little, and every later test would trace them again.
+jax.clear_caches = lambda: None
 
 
 class Outcome(NamedTuple):
