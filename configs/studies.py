@@ -1,6 +1,5 @@
 """What the presets of `study` and `adapt` start from."""
 
-import functools
 from collections.abc import Iterable
 
 from ml_collections import ConfigDict
@@ -45,13 +44,7 @@ def unset(command: str, without: Iterable[str], kind: type | None = None) -> Con
 
     config = ConfigDict()
     for name in presets_of(command):
-        add(config, _preset(name))
+        add(config, preset_module(name).get_config())
     for key in without:
         del config[key]
     return config
-
-
-@functools.cache
-def _preset(name: str) -> ConfigDict:
-    """Shared, so it must not be changed. A study reads every preset twice, and each is slow to build."""
-    return preset_module(name).get_config()
