@@ -1,12 +1,14 @@
 """How `adapt` diagnoses, budgets and judges."""
 
 from collections import defaultdict
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from glossax.messages import UserError
-from glossax.studies.adapt import budget, diagnosis, verdicts
+from glossax.report.pages import adapt_page
+from glossax.studies.adapt import budget, diagnosis, search, verdicts
 from glossax.studies.adapt.budget import Cost, Lengths, Option
 from glossax.studies.adapt.treatments import Treatment
 
@@ -53,6 +55,22 @@ def test_where_any_lead_wins_only_a_tie_goes_to_the_simpler():
     chosen, why = verdicts.choose([entry("a", 0.5), entry("b", 0.52)], "las", any_lead_wins=True)
     assert (chosen, why.partition(" [")[0]) == (1, "it is ahead of a by +2.00")
     assert verdicts.choose([entry("a", 0.5), entry("b", 0.5)], "las", any_lead_wins=True)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("title", "share", "is_taken"),
+    [
+        (adapt_page.TUNING, 0.52, True),
+        (adapt_page.VECTORS, 0.52, True),
+        (adapt_page.OWN_ENCODER, 0.52, False),
+        (adapt_page.OWN_ENCODER, 0.8, True),
+    ],
+)
+def test_only_a_clear_lead_replaces_the_pretrained_encoder(title, share, is_taken):
+    entries = {"plain": entry("a", 0.5), "treated": entry("b", share)}
+    state = mock.Mock(_trial=lambda name, _: entries[name], _outcome={"rounds": []})
+    state._plan.recipe, state._plan.metric = "frozen", "las"
+    assert (search._Search._round(state, title, list(entries), "plain") == "treated") == is_taken
 
 
 def test_a_trial_that_diverged_cannot_win():

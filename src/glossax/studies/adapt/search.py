@@ -43,7 +43,9 @@ from glossax.workflows.training.pretrain import pretrain
 _TEXT, _VECTORS = "text.txt", "words.vec"
 _TEACHER = "teacher"
 
-_ON_RAW_TEXT = (adapt_page.TUNING, adapt_page.OWN_ENCODER, adapt_page.VECTORS)  # the titles of those rounds
+# The rounds that add raw text to a frozen encoder. That usually helps, but often by less than a dev set can prove.
+# The own encoder is not among them: it replaces the pretrained one, and its lead shrinks in a run of full length.
+_ADDING_RAW_TEXT = (adapt_page.TUNING, adapt_page.VECTORS)
 
 # An upper bound on the mean length of a piece. It limits how much text MLM-tuning has to tokenise.
 _BYTES_A_PIECE = 10
@@ -257,8 +259,7 @@ class _Search:
         `epochs` is for trials that are longer than the usual ones.
         """
         entries = {option: self._trial(option, epochs) for option in options}
-        # Raw text usually helps a frozen encoder, but often by less than a dev set can prove.
-        any_lead_wins = self._plan.recipe == FROZEN and title in _ON_RAW_TEXT
+        any_lead_wins = self._plan.recipe == FROZEN and title in _ADDING_RAW_TEXT
         index, reason = verdicts.choose(list(entries.values()), self._plan.metric, any_lead_wins)
         note(f"\nchosen: {options[index]}; {reason}")
         rows = [entries[one].row(entries[reference]) for one in sorted(options, key=lambda one: one != reference)]
