@@ -71,7 +71,9 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
+    """Models that this machine has downloaded are hidden too, so that a test does the same everywhere."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", f"{_SCRATCH}/hub")
 
 
 @pytest.fixture(autouse=True)

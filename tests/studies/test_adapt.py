@@ -209,7 +209,7 @@ def test_by_default_both_encoders_are_tried_frozen_and_only_related_data_that_he
     misleading = [one.with_columns({"upos": one.column("upos")[::-1]}) for one in sentences[100:160]]
     for name, own in {"few": sentences[:4], "good": sentences[4:64], "bad": misleading}.items():
         (tmp_path / f"{name}.conllu").write_text(conllu.to_text(own))
-    keys = {"task": "pos", "data.train": "few.conllu", "data.dev": SAMPLE / "dev.conllu", "train.epochs": 15}
+    keys = {"task": "pos", "data.train": "few.conllu", "data.dev": SAMPLE / "dev.conllu", "train.epochs": 6}
     keys |= {"joint.good.train": "good.conllu", "joint.bad.train": "bad.conllu", "joint.bad.weight": 0.5}
     keys |= {"head.width": 16, "head.members": 2, "data.max_length": 32, "segmenter.train": False}
     monkeypatch.setattr(speed, "measure", lambda *_: speed.Speed(1e11, 1))
