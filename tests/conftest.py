@@ -58,6 +58,7 @@ class Outcome(NamedTuple):
 
 # A test that uses one of these is slow, unless it is marked `quick`. `make quick` leaves the slow ones out.
 _TRAINING_FIXTURES = {"pretrained", "past_the_plateau", "study"}
+_SHARED_PARSERS = {"finetuned", "trained", "untrained_model"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -67,6 +68,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         # Tests that share runs go to the same process, so that each run is made once.
         item.add_marker(pytest.mark.xdist_group("trained" if "trained" in item.fixturenames else item.path.stem))
+        if "narrow_heads" in item.fixturenames:
+            assert not _SHARED_PARSERS & set(item.fixturenames), f"{item.nodeid} would narrow a shared model"
+    # Modules with slow tests go first, so that no process is left with a long one at the end.
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(autouse=True)
@@ -112,6 +118,17 @@ def each_figure_drawn_once(request, monkeypatch):
         return _FIGURES[key]
 
     monkeypatch.setattr(figures, "render", render_once)
+
+
+@pytest.fixture(scope="module")
+def narrow_heads():
+    """Shrinks the layers of fixed width, which are most of a tiny parser's arithmetic, in this process alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("glossax.tasks.ud.biaffine.ARC_WIDTH", 96)
+        patch.setattr("glossax.tasks.ud.biaffine.RELATION_WIDTH", 24)
+        patch.setattr("glossax.tasks.features.letters._WIDTH", 64)
+        patch.setattr("glossax.tasks.features.letters.Letters.width", 64)
+        yield
 
 
 @pytest.fixture

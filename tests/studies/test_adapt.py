@@ -19,6 +19,8 @@ from glossax.workflows.training import encoders, fast, recipes
 from tests import made_up
 from tests.samples import SAMPLE, awkward, command, losses, results, snapshot
 
+pytestmark = pytest.mark.usefixtures("narrow_heads")
+
 
 @pytest.fixture(scope="module")
 def keys(pretrained, tmp_path_factory):
@@ -440,10 +442,11 @@ def test_a_budget_too_short_for_finetune_costs_members_before_epochs(plan_with_r
 
 
 def test_a_head_that_reads_no_encoder_is_timed_and_a_model_with_none_is_refused(
-    pretrained, trained, cli, tmp_path, monkeypatch
+    pretrained, data, cli, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(speed, "_SECONDS", 0)
     keys = {"task": "pos", "data.train": SAMPLE / "dev.conllu", "head.features": "words", "head.width": 8, "hours": 99}
     assert "plan, estimated" in cli(*command("adapt", "adapt", tmp_path, keys | {"model": pretrained}), "--dry_run").out
-    refused = cli(*command("adapt", "adapt", tmp_path, keys | {"model": trained("ud_lstm")}), status=2)
+    cli(*made_up.command("ud_lstm", pretrained, data, baseline := tmp_path / "baseline", {"train.steps": 1}))
+    refused = cli(*command("adapt", "adapt", tmp_path / "run", keys | {"model": baseline}), status=2)
     assert "has no encoder to adapt" in refused.err

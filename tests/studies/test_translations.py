@@ -11,6 +11,8 @@ from glossax.workflows.translations.aligners import Aligner
 from glossax.workflows.translations.translating import Translation
 from tests.samples import SAMPLE, command, results
 
+pytestmark = pytest.mark.usefixtures("narrow_heads")
+
 TRAIN, DEV = SAMPLE / "train.conllu", SAMPLE / "dev.conllu"
 
 

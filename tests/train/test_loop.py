@@ -180,7 +180,7 @@ def test_tensorboard_has_the_logged_losses(finetuned):
     assert logged == pytest.approx([loss for _, loss in losses(finetuned)])
 
 
-@pytest.mark.parametrize(("higher_is_better", "best_step"), [(True, 40), (False, 60)])
+@pytest.mark.parametrize(("higher_is_better", "best_step"), [(True, 4), (False, 6)])
 def test_a_task_says_which_way_is_better_and_a_tie_goes_to_the_later_model(
     higher_is_better, best_step, pretrained, tmp_path, cli, monkeypatch
 ):
@@ -191,7 +191,7 @@ def test_a_task_says_which_way_is_better_and_a_tie_goes_to_the_later_model(
 
     monkeypatch.setattr(loop, "train", train_with_scores)
     monkeypatch.setattr(Treebank, "higher_is_better", higher_is_better)
-    cli(*finetune_command(pretrained, tmp_path))
+    cli(*finetune_command(pretrained, tmp_path, {"train.steps": 6, "train.eval_every": 2}))
     assert results(tmp_path)["best_step"] == best_step
 
 

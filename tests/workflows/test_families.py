@@ -13,6 +13,8 @@ from tests import made_up
 from tests.backbones import drawn, random_model
 from tests.samples import SAMPLE, command, losses, results
 
+pytestmark = pytest.mark.usefixtures("narrow_heads")
+
 SHORT = {"train.steps": 2, "train.batch_size": 2, "data.max_examples": 8, "data.max_dev_examples": 3}
 
 

@@ -5,6 +5,8 @@ import pytest
 from glossax.workflows.training import fast
 from tests.samples import finetune_command, losses, metrics
 
+pytestmark = pytest.mark.usefixtures("narrow_heads")
+
 SHORT = {"data.max_examples": 40, "train.eval_every": None, "train.checkpoint_every": None, "train.keep_every": None}
 DOUBLED = {"train.learning_rate": 2e-3, "train.head_learning_rate": 3e-3}
 

@@ -10,7 +10,7 @@ from glossax.text import conllu
 from tests import made_up
 from tests.samples import SAMPLE, command, finetune_command, results
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("narrow_heads")]
 
 KEYS = {"data.train": SAMPLE / "train.conllu", "data.dev": SAMPLE / "dev.conllu", "train.eval_every": 1000}
 KEYS |= {"head.width": 16, "head.members": 1, "train.steps": 60, "segmenter.train": False}

@@ -15,6 +15,8 @@ from tests.backbones import random_model
 from tests.conftest import LINEAR_BASELINE
 from tests.samples import SAMPLE, command, results
 
+pytestmark = pytest.mark.usefixtures("narrow_heads")
+
 WORDS = {"boat": "gaal", "water": "ndox", "house": "kër", "man": "góor"}
 PAIRS = [["a boat, 1", "gaal"], ["the water", "=ndox mi"], ["a house", "kër 2.0"], ["the man", "góor gi"]]
 
