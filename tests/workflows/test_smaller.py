@@ -19,6 +19,7 @@ from glossax.train.folder.run_folder import RunFolder
 from glossax.workflows import model_sources
 from glossax.workflows.inference.predict import default_runner
 from glossax.workflows.shrinking import distill, ranking, teaching
+from glossax.workflows.training import finetune
 from tests import made_up
 from tests.samples import SAMPLE, command, finetune_command, results
 from tests.train.following import assert_same_run, at_step
@@ -66,10 +67,15 @@ def test_a_teacher_that_is_its_own_student_starts_as_it_was_and_reads_the_text_o
 ):
     teacher, read, vectors = trained("ud_frozen"), [], Joined.vectors
     monkeypatch.setattr(Joined, "vectors", lambda *given: read.extend(given[2]) or vectors(*given))
+    tasks, train = {}, finetune.train_and_score
+    monkeypatch.setattr(finetune, "train_and_score", lambda *given: tasks.update(given[2]) or train(*given))
     (raw := tmp_path / "raw.txt").write_text("The zebra sleeps .\n\nA zebra leaves .")
     cli(*distill_command(teacher, data["ud"], raw, run := tmp_path / "run", {"model": teacher, "train.steps": 2}))
 
     assert read.count(("The", "zebra", "sleeps", ".")) == 1
+    (task,) = tasks.values()
+    gold = {tuple(one.words) for split in ("train", "dev") for one in conllu.read(data["ud"][split])}
+    assert set(task.vectors) == gold  # those of the raw text would be held twice
     before, start = glossax.load(teacher), glossax.load(f"{run}@0")
     sentences = [one.words for one in conllu.read(data["ud"]["dev"])[:5]]
     assert start.predict(sentences) == before.predict(sentences)

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from glossax.configs import PRESETS
 from glossax.configs.keys.words import FROZEN
+from glossax.devices import allocator
 from glossax.messages import UserError, each_warning_once
 from glossax.models import huggingface
 from glossax.models.model import NO_ENCODER
@@ -196,15 +197,24 @@ def _train(
     finetune.review([gold], {declared.head: task})
 
     task = task.but(temperature=run.settings.values["temperature"])
-    task = task.precompute(lambda: run.runner(run.source_model()), [*gold.train, *joined(gold.dev), *raw])
-    if trains_on and isinstance(task, WordTask):  # the two have one encoder, which need not read the text again
-        teacher = teacher._replace(task=teacher.task.but(vectors=task.vectors))
-    taught = task.encode_taught(raw, teaching.scores(teacher, raw), run.tokenizer, run.settings.row_length)
+    taught = _taught(task, teacher, raw, run, trains_on)
+    allocator.release()
+    task = task.precompute(lambda: run.runner(run.source_model()), [*gold.train, *joined(gold.dev)])
     of_gold = finetune.feeds_of(gold, task, run)
     tasks = {declared.head: task.with_segments(cast(list[Arrays], of_gold[0].data))}
     feeds = [*(feed._replace(weight=repeats / len(of_gold)) for feed in of_gold), Feed(declared.head, taught)]
     heads = Heads(tasks, grown_from={declared.head: teacher.head} if trains_on else {}, trains_on=trains_on)
     return finetune.train_and_score(run, [gold], tasks, heads, feeds, with_linear)
+
+
+def _taught(task: Task[Any], teacher: Teacher, raw: list[Any], run: Run, trains_on: bool) -> list[Arrays]:
+    """Returns the segments of the raw text. They have copies of a frozen encoder's vectors, so no task keeps those."""
+    task = task.precompute(lambda: run.runner(run.source_model()), raw)
+    if trains_on and isinstance(task, WordTask):  # the two have one encoder, which need not read the text again
+        teacher = teacher._replace(task=teacher.task.but(vectors=task.vectors))
+    scores = teaching.scores(teacher, raw)
+    allocator.release()
+    return task.encode_taught(raw, scores, run.tokenizer, run.settings.row_length)
 
 
 def _recipe(values: Values, gold: Dataset, raw: list[Any], words: int, trains_on: bool) -> Values:
