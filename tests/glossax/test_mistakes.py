@@ -149,17 +149,3 @@ def test_a_command_that_cannot_be_parsed_gets_guidance(command, status, message,
     with pytest.raises(SystemExit, match=f"^{status}$"):
         main(command.split())
     assert message in "".join(capsys.readouterr())
-
-
-@pytest.mark.parametrize(
-    ("text", "flags", "is_warned"),
-    [
-        ('The boat leaves.\nShe said "go!"\nA title', [], True),
-        ("यह घर है।", [], True),
-        ("The boat leaves.", ["--raw"], False),
-        ("The boat leaves .\nIt has nets , ropes etc.", [], False),
-    ],
-)
-def test_running_text_given_as_split_words_is_warned_of(text, flags, is_warned, finetuned, tmp_path, cli):
-    (path := tmp_path / "news.txt").write_text(text, encoding="utf-8")
-    assert ("add --raw" in cli("predict", f"--model={finetuned}", f"--input={path}", *flags).err) == is_warned

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import regex
 
 from glossax import limits
 from glossax.messages import UserError, note_once, plural
@@ -27,6 +28,10 @@ Item = TypeVar("Item")
 
 # A learned segmenter is faster on many paragraphs at once.
 _CHARACTERS_AT_ONCE = 50_000
+
+# A full stop within a line may belong to an abbreviation, so it counts as attached only at the line's end.
+_ATTACHED = regex.compile(r"[\p{L}\p{M}](?:[,،፣、，](?!\S)|\p{Sentence_Terminal}\p{P}{0,5}$)")
+_APART = regex.compile(r"(?<!\S)[,،፣、，\p{Sentence_Terminal}]+(?!\S)")
 
 
 class Paragraph(NamedTuple):
@@ -51,7 +56,7 @@ def read_sentences(
     and, unless `whole_lines`, into sentences. Outside a treebank, sentences get a `sent_id` from 1, and the other
     fields of their rows become comments, or items of MISC.
     """
-    wanted = Wanted(use=Use.INPUT, columns=columns[:1], is_label=lambda _: False)
+    wanted = _words_alone(columns)
     if splitter is None and not _is_treebank(path) and (layout := catalogue.find(catalogue.TAGGED, path, wanted)):
         return numbered(map(_from_tagged, catalogue.examples(catalogue.TAGGED, layout, wanted)))
     return read_running_text(path, splitter, whole_lines, columns)
@@ -66,6 +71,14 @@ def read_running_text(
     if splitter and whole_lines:
         splitter = dataclasses.replace(splitter, lines=wrapping.SENTENCES)
     return numbered(_from_text(path, splitter, columns))
+
+
+def is_running_text(path: Path, columns: Sequence[str] = ()) -> bool:
+    """Tells whether a file has text in which over a third of the commas and full stops are attached to words."""
+    if _is_treebank(path) or catalogue.find(catalogue.TAGGED, path, _words_alone(columns)):
+        return False
+    lines = _paragraphs(raw_text.open_text(path, columns[:1]), Blemishes(), wrapping.SENTENCES)
+    return sum(2 * len(_ATTACHED.findall(line.text)) - len(_APART.findall(line.text)) for line in lines) > 0
 
 
 def read_paragraphs(path: Path, lines: str, columns: Sequence[str] = ()) -> Iterator[Paragraph]:
@@ -107,6 +120,10 @@ def python_words(item: Any, number: int) -> list[str]:
 
 def numbered(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
     return (one.with_comments([f"# sent_id = {number}"]) for number, one in enumerate(sentences, start=1))
+
+
+def _words_alone(columns: Sequence[str]) -> Wanted:
+    return Wanted(use=Use.INPUT, columns=columns[:1], is_label=lambda _: False)
 
 
 def _is_treebank(path: Path) -> bool:

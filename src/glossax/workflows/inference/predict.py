@@ -2,16 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import regex
 from etils import epy
 
 from glossax.embeddings import table
-from glossax.messages import UserError, each_warning_once, note, progress_bar, warn
+from glossax.messages import UserError, each_warning_once, note, progress_bar
 from glossax.models import huggingface
 from glossax.models.inference import Runner
 from glossax.models.model import HeadInfo, Model, only_pretrain
@@ -20,6 +18,7 @@ from glossax.tasks.features import static
 from glossax.tasks.registry import find_task
 from glossax.tasks.task import Request, Task
 from glossax.tasks.words import WordTask
+from glossax.text import plain
 from glossax.text.formats import catalogue
 from glossax.text.sources import locate
 from glossax.workflows import model_sources
@@ -37,8 +36,6 @@ Item = TypeVar("Item")
 
 # To bound memory, the input is predicted in chunks of at most this size.
 _CHUNK_ITEMS, _CHUNK_CHARACTERS = 1000, 100_000
-
-_UNSPLIT_END = regex.compile(r"(?r)[\p{L}\p{M}]\p{Sentence_Terminal}\p{P}*$")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,7 +90,11 @@ class Prediction:
         self._request = options.request(self.source, self.task)
         self.table = catalogue.table_of(next(self.examples(), None))
         catalogue.check_output(self.table, target)
-        self._count = _count_and_check(self.task, self.examples(), self._request)
+        expects_words = isinstance(self.task, WordTask) and not (options.is_raw or self.table)
+        if expects_words and plain.is_running_text(path, self.task.columns):
+            note(f"{path}: its punctuation is attached to words, so it is split as running text")
+            self._request = dataclasses.replace(options, raw=True).request(self.source, self.task)
+        self._count = sum(1 for _ in self.examples())  # this also finds a bad line before any work is done
 
     def check_not_output(self, path: Path) -> None:
         if self._target:
@@ -124,19 +125,6 @@ def opened(model: str, input: str, output: str | None, options: Options) -> Iter
 def predict(model: str, input: str, output: str | None, options: Options) -> None:
     with opened(model, input, output, options) as job:
         job.write(job.predict(job.examples()))
-
-
-def _count_and_check(task: Task[Item], examples: Iterable[Item], request: Request) -> int:
-    """Counts the examples, which finds a bad line before any work is done. Warns if they are not split into words."""
-    expects_words = isinstance(task, WordTask) and not request.raw
-    is_unsplit = Counter(expects_words and ends_unsplit(task.text(example)) for example in examples)
-    if is_unsplit[True] > is_unsplit[False]:
-        warn("most sentences end in a word with its punctuation attached; for running text, add --raw")
-    return is_unsplit.total()
-
-
-def ends_unsplit(sentence: str) -> bool:
-    return bool(_UNSPLIT_END.search(sentence))
 
 
 def default_runner(model: Model, precision: str = "auto") -> Runner:

@@ -20,15 +20,13 @@ from glossax.text.sources import locate
 from glossax.text.splitter import Splitter
 from glossax.workflows import model_sources
 from glossax.workflows.data import inspection
-from glossax.workflows.inference import outputs, predict, splitters
+from glossax.workflows.inference import outputs, splitters
 from glossax.workflows.translations import bitext
 from glossax.workflows.translations.align import checked_output
 from glossax.workflows.translations.aligners import Aligner
 from glossax.workflows.translations.bitext import Bitext
 
 TASKS = ("ud", "ner", "tag")
-
-_UNSPLIT_SHARE = 0.2  # in text that is split into words, fewer sentences end in an abbreviation
 _ANNOTATION = ("lemma", "upos", "xpos", "feats", "head", "deprel")
 
 
@@ -100,8 +98,7 @@ def _translations(path: Path, options: Options) -> list[Sentence]:
 def split_sentences(path: Path, splitter: Splitter | None = None) -> list[Sentence]:
     """Reads one side. If its punctuation is attached to words, it is split by `splitter`, or else by rules."""
     sentences = bitext.limited(plain.read_sentences(path))
-    unsplit = sum(predict.ends_unsplit(" ".join(one.words)) for one in sentences)
-    if conllu.is_conllu(path) or unsplit <= _UNSPLIT_SHARE * len(sentences):
+    if not plain.is_running_text(path):
         return sentences
     note_once(f"{path}: setting its punctuation apart")
     return bitext.limited(plain.read_sentences(path, splitter or Splitter.by_rules({}), whole_lines=True))

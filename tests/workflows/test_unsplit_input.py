@@ -1,0 +1,31 @@
+"""`predict` splits running text without being asked, and keeps words that are already split."""
+
+import pytest
+
+import glossax
+from glossax.text import conllu
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('The boat leaves.\nShe said "go!"\nA title', 'The boat leaves . She said " go ! " A title'),
+        ("यह घर है।", "यह घर है ।"),
+        ("The boat, which is red, leaves\r\n", "The boat , which is red , leaves"),
+        ("The boat leaves .\nIt has nets , ropes etc.", "The boat leaves . It has nets , ropes etc."),
+        ("Dr. Sow has 1,000 nets", "Dr. Sow has 1,000 nets"),
+        ("The\nboat\nleaves.\n\nIt\nhas\nnets.\n", "The boat leaves. It has nets."),
+    ],
+)
+def test_running_text_is_split_unasked_and_given_words_are_kept(text, words, untrained_model, tmp_path):
+    (path := tmp_path / "news.txt").write_bytes(text.encode())
+    glossax.predict(untrained_model, path, output := tmp_path / "news.conllu", task="ud")
+    assert [word for one in conllu.read(output) for word in one.words] == words.split()
+
+
+def test_running_text_gets_the_same_entities_with_and_without_raw(untrained_model, tmp_path, cli):
+    (path := tmp_path / "news.txt").write_text("Awa left Dakar. She came back, by boat.")
+    command = ("predict", f"--model={untrained_model}", "--task=ner", f"--input={path}")
+    unasked = cli(*command)
+    assert unasked.out == cli(*command, "--raw").out
+    assert "split as running text" in unasked.err
