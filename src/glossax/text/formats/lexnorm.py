@@ -262,7 +262,7 @@ def _has_a_word_a_row(file: Opened, columns: Columns, word: Column, wanted: Want
     if file.suffix == ".norm" or columns.top or wanted.needs_labels:
         return True
     words = columns.values(word)
-    if any(map(columns.is_prose, columns.names)):
+    if any(map(columns.is_prose, columns.names)) or roles.rows_are_sentences(columns):
         return False
     has_targets = 2 * sum(len(row.cells) > 1 for row in columns.sample) > len(words)
     return has_targets or (roles.has_gaps(columns.table) and all(" " not in one for one in words))

@@ -56,7 +56,7 @@ class Columns:
         """Whether most of the column's values have several words. Scripts without spaces are judged by length."""
         values = [value for value in self.values(column) if value]
         is_text = all(isinstance(row.get(column), str | None) for row in self.sample)
-        several = sum(" " in value or (len(value) >= 8 and cells.is_unspaced(value)) for value in values)
+        several = sum(len(value.split()) > 1 or (len(value) >= 8 and cells.is_unspaced(value)) for value in values)
         return is_text and 2 * several > len(values) and not self.is_id(column) and not self.is_list(column)
 
     def is_id(self, column: Column) -> bool:

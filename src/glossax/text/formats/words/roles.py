@@ -175,12 +175,24 @@ def _has_a_word_a_row(columns: Columns, word: Column) -> bool:
         return bool(tags) and has_gaps(columns.table) and all(row.width == len(others) + 1 for row in columns.sample)
     if any(columns.is_prose(column) for column in others) and not columns.has_names:
         return False  # an id, and then a text
-    if 2 * sum(len(one) > 3 and bool(_ENDS_SENTENCE.search(one)) for one in words) > len(words):
+    if _end_sentences(words) or rows_are_sentences(columns):
         return False
     if others:
         return columns.names[word].casefold() != "text" or not any(" " in one for one in words)
     ends_with_mark = len(words) > 2 and bool(_ENDS_SENTENCE.fullmatch(words[-1]))
     return 10 * sum(" " in one for one in words) <= len(words) and (has_gaps(columns.table) or ends_with_mark)
+
+
+def rows_are_sentences(columns: Columns) -> bool:
+    """Whether what looks like a table is short sentences, cut at their commas, as in `Yes, sir.`"""
+    table = columns.table
+    if columns.has_names or not isinstance(table, Delimited) or table.dialect.separator not in ",; ":
+        return False
+    return _end_sentences([columns.text(row, row.width - 1) for row in columns.sample])
+
+
+def _end_sentences(values: Sequence[str]) -> bool:
+    return 2 * sum(len(one) > 3 and bool(_ENDS_SENTENCE.search(one)) for one in values) > len(values)
 
 
 def _with_breaks(columns: Columns, roles: Roles) -> Roles:
