@@ -78,6 +78,16 @@ def test_a_word_that_heads_itself_is_a_cycle():
         conllu.check_acyclic(sentence)
 
 
+def test_a_declaration_of_the_usual_columns_is_kept_and_not_doubled(tmp_path):
+    declaration = "# global.columns = ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC\n"
+    first, second = (f"1\t{word}\t_\t_\t_\t_\t0\troot\t_\t_\n\n" for word in ("Yes", "No"))
+    (path := tmp_path / "a.conllup").write_text(declaration + first + second)
+    sentences = conllu.read(path)
+    assert conllu.to_text(sentences) == declaration + first + second
+    path.write_text(short := "# global.columns = ID FORM\n1\tWell\n\n")
+    assert conllu.to_text([*conllu.read(path), *sentences]) == short + declaration + first + second
+
+
 def test_real_treebanks_are_written_back_unchanged():
     paths = sorted(real_data("ud").glob("*/*.conllu"))
     assert paths

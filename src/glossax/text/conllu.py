@@ -177,9 +177,9 @@ def _sentences(lines: Iterable[tuple[int, str]], path: File) -> Iterator[Sentenc
     columns = None
     for block in _blocks(lines, path):
         columns = _declared(block, path) or columns or _undeclared(block, path)
-        sentence = _parse(
-            [(number, line) for number, line in block if not _DECLARATION.match(line)] or block, columns, path
-        )
+        if columns != COLUMNS:  # `write` declares these itself; a declaration of the usual ten stays as a comment
+            block = [(number, line) for number, line in block if not _DECLARATION.match(line)] or block
+        sentence = _parse(block, columns, path)
         has_text = has_text or any(word.strip(BLANK) for word in sentence.words)
         yield sentence
     if sentence is None:
@@ -205,7 +205,8 @@ def write(sentences: Iterable[Sentence]) -> Iterator[str]:
             rows = (line if _is_comment(line) else line.split("\t") for line in lines)
             lines = [row if isinstance(row, str) else "\t".join(row[place] for place in places) for row in rows]
         if columns != declared and (declared or columns not in _UNDECLARED):
-            lines.insert(0, f"# global.columns = {' '.join(columns).upper()}")
+            if not any(map(_DECLARATION.match, lines)):
+                lines.insert(0, f"# global.columns = {' '.join(columns).upper()}")
             declared = columns
         yield "\n".join(lines) + "\n\n"
 
